@@ -1,0 +1,27 @@
+find_package(CLI11 REQUIRED)
+
+set(build_info ${CMAKE_CURRENT_BINARY_DIR}/build_info.cpp)
+set(options "${CMAKE_BUILD_TYPE}, no CUDA")
+if(SDPA_HAS_CUDA)
+  string(REPLACE ";" " " architectures "${CMAKE_CUDA_ARCHITECTURES}")
+  set(options "${CMAKE_BUILD_TYPE}, CUDA ${CMAKE_CUDA_COMPILER_VERSION} for ${architectures}")
+endif()
+add_custom_target(sdpa_build_info BYPRODUCTS ${build_info} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${build_info} -DVERSION=${PROJECT_VERSION}
+          "-DCOMPILER=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" "-DOPTIONS=${options}"
+          -P ${PROJECT_SOURCE_DIR}/cmake/build_info.cmake)
+
+# Objects and not an archive: nothing refers to a command's file, so the linker would drop it.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
+add_library(sdpa_app OBJECT ${sources} ${build_info})
+target_include_directories(sdpa_app PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(sdpa_app PRIVATE CLI11::CLI11)
+target_link_libraries(sdpa_app PUBLIC sdpa_core sdpa_io sdpa_device)
+# Argument parsing takes no measurable time, and a third as long to compile unoptimised.
+set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_executable(sdpa-bench)
+target_link_libraries(sdpa-bench PRIVATE sdpa_app)
+set_target_properties(sdpa-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+sdpa_add_subdirectories()

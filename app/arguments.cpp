@@ -1,0 +1,115 @@
+#include "app/arguments.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+
+#include "app/build_info.hpp"
+#include "core/errors.hpp"
+
+namespace sdpa::app {
+namespace {
+
+class CommandArguments final : public Arguments {
+ public:
+  explicit CommandArguments(CLI::App& command) : command_(command) {}
+
+  void value(const std::string& name, const std::string& placeholder, const std::string& help,
+             Reader read) override {
+    add(name, placeholder, help, std::move(read));
+  }
+
+  void values(const std::string& name, const std::string& placeholder, const std::string& help,
+              Reader read) override {
+    CLI::Option* const option = add(name, placeholder, help, std::move(read));
+    option->take_all();
+    if (option->get_positional()) option->expected(1, -1)->allow_extra_args();
+  }
+
+  void flag(const std::string& name, const std::string& help, bool& target) override {
+    command_.add_flag(name, target, help);
+  }
+
+ private:
+  CLI::Option* add(const std::string& name, const std::string& placeholder, const std::string& help,
+                   Reader read) {
+    const auto read_each = [name, read = std::move(read)](const CLI::results_t& words) {
+      try {
+        for (const std::string& word : words) read(word);
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: {}", name, error.what()));
+      }
+      return true;
+    };
+    return command_.add_option(name, read_each, help)
+        ->type_name(placeholder)
+        ->required(!name.starts_with('-'));
+  }
+
+  CLI::App& command_;
+};
+
+Action printing(std::string text) {
+  return [text = std::move(text)] {
+    fmt::print("{}", text);
+    return Exit::success;
+  };
+}
+
+/// Throws for the first word that nothing took, if there is one.
+void refuse_extras(const CLI::App& program) {
+  std::vector<std::string> accepted;
+  if (const auto extras = program.remaining(); !extras.empty()) {
+    for (const Command& command : commands()) {
+      if (command.position >= 0) accepted.emplace_back(command.name);
+    }
+    throw InputError(
+        fmt::format("unknown command {}. {}", in_quotes(extras[0]), suggest(extras[0], accepted)));
+  }
+  for (const CLI::App* command : program.get_subcommands()) {
+    const auto extras = command->remaining();
+    if (extras.empty()) continue;
+    for (const CLI::Option* option : command->get_options()) {
+      if (!option->get_lnames().empty()) accepted.push_back("--" + option->get_lnames()[0]);
+    }
+    const std::string word = extras[0].substr(0, extras[0].find('='));
+    throw InputError(fmt::format("unknown argument {} for `{}`. {}", in_quotes(word), command->get_name(),
+                                 suggest(word, accepted)));
+  }
+}
+
+}  // namespace
+
+Action parse_arguments(int count, const char* const* words) {
+  CLI::App program("Times attention kernels, and checks them against float64.", "sdpa-bench");
+  program.set_version_flag("--version", version_text());
+  program.require_subcommand(0, 1);
+  program.get_formatter()->enable_footer_formatting(false);
+  program.footer(
+      "Start with `sdpa-bench run`; `sdpa-bench COMMAND --help` has examples.\n"
+      "Exit codes: 0 done, 1 a check failed, 2 bad usage or input, 130 interrupted.");
+
+  std::map<const CLI::App*, Action> actions;
+  for (const Command& command : commands()) {
+    CLI::App* const parser = program.add_subcommand(command.name, command.summary);
+    parser->footer(fmt::format("Examples:\n{}", command.examples));
+    if (command.position < 0) parser->group("");
+    CommandArguments arguments(*parser);
+    actions[parser] = command.define(arguments);
+  }
+
+  try {
+    program.parse(count, words);
+  } catch (const CLI::CallForVersion& version) {
+    return printing(fmt::format("{}\n", version.what()));
+  } catch (const CLI::CallForHelp&) {
+    return printing(program.help());
+  } catch (const CLI::ParseError& error) {
+    refuse_extras(program);
+    throw InputError(fmt::format("{}; see --help", printable(error.what())));
+  }
+  if (program.get_subcommands().empty()) throw InputError("a command is required\n" + program.help());
+  return actions.at(program.get_subcommands()[0]);
+}
+
+}  // namespace sdpa::app

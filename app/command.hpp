@@ -1,0 +1,45 @@
+// A subcommand lives in one file of commands/, which adds it to the program with one static Command.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace sdpa::app {
+
+enum class Exit : std::uint8_t { success = 0, check_failed = 1, bad_input = 2, interrupted = 130 };
+
+/// A command's arguments. Values arrive as text, to be read like a sweep file's (core/field_value.hpp), so
+/// that both accept the same spellings and give the same messages. Only arguments.cpp compiles CLI11.
+class Arguments {
+ public:
+  using Reader = std::function<void(const std::string& value)>;
+
+  virtual ~Arguments() = default;
+  /// `name` is "--flag", or a bare word for a required positional. An InputError from `read` gets the name
+  /// added.
+  virtual void value(const std::string& name, const std::string& placeholder, const std::string& help,
+                     Reader read) = 0;
+  /// As `value`, but it may be given several times.
+  virtual void values(const std::string& name, const std::string& placeholder, const std::string& help,
+                      Reader read) = 0;
+  virtual void flag(const std::string& name, const std::string& help, bool& target) = 0;
+};
+
+/// An InputError that leaves the action is printed once, by main, with exit code 2.
+using Action = std::function<Exit()>;
+
+struct Command {
+  int position;  ///< In the help; negative hides it.
+  const char* name;
+  const char* summary;
+  const char* examples;
+  Action (*define)(Arguments& arguments);
+};
+
+/// Returns true, so that it can initialise a static.
+bool add_command(const Command& command);
+std::vector<Command>& commands();
+
+}  // namespace sdpa::app

@@ -1,0 +1,16 @@
+#include <cstdio>
+#include <exception>
+
+#include "app/arguments.hpp"
+
+int main(int count, char** words) {
+  using sdpa::app::Exit;
+  try {
+    const Exit code = sdpa::app::parse_arguments(count, words)();
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return static_cast<int>(code);
+    std::perror("error: cannot write to standard output");
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+  }
+  return static_cast<int>(Exit::bad_input);
+}

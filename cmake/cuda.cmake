@@ -1,0 +1,22 @@
+# Sets SDPA_HAS_CUDA, and enables the language if it is true.
+option(SDPA_CUDA "Build the CUDA backends if there is an nvcc" ON)
+set(SDPA_HAS_CUDA OFF)
+if(NOT SDPA_CUDA)
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_HOST_COMPILER)
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  message(NOTICE "No working nvcc was found, so this build is CPU-only")
+  return()
+endif()
+
+set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs to build for")
+set(CMAKE_CUDA_STANDARD 20)
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+set(SDPA_HAS_CUDA ON)

@@ -1,0 +1,2 @@
+add_library(sdpa_kernels_common INTERFACE)
+target_include_directories(sdpa_kernels_common INTERFACE ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,77 @@
+// Where a sequence's rows are, and which keys each of its queries sees.
+#pragma once
+
+#include "kernels/common/params.hpp"
+
+namespace sdpa::kernels {
+
+/// Positions begin to end - 1; begin <= end.
+struct Range {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+SDPA_HOST_DEVICE inline Range clamped_range(std::int64_t begin, std::int64_t end, std::int64_t length) {
+  begin = begin < 0 ? 0 : (begin > length ? length : begin);
+  return {begin, end < begin ? begin : (end > length ? length : end)};
+}
+
+/// One entry of the batch. Either length may be zero in a ragged batch.
+struct Sequence {
+  std::int64_t index = 0;
+  std::int64_t seq_len = 0;
+  std::int64_t kv_len = 0;
+  std::int64_t first_query = 0;  ///< Queries in the sequences before this one.
+  std::int64_t first_key = 0;
+  std::int64_t centre_shift = 0;  ///< Query i is centred on key i + centre_shift.
+};
+
+SDPA_HOST_DEVICE inline Sequence sequence_at(const ForwardParams& params, std::int64_t index) {
+  const Shape& shape = params.shape;
+  Sequence sequence{index, shape.seq_len, shape.kv_len, index * shape.seq_len, index * shape.kv_len, 0};
+  if (shape.ragged) {
+    sequence.first_query = params.q_offsets[index];
+    sequence.first_key = params.kv_offsets[index];
+    sequence.seq_len = params.q_offsets[index + 1] - sequence.first_query;
+    sequence.kv_len = params.kv_offsets[index + 1] - sequence.first_key;
+  }
+  sequence.centre_shift = shape.centre_top_left ? 0 : sequence.kv_len - sequence.seq_len;
+  return sequence;
+}
+
+/// Both ends grow with `query`, so a tile's first and last rows bound the keys of the whole tile.
+SDPA_HOST_DEVICE inline Range visible_keys(const Shape& shape, const Sequence& sequence, std::int64_t query) {
+  const std::int64_t centre = query + sequence.centre_shift;
+  return clamped_range(centre - shape.window_left, centre + shape.window_right + 1, sequence.kv_len);
+}
+
+SDPA_HOST_DEVICE inline Range queries_seeing(const Shape& shape, const Sequence& sequence, std::int64_t key) {
+  const std::int64_t centre = key - sequence.centre_shift;
+  return clamped_range(centre - shape.window_right, centre + shape.window_left + 1, sequence.seq_len);
+}
+
+/// Offset in elements of a row of q, out, grad_out or dq.
+SDPA_HOST_DEVICE inline std::int64_t query_offset(const Shape& shape, const Rows& rows,
+                                                  const Sequence& sequence, std::int64_t head,
+                                                  std::int64_t query) {
+  const std::int64_t start =
+      shape.ragged ? sequence.first_query * rows.row_stride : sequence.index * rows.batch_stride;
+  return start + head * rows.head_stride + query * rows.row_stride;
+}
+
+/// Offset in elements of a row of k, v, dk or dv.
+SDPA_HOST_DEVICE inline std::int64_t key_offset(const ForwardParams& params, const Rows& rows,
+                                                const Sequence& sequence, std::int64_t kv_head,
+                                                std::int64_t key) {
+  const Shape& shape = params.shape;
+  std::int64_t start =
+      shape.ragged ? sequence.first_key * rows.row_stride : sequence.index * rows.batch_stride;
+  if (shape.page_size != 0) {
+    start = params.block_table[sequence.index * params.block_table_stride + key / shape.page_size] *
+            rows.batch_stride;
+    key %= shape.page_size;
+  }
+  return start + kv_head * rows.head_stride + key * rows.row_stride;
+}
+
+}  // namespace sdpa::kernels

@@ -1,0 +1,39 @@
+// The CPU kernels' entry points. Each call dispatches to the best instruction set that is allowed.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/common/params.hpp"
+
+namespace sdpa::kernels::cpu {
+
+/// The caller's threads. `run` calls body(task, thread) for every task, handing tasks out in order, and
+/// waits.
+struct Workers {
+  using Body = std::function<void(std::int64_t task, int thread)>;
+  int count = 1;
+  std::function<void(std::int64_t tasks, const Body& body)> run;
+};
+
+/// Workspaces are in bytes, 64-byte aligned and uninitialised; a size past 64 bits is given as INT64_MAX.
+/// Nothing but `row_statistics` and `out` is carried from one call to another.
+struct Kernel {
+  std::int64_t (*forward_workspace)(const Shape& shape, int threads);
+  void (*forward)(const ForwardParams& params, void* workspace, const Workers& workers);
+  std::int64_t (*backward_workspace)(const Shape& shape, int threads);
+  void (*backward)(const BackwardParams& params, void* workspace, const Workers& workers);
+};
+
+Kernel flash();
+Kernel efficient();
+Kernel math();
+
+/// Those that are both compiled in and on this processor, best first.
+std::vector<std::string> instruction_sets();
+std::string current_instruction_set();
+/// Holds every kernel of this process to one of instruction_sets(). Workspace sizes may change with it.
+void use_instruction_set(const std::string& name);
+
+}  // namespace sdpa::kernels::cpu

@@ -1,0 +1,32 @@
+// One point of a sweep: a problem, and where its inputs come from.
+#pragma once
+
+#include <string>
+
+#include "core/problem.hpp"
+
+namespace sdpa {
+
+enum class Distribution : std::uint8_t { normal, uniform, outliers };
+
+enum class MaskKind : std::uint8_t { none, boolean, additive, padding };
+
+struct Case {
+  std::string name;
+  Problem problem;
+  MaskKind mask = MaskKind::none;
+  Distribution distribution = Distribution::normal;
+  std::string tensors;       ///< A safetensors file, or empty.
+  std::string tensors_hash;  ///< Of that file's content.
+
+  bool operator==(const Case&) const = default;
+};
+
+/// The mask tensor that is generated for a kind.
+std::optional<MaskShape> generated_mask_shape(MaskKind kind, const Problem& problem);
+
+/// The shapes, the dtype and the fields that differ from their defaults, so that a new field changes no old
+/// id. The name is no part of it.
+std::string case_id(const Case& item);
+
+}  // namespace sdpa

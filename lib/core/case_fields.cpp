@@ -1,0 +1,178 @@
+#include "core/case_fields.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/dtype.hpp"
+#include "core/errors.hpp"
+
+namespace sdpa {
+namespace {
+
+using Words = std::vector<std::string>;
+const Words mask_words{"none", "bool", "additive", "padding"};
+const Words layout_words{"bhsd", "bshd"};
+const Words distribution_words{"normal", "uniform", "outliers"};
+const Words pass_words{"forward", "backward", "forward_backward"};
+const Words causal_words{"false", "top_left", "bottom_right", "true"};
+
+template <typename Value>
+FieldValue or_null(const std::optional<Value>& value) {
+  return value ? FieldValue(*value) : FieldValue();
+}
+
+template <typename Value>
+auto& member_of(Value Problem::* member, auto& item) {
+  return item.problem.*member;
+}
+
+template <typename Value>
+auto& member_of(Value Case::* member, auto& item) {
+  return item.*member;
+}
+
+template <auto Member>
+CaseField size_field(std::string_view name) {
+  return {name, false, [](const Case& item) -> FieldValue { return item.problem.*Member; },
+          [](Case& item, const FieldValue& value) { item.problem.*Member = as_integer(value, 1); }};
+}
+
+template <auto Member, std::int64_t Least>
+CaseField optional_count_field(std::string_view name) {
+  return {name, true, [](const Case& item) { return or_null(item.problem.*Member); },
+          [](Case& item, const FieldValue& value) {
+            item.problem.*Member = is_off(value) ? std::nullopt : std::optional(as_integer(value, Least));
+          }};
+}
+
+template <auto Member>
+CaseField switch_field(std::string_view name) {
+  return {name, true, [](const Case& item) -> FieldValue { return item.problem.*Member; },
+          [](Case& item, const FieldValue& value) { item.problem.*Member = as_boolean(value); }};
+}
+
+template <auto Member, const Words& Choices>
+CaseField choice_field(std::string_view name) {
+  return {name, true,
+          [](const Case& item) -> FieldValue {
+            return Choices[static_cast<std::size_t>(member_of(Member, item))];
+          },
+          [](Case& item, const FieldValue& value) {
+            auto& choice = member_of(Member, item);
+            const bool off = Choices[0] == "none" && is_off(value);
+            choice =
+                static_cast<std::remove_reference_t<decltype(choice)>>(off ? 0 : as_choice(value, Choices));
+          }};
+}
+
+void set_dtype(Case& item, const FieldValue& value) {
+  static const std::map<std::string, std::string> aliases{
+      {"fp32", "float32"}, {"f32", "float32"}, {"float", "float32"}, {"single", "float32"},
+      {"fp16", "float16"}, {"f16", "float16"}, {"half", "float16"},  {"bf16", "bfloat16"},
+      {"fp64", "float64"}, {"f64", "float64"}, {"double", "float64"}};
+  std::string word = lowercase(trim(to_text(value)));
+  for (const std::string_view library : {"torch.", "numpy.", "np.", "jnp.", "paddle.", "tf."}) {
+    if (word.starts_with(library)) word.erase(0, library.size());
+  }
+  if (const auto alias = aliases.find(word); alias != aliases.end()) word = alias->second;
+  const Words names{"float32", "float16", "bfloat16", "float64"};
+  const bool known = std::ranges::find(names, word) != names.end();
+  item.problem.dtype = static_cast<DType>(as_choice(known ? FieldValue(word) : value, names));
+}
+
+FieldValue get_causal(const Case& item) {
+  if (item.problem.causal == Causal::none) return false;
+  return causal_words[static_cast<std::size_t>(item.problem.causal)];
+}
+
+void set_causal(Case& item, const FieldValue& value) {
+  Problem& problem = item.problem;
+  const std::size_t choice = is_off(value) ? 0 : as_choice(value, causal_words);
+  if (causal_words[choice] != "true") {
+    problem.causal = static_cast<Causal>(choice);
+    return;
+  }
+  if (problem.ragged ? problem.ragged->seq_lens != problem.ragged->kv_lens
+                     : problem.seq_len != problem.kv_len) {
+    throw InputError(
+        fmt::format("true is ambiguous when the lengths differ ({}). Accepted: \"top_left\" (as in PyTorch), "
+                    "\"bottom_right\" (as in flash-attn, and for decoding with a KV cache)",
+                    problem.ragged ? "seq_lens and kv_lens"
+                                   : fmt::format("seq_len {}, kv_len {}", problem.seq_len, problem.kv_len)));
+  }
+  problem.causal = Causal::top_left;
+}
+
+void set_scale(Case& item, const FieldValue& value) {
+  Problem& problem = item.problem;
+  problem.scale.reset();
+  if (is_off(value)) return;
+  // Spelling out the default gives the same case.
+  if (const double scale = as_finite_number(value); scale != problem.effective_scale()) problem.scale = scale;
+}
+
+void set_softcap(Case& item, const FieldValue& value) {
+  const double cap = is_off(value) ? 0 : as_finite_number(value);
+  if (cap < 0) reject(value, "a positive number, or null for none");
+  item.problem.softcap = cap == 0 ? std::nullopt : std::optional(cap);
+}
+
+void set_dropout(Case& item, const FieldValue& value) {
+  const double rate = is_off(value) ? 0 : as_finite_number(value);
+  if (rate < 0 || rate >= 1) reject(value, "a probability from 0 up to, but not including, 1");
+  item.problem.dropout = rate;
+}
+
+}  // namespace
+
+const std::vector<CaseField>& case_fields() {
+  static const std::vector<CaseField> fields{
+      {"name", false, [](const Case& item) -> FieldValue { return item.name; },
+       [](Case& item, const FieldValue& value) { item.name = to_text(value); }},
+      size_field<&Problem::batch>("batch"),
+      size_field<&Problem::heads>("heads"),
+      size_field<&Problem::kv_heads>("kv_heads"),
+      size_field<&Problem::seq_len>("seq_len"),
+      size_field<&Problem::kv_len>("kv_len"),
+      size_field<&Problem::head_dim>("head_dim"),
+      size_field<&Problem::value_dim>("value_dim"),
+      {"dtype", false,
+       [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.dtype)); }, set_dtype},
+      {"ragged", true, [](const Case& item) { return or_null(item.problem.ragged); },
+       [](Case& item, const FieldValue& value) {
+         item.problem.ragged = is_off(value) ? std::nullopt : std::optional(as_ragged(value));
+       }},
+      {"causal", true, get_causal, set_causal},
+      {"scale", true, [](const Case& item) -> FieldValue { return item.problem.effective_scale(); },
+       set_scale},
+      choice_field<&Case::mask, mask_words>("mask"),
+      choice_field<&Problem::layout, layout_words>("layout"),
+      choice_field<&Case::distribution, distribution_words>("distribution"),
+      {"tensors", false, [](const Case& item) { return item.tensors.empty() ? FieldValue() : item.tensors; },
+       [](Case& item, const FieldValue& value) { item.tensors = to_text(value); }},
+      choice_field<&Problem::pass, pass_words>("pass"),
+      optional_count_field<&Problem::window_left, 0>("window_left"),
+      optional_count_field<&Problem::window_right, 0>("window_right"),
+      {"softcap", true, [](const Case& item) { return or_null(item.problem.softcap); }, set_softcap},
+      switch_field<&Problem::alibi>("alibi"),
+      switch_field<&Problem::sinks>("sinks"),
+      {"dropout", true, [](const Case& item) -> FieldValue { return item.problem.dropout; }, set_dropout},
+      optional_count_field<&Problem::page_size, 1>("page_size"),
+  };
+  return fields;
+}
+
+const CaseField* find_case_field(std::string_view name) {
+  const auto found = std::ranges::find(case_fields(), name, &CaseField::name);
+  return found == case_fields().end() ? nullptr : &*found;
+}
+
+std::vector<std::string> case_field_names() {
+  std::vector<std::string> names;
+  for (const CaseField& field : case_fields()) names.emplace_back(field.name);
+  return names;
+}
+
+}  // namespace sdpa

@@ -1,0 +1,29 @@
+// The one list of case fields. Sweep files, results, CSV columns, ids and plot axes all go through it.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "core/case.hpp"
+#include "core/field_value.hpp"
+
+namespace sdpa {
+
+struct CaseField {
+  std::string_view name;
+  /// An option joins the id when it differs from its default. The others are the name, shapes, dtype and
+  /// file.
+  bool is_option;
+  /// The resolved value. Setting it again gives the same case.
+  FieldValue (*get)(const Case& item);
+  /// Checks this field alone, and throws as the readings of field_value.hpp do.
+  void (*set)(Case& item, const FieldValue& value);
+};
+
+/// In the order in which they must be set: `causal` and `scale` read the shapes.
+const std::vector<CaseField>& case_fields();
+/// Null if there is none of that name.
+const CaseField* find_case_field(std::string_view name);
+std::vector<std::string> case_field_names();
+
+}  // namespace sdpa

@@ -1,0 +1,18 @@
+// What Linux says of this machine, and of this process's share of it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace sdpa {
+
+std::string processor_name();
+std::string operating_system();
+/// Physical cores that this process may run on, within its container's CPU quota.
+int usable_cores();
+/// The data caches, at every level, of the processors that this process may run on.
+std::int64_t total_cache_bytes();
+/// What can be allocated without swapping, within the container's and the process's limits.
+std::int64_t free_host_memory();
+
+}  // namespace sdpa

@@ -1,0 +1,52 @@
+// What every backend provides, ours or not.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/device.hpp"
+#include "core/tensors.hpp"
+
+namespace sdpa {
+
+/// A backend made ready for one problem. Any call may throw the exceptions of core/errors.hpp.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  /// Untimed, for Pass::backward only: the forward pass, called whenever the inputs have changed.
+  virtual void prepare_backward(const Tensors& /*tensors*/) {}
+  /// Timed: the problem's pass, on the device's stream. The addresses are the same in every call.
+  virtual void run(const Tensors& tensors) = 0;
+  /// Untimed: for libraries that return tensors of their own, copies the last run's into the outputs.
+  virtual void collect(const Tensors& /*tensors*/) {}
+
+  /// Memory used besides the inputs and outputs, where that is known.
+  virtual std::optional<std::int64_t> workspace_bytes() const { return std::nullopt; }
+  /// For a backend that chooses among others, the one that runs.
+  virtual std::optional<std::string> selected() const { return std::nullopt; }
+};
+
+class Implementation {
+ public:
+  virtual ~Implementation() = default;
+
+  virtual std::string name() const = 0;
+  /// Whose kernel it is, its version and its instruction set.
+  virtual std::string description(const Device& device) const = 0;
+  /// Every reason why it cannot run, each with the value given and the values accepted. Empty if it can.
+  virtual std::vector<std::string> supports(const Problem& problem, const Device& device) const = 0;
+  /// Untimed. It sees shapes and never data, so packing cannot hide from the timer.
+  virtual std::unique_ptr<Plan> prepare(const Problem& problem, Device& device) const = 0;
+
+  /// The memory that it will need besides the tensors, asked before anything is allocated. Zero if unknown.
+  virtual std::int64_t expected_workspace(const Problem& /*problem*/, const Device& /*device*/) const {
+    return 0;
+  }
+  /// False for a library that draws its own dropout mask: its output cannot be held against the reference.
+  virtual bool shares_dropout_mask() const { return false; }
+};
+
+}  // namespace sdpa

@@ -1,0 +1,29 @@
+#include "core/problem.hpp"
+
+#include <cmath>
+#include <numeric>
+
+namespace sdpa {
+
+double Problem::effective_scale() const {
+  return scale.value_or(1 / std::sqrt(static_cast<double>(head_dim)));
+}
+
+std::int64_t Problem::total_queries() const {
+  return ragged ? std::reduce(ragged->seq_lens.begin(), ragged->seq_lens.end()) : batch * seq_len;
+}
+
+std::int64_t Problem::total_keys() const {
+  return ragged ? std::reduce(ragged->kv_lens.begin(), ragged->kv_lens.end()) : batch * kv_len;
+}
+
+std::int64_t Problem::page_count() const {
+  if (!page_size) return 0;
+  const auto pages_for = [&](std::int64_t keys) { return keys == 0 ? 0 : (keys - 1) / *page_size + 1; };
+  if (!ragged) return batch * pages_for(kv_len);
+  std::int64_t pages = 0;
+  for (const std::int64_t keys : ragged->kv_lens) pages += pages_for(keys);
+  return pages;
+}
+
+}  // namespace sdpa

@@ -1,0 +1,70 @@
+// What is to be computed: shapes and options, never data.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "sdpa/tensor.hpp"
+
+namespace sdpa {
+
+/// The order of dimensions in memory. A TensorView's shape is (batch, heads, length, dim) in both.
+enum class Layout : std::uint8_t { bhsd, bshd };
+
+enum class Pass : std::uint8_t { forward, backward, forward_backward };
+
+struct MaskShape {
+  DType dtype = DType::boolean;  ///< Boolean attends where true; a floating type is added to the scores.
+  Extents shape{};               ///< (batch, heads, seq_len, kv_len), with 1 where it is broadcast.
+
+  bool operator==(const MaskShape&) const = default;
+};
+
+struct Ragged {
+  std::vector<std::int64_t> seq_lens;
+  std::vector<std::int64_t> kv_lens;
+
+  bool operator==(const Ragged&) const = default;
+};
+
+struct Problem {
+  std::int64_t batch = 1;  ///< In a ragged batch, the number of sequences.
+  std::int64_t heads = 1;
+  std::int64_t kv_heads = 1;
+  std::int64_t seq_len = 1;  ///< In a ragged batch, the longest. So is kv_len.
+  std::int64_t kv_len = 1;
+  std::int64_t head_dim = 1;
+  std::int64_t value_dim = 1;
+  DType dtype = DType::float32;
+  Causal causal = Causal::none;
+  std::optional<double> scale;
+  std::optional<MaskShape> mask;
+  Layout layout = Layout::bhsd;
+  Pass pass = Pass::forward;
+  std::optional<std::int64_t> window_left;
+  std::optional<std::int64_t> window_right;
+  std::optional<double> softcap;
+  bool alibi = false;
+  bool sinks = false;
+  double dropout = 0;
+  std::uint64_t dropout_seed = 0;
+  std::optional<Ragged> ragged;
+  std::optional<std::int64_t> page_size;
+  /// False when a library caller's addresses or strides are not all multiples of 16 bytes.
+  bool aligned = true;
+
+  bool operator==(const Problem&) const = default;
+
+  double effective_scale() const;
+  bool has_backward() const { return pass != Pass::forward; }
+  std::int64_t seq_len_of(std::int64_t entry) const { return ragged ? ragged->seq_lens[entry] : seq_len; }
+  std::int64_t kv_len_of(std::int64_t entry) const { return ragged ? ragged->kv_lens[entry] : kv_len; }
+  /// Summed over the batch, for one head.
+  std::int64_t total_queries() const;
+  std::int64_t total_keys() const;
+  /// The pages that the whole batch fills.
+  std::int64_t page_count() const;
+};
+
+}  // namespace sdpa

@@ -1,0 +1,97 @@
+// The outcome of one case on one backend. What was not measured is absent, never zero.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/case.hpp"
+
+namespace sdpa {
+
+enum class Status : std::uint8_t { ok, unsupported, out_of_memory, wrong, error, crashed, timeout };
+
+inline const std::vector<std::string>& status_names() {
+  static const std::vector<std::string> names{"ok",    "unsupported", "out_of_memory", "wrong",
+                                              "error", "crashed",     "timeout"};
+  return names;
+}
+inline const std::string& name_of(Status status) { return status_names()[static_cast<std::size_t>(status)]; }
+/// A refusal is not a failure.
+inline bool is_failure(Status status) { return status >= Status::wrong; }
+
+/// One list for each repetition, one number for each iteration.
+using Samples = std::vector<std::vector<double>>;
+
+struct Timing {
+  // Over all samples.
+  double mean_ms = 0;
+  std::optional<double> std_ms;
+  double median_ms = 0;
+  double min_ms = 0;
+  double p95_ms = 0;
+  // Over the repetitions' means.
+  std::optional<double> repetition_std_ms;
+  std::optional<std::array<double, 2>> ci95_ms;
+
+  std::optional<double> first_call_ms;
+  Samples samples_ms;  ///< Empty when read from CSV.
+  /// What the device's timer adds, such as launch_overhead_ms; written beside the fields above.
+  std::map<std::string, double> figures;
+
+  bool operator==(const Timing&) const = default;
+};
+
+/// From the float64 reference, over the finite values of the checked rows: absent if there were none.
+struct Deviation {
+  std::optional<double> max_abs;
+  std::optional<double> mean_abs;
+  std::optional<double> rmse;
+  std::optional<double> relative_l2;
+  /// The error as a multiple of what plain arithmetic of this dtype makes on these inputs: the root mean
+  /// square over the rows, and the worst row. The verdict rests on these two.
+  std::optional<double> error_ratio;
+  std::optional<double> worst_row_ratio;
+  std::int64_t non_finite = 0;  ///< In the whole tensor, where the reference is finite.
+  std::int64_t rows_checked = 0;
+  std::int64_t rows_total = 0;
+
+  bool operator==(const Deviation&) const = default;
+};
+
+struct GradientDeviation {
+  Deviation dq, dk, dv;
+
+  bool operator==(const GradientDeviation&) const = default;
+};
+
+struct Row {
+  std::string id;
+  Case item;  ///< "case" in the files.
+  std::string backend;
+  std::optional<std::string> selected;
+  std::optional<std::string> implementation;
+  std::string device;
+  Status status = Status::ok;
+  std::vector<std::string> reasons;
+  std::vector<std::string> warnings;
+  std::optional<Timing> timing;  ///< A `wrong` row may have one too.
+  double flops = 0;
+  double bytes = 0;  ///< The least traffic, on which gb_per_s rests.
+  std::optional<double> tflops;
+  std::optional<double> gb_per_s;
+  /// The machine's limits for this case, and the least time that they allow over the mean time.
+  std::optional<double> peak_tflops;
+  std::optional<double> peak_gb_per_s;
+  std::optional<double> fraction_of_roofline;
+  std::optional<std::int64_t> workspace_bytes;
+  std::optional<Deviation> deviation;
+  std::optional<GradientDeviation> gradient_deviation;
+  std::optional<std::string> saved_tensors;
+
+  bool operator==(const Row&) const = default;
+};
+
+}  // namespace sdpa

@@ -1,0 +1,45 @@
+// The tensors of one call, and the shapes that a Problem gives them.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "core/problem.hpp"
+
+namespace sdpa {
+
+/// A tensor that the problem does not have is left empty.
+struct Tensors {
+  /// (batch, heads, seq_len, dim); ragged: (1, heads, all queries, dim).
+  TensorView q, out, grad_out, dq;
+  /// (batch, kv_heads, kv_len, dim); ragged: (1, kv_heads, all keys, dim); paged: (pages, kv_heads,
+  /// page_size, dim).
+  TensorView k, v, dk, dv;
+  TensorView mask;                 ///< Problem::mask's shape, not yet broadcast.
+  TensorView alibi_slopes, sinks;  ///< float32 (1, 1, 1, heads).
+  TensorView q_offsets,
+      kv_offsets;          ///< int32 (1, 1, 1, batch + 1): running totals of a ragged batch's lengths.
+  TensorView block_table;  ///< int32 (1, 1, batch, pages of the longest sequence); unused entries are 0.
+};
+
+struct TensorSpec {
+  std::string_view name;
+  TensorView Tensors::* member;
+  TensorView view;  ///< Dense in the problem's layout, with no data.
+  int rank;         ///< How many of the trailing dimensions are real.
+  bool is_output;
+};
+
+/// Every tensor that the problem has, inputs first.
+std::vector<TensorSpec> tensor_specs(const Problem& problem);
+
+inline std::int64_t element_count(const Extents& shape) { return shape[0] * shape[1] * shape[2] * shape[3]; }
+/// The size of a dense tensor.
+std::int64_t byte_size(const TensorView& view);
+
+inline std::int64_t row_offset(const TensorView& view, std::int64_t batch, std::int64_t head,
+                               std::int64_t row) {
+  return batch * view.strides[0] + head * view.strides[1] + row * view.strides[2];
+}
+
+}  // namespace sdpa

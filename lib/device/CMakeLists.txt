@@ -1,0 +1,2 @@
+sdpa_library(device PUBLIC sdpa_core)
+add_subdirectory(cuda)

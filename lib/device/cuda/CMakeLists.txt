@@ -1,0 +1,3 @@
+add_library(sdpa_device_cuda STATIC absent.cpp)
+target_link_libraries(sdpa_device_cuda PUBLIC sdpa_core)
+target_link_libraries(sdpa_device PRIVATE sdpa_device_cuda)

@@ -1,0 +1,15 @@
+// The way in to CUDA. A build without it has absent.cpp behind these.
+#pragma once
+
+#include "core/device.hpp"
+
+namespace sdpa {
+
+/// At least one. Throws an InputError with CUDA's own reason where there is none.
+int cuda_device_count();
+
+/// Throws an InputError if that GPU cannot be used. Works on the caller's `stream` if one is given (null is
+/// the default stream), else on one of its own. Cheap enough to open for each library call.
+std::unique_ptr<Device> open_cuda_device(int index, ThreadPool& host_threads, std::optional<void*> stream);
+
+}  // namespace sdpa

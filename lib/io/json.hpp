@@ -1,0 +1,30 @@
+// JSON as people save it, and the case fields in it.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "core/case.hpp"
+#include "core/field_value.hpp"
+
+namespace sdpa {
+
+using Json = nlohmann::ordered_json;
+
+/// Allows comments and trailing commas; refuses a duplicate key and nesting past 64.
+/// Throws an InputError that starts with `origin` and gives the line or the path.
+Json parse_json(std::string text, std::string_view origin);
+/// One line, or indented. Invalid UTF-8 is replaced, not thrown at.
+std::string dump_json(const Json& value, int indent = -1);
+
+Json field_to_json(const FieldValue& value);
+/// Throws an InputError for a list, or for an object that is not a ragged batch.
+FieldValue field_from_json(const Json& value);
+
+/// Every field, resolved; a case with a tensors file also has `tensors_hash`.
+Json case_to_json(const Case& item);
+/// Reads what case_to_json wrote, without opening the tensors file. A missing field keeps its default.
+Case case_from_json(const Json& value);
+
+}  // namespace sdpa

@@ -1,0 +1,1 @@
+sdpa_test(core sdpa_core)
