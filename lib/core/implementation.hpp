@@ -25,8 +25,6 @@ class Plan {
 
   /// Memory used besides the inputs and outputs, where that is known.
   virtual std::optional<std::int64_t> workspace_bytes() const { return std::nullopt; }
-  /// For a backend that chooses among others, the one that runs.
-  virtual std::optional<std::string> selected() const { return std::nullopt; }
 };
 
 class Implementation {
@@ -44,6 +42,10 @@ class Implementation {
   /// The memory that it will need besides the tensors, asked before anything is allocated. Zero if unknown.
   virtual std::int64_t expected_workspace(const Problem& /*problem*/, const Device& /*device*/) const {
     return 0;
+  }
+  /// For a backend that chooses among others, the one that would run a problem that it supports.
+  virtual std::optional<std::string> selected(const Problem& /*problem*/, const Device& /*device*/) const {
+    return std::nullopt;
   }
   /// False for a library that draws its own dropout mask: its output cannot be held against the reference.
   virtual bool shares_dropout_mask() const { return false; }

@@ -20,8 +20,8 @@ std::int64_t Problem::total_keys() const {
 std::int64_t Problem::page_count() const {
   if (!page_size) return 0;
   const auto pages_for = [&](std::int64_t keys) { return keys == 0 ? 0 : (keys - 1) / *page_size + 1; };
-  if (!ragged) return batch * pages_for(kv_len);
-  std::int64_t pages = 0;
+  if (!ragged) return batch * pages_for(kv_len) + spare_pages;
+  std::int64_t pages = spare_pages;
   for (const std::int64_t keys : ragged->kv_lens) pages += pages_for(keys);
   return pages;
 }

@@ -51,6 +51,8 @@ struct Problem {
   std::uint64_t dropout_seed = 0;
   std::optional<Ragged> ragged;
   std::optional<std::int64_t> page_size;
+  /// The pages of a library caller's cache beyond those that the batch fills; negative if it shares some.
+  std::int64_t spare_pages = 0;
   /// False when a library caller's addresses or strides are not all multiples of 16 bytes.
   bool aligned = true;
 
@@ -63,7 +65,7 @@ struct Problem {
   /// Summed over the batch, for one head.
   std::int64_t total_queries() const;
   std::int64_t total_keys() const;
-  /// The pages that the whole batch fills.
+  /// The pages of K and of V.
   std::int64_t page_count() const;
 };
 

@@ -1,0 +1,3 @@
+add_library(sdpa_backends_cuda STATIC absent.cpp)
+target_link_libraries(sdpa_backends_cuda PUBLIC sdpa_core sdpa_kernels_common)
+target_link_libraries(sdpa_backends PRIVATE sdpa_backends_cuda)

@@ -1,0 +1,28 @@
+// One of our backends on one kind of device.
+#pragma once
+
+#include "core/device.hpp"
+#include "core/problem.hpp"
+#include "kernels/common/params.hpp"
+#include "sdpa/sdpa.hpp"
+
+namespace sdpa {
+
+class Launcher {
+ public:
+  virtual ~Launcher() = default;
+
+  /// The instruction set or architecture, as in "AVX2".
+  virtual std::string description(const Device& device) const = 0;
+  /// Those that hold on this kind of device alone; own_backends.cpp has the rest.
+  virtual std::vector<std::string> refusals(const Problem& /*problem*/, const Device& /*device*/) const { return {}; }
+
+  /// In bytes, or INT64_MAX if that overflows. Both passes are given the same, uninitialised, workspace.
+  virtual std::int64_t forward_workspace(const kernels::Shape& shape, const Device& device) const = 0;
+  virtual std::int64_t backward_workspace(const kernels::Shape& shape, const Device& device) const = 0;
+  /// A plan keeps its launcher for all its calls, so handles may be kept here.
+  virtual void forward(const kernels::ForwardParams& params, void* workspace, Device& device) = 0;
+  virtual void backward(const kernels::BackwardParams& params, void* workspace, Device& device) = 0;
+};
+
+}  // namespace sdpa

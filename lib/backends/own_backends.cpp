@@ -1,0 +1,170 @@
+#include "backends/own_backends.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "backends/cpu_launcher.hpp"
+#include "backends/cuda/cuda_launcher.hpp"
+#include "backends/kernel_params.hpp"
+#include "backends/selection.hpp"
+#include "core/errors.hpp"
+
+namespace sdpa {
+namespace {
+
+constexpr std::int64_t largest_flash_head = 256;
+
+std::unique_ptr<Launcher> make_launcher(Backend backend, const Device& device) {
+  return device.id().kind == DeviceKind::cuda ? make_cuda_launcher(backend) : make_cpu_launcher(backend);
+}
+
+struct Memory {
+  std::int64_t scratch = 0;
+  std::int64_t row_statistics = 0;
+
+  Memory(const Launcher& launcher, const Problem& problem, const Device& device) {
+    const kernels::Shape shape = kernel_shape(problem);
+    scratch = launcher.forward_workspace(shape, device);
+    if (!problem.has_backward()) return;
+    scratch = std::max(scratch, launcher.backward_workspace(shape, device));
+    row_statistics = problem.heads * shape.total_queries * 2 * (problem.dtype == DType::float64 ? 8 : 4);
+  }
+
+  std::int64_t total() const { return std::min(scratch, INT64_MAX - row_statistics) + row_statistics; }
+};
+
+class OwnPlan final : public Plan {
+ public:
+  OwnPlan(Backend backend, const Problem& problem, Device& device)
+      : launcher_(make_launcher(backend, device)),
+        device_(device),
+        shape_(kernel_shape(problem)),
+        pass_(problem.pass),
+        memory_(*launcher_, problem, device) {
+    if (memory_.scratch > 0) scratch_ = device.allocate(memory_.scratch);
+    if (memory_.row_statistics > 0) row_statistics_ = device.allocate(memory_.row_statistics);
+  }
+
+  void prepare_backward(const Tensors& tensors) override {
+    launcher_->forward(kernel_params(shape_, tensors, row_statistics_.get()).forward, scratch_.get(), device_);
+  }
+
+  void run(const Tensors& tensors) override {
+    const kernels::BackwardParams params = kernel_params(shape_, tensors, row_statistics_.get());
+    if (pass_ != Pass::backward) launcher_->forward(params.forward, scratch_.get(), device_);
+    if (pass_ != Pass::forward) launcher_->backward(params, scratch_.get(), device_);
+  }
+
+  std::optional<std::int64_t> workspace_bytes() const override { return memory_.total(); }
+
+ private:
+  std::unique_ptr<Launcher> launcher_;
+  Device& device_;
+  kernels::Shape shape_;
+  Pass pass_;
+  Memory memory_;
+  Buffer scratch_;
+  Buffer row_statistics_;
+};
+
+class OwnBackend final : public Implementation {
+ public:
+  explicit OwnBackend(Backend backend) : backend_(backend) {}
+
+  std::string name() const override { return std::string(name_of(backend_)); }
+
+  std::string description(const Device& device) const override {
+    return fmt::format("sdpa-bench {} {}, {}", SDPA_VERSION, name(), make_launcher(backend_, device)->description(device));
+  }
+
+  std::vector<std::string> supports(const Problem& problem, const Device& device) const override {
+    std::vector<std::string> reasons = make_launcher(backend_, device)->refusals(problem, device);
+    const bool dtype_refused =
+        std::ranges::any_of(reasons, [](const std::string& reason) { return reason.starts_with("dtype"); });
+    if (backend_ != Backend::math && problem.dtype == DType::float64 && !dtype_refused) {
+      reasons.emplace_back("dtype is float64; accepted: float32, float16, bfloat16");
+    }
+    if (backend_ != Backend::flash) return reasons;
+    if (problem.mask) reasons.emplace_back("there is a mask tensor; accepted: none (causal and windows need none)");
+    const auto check_size = [&](std::string_view field, std::int64_t size) {
+      if (size <= largest_flash_head) return;
+      reasons.push_back(fmt::format("{} is {}; accepted: up to {}", field, size, largest_flash_head));
+    };
+    check_size("head_dim", problem.head_dim);
+    check_size("value_dim", problem.value_dim);
+    return reasons;
+  }
+
+  std::unique_ptr<Plan> prepare(const Problem& problem, Device& device) const override {
+    if (auto reasons = supports(problem, device); !reasons.empty()) throw Unsupported(std::move(reasons));
+    return std::make_unique<OwnPlan>(backend_, problem, device);
+  }
+
+  std::int64_t expected_workspace(const Problem& problem, const Device& device) const override {
+    return Memory(*make_launcher(backend_, device), problem, device).total();
+  }
+
+  bool shares_dropout_mask() const override { return true; }
+
+ private:
+  Backend backend_;
+};
+
+/// The library's own choice, as a backend.
+class AutoBackend final : public Implementation {
+ public:
+  std::string name() const override { return "auto"; }
+
+  std::string description(const Device& device) const override {
+    return fmt::format("sdpa-bench {} auto, {}", SDPA_VERSION, make_launcher(Backend::math, device)->description(device));
+  }
+
+  std::vector<std::string> supports(const Problem& problem, const Device& device) const override {
+    Selection selection = select_backend(problem, device, implementation_of);
+    return selection.backend ? std::vector<std::string>{} : std::move(selection.refusals);
+  }
+
+  std::optional<std::string> selected(const Problem& problem, const Device& device) const override {
+    return chosen(problem, device).name();
+  }
+
+  std::unique_ptr<Plan> prepare(const Problem& problem, Device& device) const override {
+    return chosen(problem, device).prepare(problem, device);
+  }
+
+  std::int64_t expected_workspace(const Problem& problem, const Device& device) const override {
+    return chosen(problem, device).expected_workspace(problem, device);
+  }
+
+  bool shares_dropout_mask() const override { return true; }
+
+ private:
+  static const Implementation& chosen(const Problem& problem, const Device& device) {
+    const Selection selection = select_backend(problem, device, implementation_of);
+    if (!selection.backend) throw Unsupported(selection.refusals);
+    return implementation_of(*selection.backend);
+  }
+};
+
+}  // namespace
+
+const std::vector<const Implementation*>& own_backends() {
+  static const OwnBackend flash(Backend::flash);
+  static const OwnBackend efficient(Backend::efficient);
+  static const OwnBackend math(Backend::math);
+  static const AutoBackend automatic;
+  static const std::vector<const Implementation*> all{&flash, &efficient, &math, &automatic};
+  return all;
+}
+
+const Implementation& implementation_of(Backend backend) {
+  return *own_backends().at(static_cast<std::size_t>(backend));
+}
+
+const Implementation* find_own_backend(std::string_view name) {
+  const auto found = std::ranges::find(own_backends(), name, &Implementation::name);
+  return found == own_backends().end() ? nullptr : *found;
+}
+
+}  // namespace sdpa

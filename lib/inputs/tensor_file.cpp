@@ -1,0 +1,130 @@
+#include "inputs/tensor_file.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/addressing.hpp"
+#include "core/dtype.hpp"
+#include "core/errors.hpp"
+#include "core/hash.hpp"
+
+namespace sdpa {
+namespace {
+
+/// With leading ones, as in broadcasting. All zeros if there are more than four dimensions.
+Extents extents_of(const StoredTensor& tensor) {
+  if (tensor.shape.size() > 4) return {};
+  Extents shape{1, 1, 1, 1};
+  std::ranges::copy(tensor.shape, shape.end() - std::ssize(tensor.shape));
+  return shape;
+}
+
+std::vector<std::int64_t> stored_shape(const Problem& problem, const TensorSpec& spec) {
+  const Extents shape = unpaged_shape(problem, spec.member);
+  return {shape.end() - spec.rank, shape.end()};
+}
+
+}  // namespace
+
+TensorFile::TensorFile(const std::string& path) : path_(printable(path)), file_(path), index_(file_.bytes(), path) {
+  for (const char* name : {"q", "k", "v"}) {
+    const StoredTensor* const tensor = index_.find(name);
+    if (tensor == nullptr) {
+      throw InputError(fmt::format("{}: there is no tensor \"{}\"; it needs q, k and v, and has {}", path_, name,
+                                   in_quotes(join(index_.names(), ", "))));
+    }
+    if (tensor->shape.size() != 4) {
+      throw InputError(fmt::format("{}: {} has shape {}; expected (batch, heads, length, dim)", path_, name, tensor->shape));
+    }
+  }
+  if (const StoredTensor* mask = index_.find("mask"); mask != nullptr && mask->shape.size() > 4) {
+    throw InputError(fmt::format("{}: mask has shape {}; expected at most four dimensions", path_, mask->shape));
+  }
+}
+
+std::string TensorFile::content_hash() const {
+  Hash hash;
+  hash.add(file_.bytes());
+  return hash.hex();
+}
+
+Problem TensorFile::problem() const {
+  const StoredTensor& q = *index_.find("q");
+  const StoredTensor& k = *index_.find("k");
+  Problem problem{.batch = q.shape[0],
+                  .heads = q.shape[1],
+                  .kv_heads = k.shape[1],
+                  .seq_len = q.shape[2],
+                  .kv_len = k.shape[2],
+                  .head_dim = q.shape[3],
+                  .value_dim = index_.find("v")->shape[3],
+                  .dtype = q.dtype,
+                  .alibi = index_.find("alibi_slopes") != nullptr,
+                  .sinks = index_.find("sinks") != nullptr};
+  if (const StoredTensor* mask = index_.find("mask")) problem.mask = MaskShape{mask->dtype, extents_of(*mask)};
+  return problem;
+}
+
+const StoredTensor* TensorFile::find_fitting(const Problem& problem, const TensorSpec& spec) const {
+  const StoredTensor* const tensor = index_.find(spec.name);
+  if (tensor == nullptr) return nullptr;
+  if (extents_of(*tensor) != unpaged_shape(problem, spec.member)) {
+    throw InputError(fmt::format("{}: {} has shape {}; this case needs {}", path_, spec.name, tensor->shape,
+                                 stored_shape(problem, spec)));
+  }
+  // Models keep their slopes and sinks in any floating type.
+  if (tensor->dtype != spec.view.dtype && !(spec.rank == 1 && is_floating(tensor->dtype))) {
+    throw InputError(fmt::format("{}: {} is {}; this case needs {}", path_, spec.name, name_of(tensor->dtype),
+                                 name_of(spec.view.dtype)));
+  }
+  return tensor;
+}
+
+void TensorFile::check_fits(const Problem& problem) const {
+  for (const TensorSpec& spec : tensor_specs(problem)) {
+    if (!spec.is_output && spec.view.dtype != DType::int32) find_fitting(problem, spec);
+  }
+}
+
+bool TensorFile::load(const Problem& problem, const TensorSpec& spec, const Tensors& host, ThreadPool& pool) const {
+  const StoredTensor* const tensor = find_fitting(problem, spec);
+  if (tensor == nullptr) return false;
+  const TensorView& view = host.*spec.member;
+  const std::int64_t size = size_of(tensor->dtype);
+  for_each_row(problem, host, spec.member, pool, [&](std::int64_t index, std::int64_t offset) {
+    const char* const source = tensor->bytes.data() + index * view.shape[3] * size;
+    if (tensor->dtype == view.dtype) {
+      std::memcpy(static_cast<char*>(view.data) + offset * size, source, static_cast<std::size_t>(view.shape[3] * size));
+      return;
+    }
+    for (std::int64_t i = 0; i < view.shape[3]; ++i) {
+      alignas(double) std::array<char, sizeof(double)> element{};
+      std::memcpy(element.data(), source + i * size, static_cast<std::size_t>(size));
+      store_element(view.data, view.dtype, offset + i, load_element(element.data(), tensor->dtype, 0));
+    }
+  });
+  return true;
+}
+
+void save_tensors(const std::string& path, const Problem& problem, const Tensors& host, ThreadPool& pool,
+                  bool with_outputs) {
+  std::vector<TensorToStore> stored;
+  for (const TensorSpec& spec : tensor_specs(problem)) {
+    if (spec.is_output && !with_outputs) continue;
+    const auto fill = [&, member = spec.member](char* bytes) {
+      const TensorView& view = host.*member;
+      const std::int64_t size = size_of(view.dtype);
+      for_each_row(problem, host, member, pool, [&](std::int64_t index, std::int64_t offset) {
+        std::memcpy(bytes + index * view.shape[3] * size, static_cast<const char*>(view.data) + offset * size,
+                    static_cast<std::size_t>(view.shape[3] * size));
+      });
+    };
+    stored.push_back({std::string(spec.name), spec.view.dtype, stored_shape(problem, spec), fill});
+  }
+  write_safetensors(path, std::move(stored));
+}
+
+}  // namespace sdpa

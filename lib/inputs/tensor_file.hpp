@@ -1,0 +1,36 @@
+// A case's tensors in a safetensors file.
+#pragma once
+
+#include "core/case.hpp"
+#include "core/tensors.hpp"
+#include "core/thread_pool.hpp"
+#include "io/safetensors.hpp"
+
+namespace sdpa {
+
+class TensorFile {
+ public:
+  /// Throws an InputError unless it is a safetensors file with a four-dimensional q, k and v.
+  explicit TensorFile(const std::string& path);
+
+  std::string content_hash() const;
+  /// The sizes, dtype, mask, ALiBi and sinks that the file sets.
+  Problem problem() const;
+  /// Throws an InputError if a tensor in the file is not as this problem needs it.
+  void check_fits(const Problem& problem) const;
+  /// False if the file does not have that tensor.
+  bool load(const Problem& problem, const TensorSpec& spec, const Tensors& host, ThreadPool& pool) const;
+
+ private:
+  const StoredTensor* find_fitting(const Problem& problem, const TensorSpec& spec) const;
+
+  std::string path_;
+  MappedFile file_;
+  Safetensors index_;
+};
+
+/// Writes the inputs, and the outputs if asked, so that the file can serve as a case's `tensors`.
+void save_tensors(const std::string& path, const Problem& problem, const Tensors& host, ThreadPool& pool,
+                  bool with_outputs = true);
+
+}  // namespace sdpa

@@ -1,0 +1,1 @@
+sdpa_library(probes PUBLIC sdpa_core)

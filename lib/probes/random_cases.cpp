@@ -1,0 +1,72 @@
+#include <algorithm>
+
+#include "probes/probes.hpp"
+
+namespace sdpa {
+namespace {
+
+std::int64_t random_length(Random& random, std::int64_t longest) {
+  if (random.chance(0.15)) return random.between(1, std::min<std::int64_t>(longest, 4));
+  if (random.chance(0.4)) return random.between(1, longest);
+  const auto tile = random.pick<std::int64_t>({16, 32, 64, 64});
+  const std::int64_t tiles = random.between(1, std::max<std::int64_t>(longest / tile, 1));
+  return std::min(longest, tile * tiles + random.between(-1, 1));
+}
+
+std::int64_t random_head_size(Random& random, std::int64_t largest) {
+  if (random.chance(0.2)) return random.between(1, largest);
+  return std::min(largest, random.pick<std::int64_t>({8, 16, 24, 32, 40, 64, 64, 64, 80, 96, 128, 128, 192, 256}));
+}
+
+void draw_shape(Random& random, const RandomLimits& limits, Problem& problem) {
+  problem.batch = random.between(1, limits.batch);
+  const std::int64_t group = random.chance(0.5) ? 1 : random.between(1, limits.heads);
+  problem.kv_heads = random.between(1, std::min<std::int64_t>(limits.heads / group, 3));
+  problem.heads = problem.kv_heads * group;
+  problem.seq_len = random_length(random, limits.length);
+  problem.kv_len = random.chance(0.4) ? problem.seq_len : random_length(random, limits.length);
+  problem.head_dim = random_head_size(random, limits.head_dim);
+  problem.value_dim = random.chance(0.75) ? problem.head_dim : random_head_size(random, limits.head_dim);
+  problem.layout = random.pick({Layout::bhsd, Layout::bshd});
+}
+
+void draw_ragged(Random& random, Problem& problem) {
+  Ragged ragged;
+  for (std::int64_t entry = 0; entry < problem.batch; ++entry) {
+    ragged.seq_lens.push_back(random.between(0, problem.seq_len));
+    ragged.kv_lens.push_back(random.between(0, problem.kv_len));
+  }
+  ragged.seq_lens[random.between(0, problem.batch - 1)] = problem.seq_len;
+  ragged.kv_lens[random.between(0, problem.batch - 1)] = problem.kv_len;
+  problem.ragged = std::move(ragged);
+}
+
+void draw_options(Random& random, Problem& problem) {
+  constexpr double often = 0.3;
+  if (random.chance(often)) problem.window_left = random.between(0, problem.kv_len);
+  if (random.chance(often)) problem.window_right = random.between(0, problem.kv_len);
+  if (random.chance(often)) problem.softcap = random.pick({1.5, 30.0});
+  problem.alibi = random.chance(often);
+  problem.sinks = random.chance(often);
+  if (random.chance(often)) problem.dropout = random.pick({0.1, 0.5});
+  if (random.chance(often)) draw_ragged(random, problem);
+  if (random.chance(often)) problem.page_size = random.pick<std::int64_t>({1, 5, 16, 64, 256});
+}
+
+}  // namespace
+
+Case random_case(Random& random, const RandomLimits& limits, DType dtype, Pass pass) {
+  Case item{.name = "random", .problem = {.dtype = dtype, .pass = pass}};
+  Problem& problem = item.problem;
+  draw_shape(random, limits, problem);
+  problem.causal = random.pick({Causal::none, Causal::none, Causal::top_left, Causal::bottom_right});
+  if (random.chance(0.2)) problem.scale = random.pick({0.0, -0.15, 0.03, 0.3});
+  if (random.chance(0.25)) item.mask = random.pick({MaskKind::boolean, MaskKind::additive, MaskKind::padding});
+  item.distribution = random.pick({Distribution::normal, Distribution::normal, Distribution::uniform, Distribution::outliers});
+  // Half of the cases stay plain, as most kernels refuse the rest.
+  if (random.chance(0.5)) draw_options(random, problem);
+  problem.mask = generated_mask_shape(item.mask, problem);
+  return item;
+}
+
+}  // namespace sdpa

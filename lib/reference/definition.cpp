@@ -1,0 +1,157 @@
+#include "reference/definition.hpp"
+
+#include <algorithm>
+
+#include "core/dtype.hpp"
+#include "core/random.hpp"
+
+namespace sdpa::reference {
+namespace {
+
+/// Fast vector exponentials are good to several units in the last place, not to a half.
+constexpr double exponential_roundings = 256;
+
+/// Over values spread evenly in the logarithm, rounding to p bits has a relative RMS error of 0.425 * 2^-p.
+double rounding_variance(int bits) { return square(0.425 * std::ldexp(1.0, -bits)); }
+
+Roundings roundings_of(DType dtype) {
+  // Kernels flush float32 to zero below 2^-126. For float64 the floor only keeps the variance from underflowing.
+  if (dtype == DType::float64) return {rounding_variance(53), rounding_variance(53), 0x1p-1000, 0x1p-53};
+  const int bits = dtype == DType::float16 ? 11 : (dtype == DType::bfloat16 ? 8 : 24);
+  return {rounding_variance(bits), rounding_variance(24), dtype == DType::float16 ? 0x1p-48 / 12 : 0x1p-248, 0x1p-24};
+}
+
+std::uint32_t murmur_finalise(std::uint32_t bits) {
+  for (const auto& [shift, factor] : {std::pair{16, 0x85ebca6bU}, {13, 0xc2b2ae35U}, {16, 1U}}) {
+    bits = (bits ^ (bits >> shift)) * factor;
+  }
+  return bits;
+}
+
+}  // namespace
+
+Definition::Definition(const Problem& problem, const Tensors& host)
+    : problem_(problem), host_(host), scale_(problem.effective_scale()), roundings_(roundings_of(problem.dtype)) {}
+
+void Definition::load(TensorMember member, const RowPosition& position, std::vector<double>& values) const {
+  const TensorView& view = host_.*member;
+  values.resize(static_cast<std::size_t>(view.shape[3]));
+  load_elements(view.data, view.dtype, offset_of(host_, member, position), values);
+}
+
+std::int64_t Definition::centre_of(const RowPosition& query) const {
+  if (problem_.causal == Causal::top_left) return query.row;
+  return query.row + problem_.kv_len_of(query.entry) - problem_.seq_len_of(query.entry);
+}
+
+KeyRange Definition::keys_of(const RowPosition& query) const {
+  const std::int64_t centre = centre_of(query);
+  KeyRange keys{0, problem_.kv_len_of(query.entry) - 1};
+  if (problem_.causal != Causal::none) keys.last = std::min(keys.last, centre);
+  if (problem_.window_left && *problem_.window_left < centre) keys.first = centre - *problem_.window_left;
+  if (problem_.window_right && *problem_.window_right < keys.last - centre) keys.last = centre + *problem_.window_right;
+  return keys;
+}
+
+double Definition::mask_bias(const RowPosition& query, std::int64_t key) const {
+  const TensorView& mask = host_.mask;
+  const Extents index{query.entry, query.head, query.row, key};
+  std::int64_t offset = 0;
+  for (std::size_t axis = 0; axis < 4; ++axis) offset += mask.shape[axis] == 1 ? 0 : index[axis] * mask.strides[axis];
+  const double entry = load_element(mask.data, mask.dtype, offset);
+  if (mask.dtype != DType::boolean) return entry;
+  return entry != 0 ? 0 : -INFINITY;
+}
+
+Score Definition::score(const RowPosition& query, std::int64_t key, std::span<const double> q,
+                        std::span<const double> k) const {
+  double bias = host_.mask ? mask_bias(query, key) : 0;
+  if (bias == -INFINITY) return {};
+  if (host_.alibi_slopes) {
+    const double slope = load_element(host_.alibi_slopes.data, DType::float32, query.head);
+    bias -= slope * static_cast<double>(std::abs(centre_of(query) - key));
+  }
+
+  // The errors are counted in roundings of the accumulator type and of the dtype.
+  const Dot product = dot(q, k);
+  Score score{.value = scale_ * product.sum, .slope = scale_};
+  const double squares = square(scale_) * product.squares;
+  const auto length = static_cast<double>(q.size());
+  double accumulated = (length / 2 + 1) * squares + (length / 3 + 2) * square(score.value);
+  double stored = squares + square(score.value);
+  if (const auto cap = problem_.softcap) {
+    const double squashed = std::tanh(score.value / *cap);
+    const double gain = 1 - square(squashed);
+    score.value = *cap * squashed;
+    score.slope *= gain;
+    accumulated = accumulated * square(gain) + 16 * square(*cap);
+    stored = stored * square(gain) + 2 * square(score.value);
+  }
+  if (bias != 0) {
+    score.value += bias;
+    // Capped, so that the square of a mask's lowest float64 stays finite.
+    const double size = std::min(square(score.value) + square(bias), 1e200);
+    accumulated += size;
+    stored += size / 2;
+  }
+  score.unavoidable_variance = roundings_.accumulated * accumulated;
+  score.variance = score.unavoidable_variance + roundings_.stored * stored;
+  return score;
+}
+
+double Definition::sink(std::int64_t head) const {
+  return host_.sinks ? load_element(host_.sinks.data, DType::float32, head) : -INFINITY;
+}
+
+Weight Definition::weight(const Score& score, const Softmax& softmax) const {
+  const double below = score.value - softmax.max;
+  const double value = std::exp(below) / softmax.sum;
+  // Where the scores' errors are not small, a key may get far more weight than its exact score gives it.
+  double reach = value;
+  if (score.unavoidable_variance > 1e-6 || softmax.max_deviation > 1e-3) {
+    reach = std::exp(std::min(0.0, below - std::log(softmax.sum) +
+                                       4 * (std::sqrt(score.unavoidable_variance) + softmax.max_deviation)));
+  }
+  if (reach == 0) return {};
+  const double exponential = exponential_roundings + 2 * square(below) + 2 * square(softmax.max);
+  return {value, square(reach) * std::min(1.0, score.variance + roundings_.accumulated * exponential)};
+}
+
+double Definition::dropout_factor(const RowPosition& query, std::int64_t key) const {
+  if (problem_.dropout == 0) return 1;
+  const auto row = static_cast<std::uint64_t>((query.entry * problem_.heads + query.head) * problem_.seq_len + query.row);
+  const std::uint64_t bits = Random(problem_.dropout_seed + row * 0x9e3779b97f4a7c15ULL).next();
+  const std::uint32_t first = murmur_finalise(static_cast<std::uint32_t>(bits + static_cast<std::uint64_t>(key)));
+  const std::uint32_t draw = murmur_finalise(first ^ static_cast<std::uint32_t>(bits >> 32));
+  return draw < std::floor(problem_.dropout * 0x1p32) ? 0 : 1 / (1 - problem_.dropout);
+}
+
+double Definition::dot_variance(const Dot& dot, std::int64_t length) const {
+  const auto terms = static_cast<double>(length);
+  return roundings_.accumulated * (terms / 2 * dot.squares + terms / 3 * square(dot.sum)) +
+         roundings_.stored * (dot.squares + square(dot.sum)) + roundings_.underflow;
+}
+
+ScoreGradient Definition::score_gradient(const Score& score, const Weight& weight, const Softmax& softmax, double kept,
+                                         const Dot& upstream) const {
+  const double excess = kept * upstream.sum - softmax.delta;
+  const double excess_variance = square(kept) * dot_variance(upstream, problem_.value_dim) + softmax.delta_variance;
+  const double weight_variance =
+      weight.variance + square(weight.value) * (softmax.sum_variance + 3 * roundings_.stored) + roundings_.underflow;
+  double variance = square(score.slope) * (weight_variance * square(excess) +
+                                           (square(weight.value) + weight.variance) * excess_variance);
+  if (const auto cap = problem_.softcap) {
+    // The slope has 1 - tanh^2 in it, which cancels.
+    const double slope_variance = 4 * (roundings_.stored + score.variance / square(*cap));
+    variance += square(scale_ * weight.value * excess) * std::min(1.0, slope_variance);
+  }
+  return {score.slope * weight.value * excess, variance + roundings_.underflow * (1 + square(scale_))};
+}
+
+double Definition::sum_variance(double terms, double squared_terms, std::span<const double> result) const {
+  const double size = squared_norm(result);
+  return roundings_.accumulated * (terms / 2 * squared_terms + (terms + 4) * size) + 2 * roundings_.stored * size +
+         roundings_.underflow * static_cast<double>(result.size());
+}
+
+}  // namespace sdpa::reference

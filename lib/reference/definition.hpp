@@ -1,0 +1,104 @@
+// Attention for one query and one key, straight from its definition, in float64.
+//
+// Beside each value goes the variance of the error that plain arithmetic of the problem's dtype makes in it: every
+// stored intermediate rounded to the dtype, and every sum taken in order in the accumulator type. The roundings are
+// propagated and not simulated, because one simulated run can be exact by luck on a row where the next is not.
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "core/addressing.hpp"
+#include "reference/vectors.hpp"
+
+namespace sdpa::reference {
+
+/// Variances of one rounding.
+struct Roundings {
+  double stored;       ///< Relative, in the dtype.
+  double accumulated;  ///< Relative, in float32, or float64 for float64.
+  double underflow;    ///< Absolute, at the bottom of the dtype's range.
+  double absorbed;     ///< Not a variance: the share of a sum below which a term is lost whole.
+};
+
+struct Score {
+  double value = -INFINITY;  ///< Minus infinity for a hidden key.
+  double variance = 0;
+  double unavoidable_variance = 0;  ///< The part that even a fused kernel has.
+  double slope = 0;                 ///< Of the value, with respect to q.k.
+
+  bool visible() const { return value != -INFINITY; }
+};
+
+/// What a query's row of weights shares.
+struct Softmax {
+  double max = -INFINITY;
+  double sum = 0;
+  double max_deviation = 0;  ///< The unavoidable error of the largest score.
+  double sum_variance = 0;   ///< Relative.
+  double delta = 0;          ///< grad_out . out
+  double delta_variance = 0;
+};
+
+struct Weight {
+  double value = 0;
+  double variance = 0;  ///< From the score and the exponential.
+};
+
+/// The gradient with respect to q.k.
+struct ScoreGradient {
+  double value = 0;
+  double variance = 0;
+};
+
+struct KeyRange {
+  std::int64_t first = 0;
+  std::int64_t last = -1;
+
+  bool holds(std::int64_t key) const { return key >= first && key <= last; }
+};
+
+class Definition {
+ public:
+  Definition(const Problem& problem, const Tensors& host);
+
+  const Problem& problem() const { return problem_; }
+  const Roundings& roundings() const { return roundings_; }
+  std::int64_t group() const { return problem_.heads / problem_.kv_heads; }
+  void load(TensorMember member, const RowPosition& position, std::vector<double>& values) const;
+
+  /// The keys that causality and the window leave.
+  KeyRange keys_of(const RowPosition& query) const;
+  /// For a key within keys_of(query).
+  Score score(const RowPosition& query, std::int64_t key, std::span<const double> q, std::span<const double> k) const;
+  /// Minus infinity without sinks.
+  double sink(std::int64_t head) const;
+  Weight weight(const Score& score, const Softmax& softmax) const;
+  /// Zero for a dropped weight, else 1 / (1 - dropout).
+  double dropout_factor(const RowPosition& query, std::int64_t key) const;
+
+  /// The variance of a dot product of that length, as stored in the dtype.
+  double dot_variance(const Dot& dot, std::int64_t length) const;
+  /// `upstream` is grad_out . v, before dropout.
+  ScoreGradient score_gradient(const Score& score, const Weight& weight, const Softmax& softmax, double kept,
+                               const Dot& upstream) const;
+  /// The variance, summed over a row, from adding up `terms` vectors and storing the result.
+  double sum_variance(double terms, double squared_terms, std::span<const double> result) const;
+
+ private:
+  std::int64_t centre_of(const RowPosition& query) const;
+  double mask_bias(const RowPosition& query, std::int64_t key) const;
+
+  const Problem& problem_;
+  const Tensors& host_;
+  double scale_;
+  Roundings roundings_;
+};
+
+/// One row of a result, and the variance, summed over it, of plain arithmetic's error.
+struct ExactRow {
+  std::vector<double> values;
+  double variance = 0;
+};
+
+}  // namespace sdpa::reference

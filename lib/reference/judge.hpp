@@ -1,0 +1,27 @@
+// Holds a backend's outputs against the float64 reference.
+#pragma once
+
+#include "core/row.hpp"
+#include "core/tensors.hpp"
+#include "core/thread_pool.hpp"
+
+namespace sdpa {
+
+enum class CheckDepth : std::uint8_t {
+  finite_only,  ///< For outputs that have no reference, as under another library's dropout.
+  spot,         ///< A small sample: enough to see a stale answer.
+  sample,       ///< Every row of a small case, and a sample of a large one.
+  all
+};
+
+struct Judgement {
+  std::optional<Deviation> deviation;
+  std::optional<GradientDeviation> gradient_deviation;
+  std::vector<std::string> faults;  ///< Empty if it is right.
+  std::vector<std::string> warnings;
+};
+
+/// The whole of each output is scanned for values that are not finite, at any depth.
+Judgement judge(const Problem& problem, const Tensors& host, CheckDepth depth, std::uint64_t seed, ThreadPool& pool);
+
+}  // namespace sdpa

@@ -1,0 +1,180 @@
+#include "reference/query_rows.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace sdpa::reference {
+namespace {
+
+struct Query {
+  RowPosition position;
+  KeyRange keys;
+  std::vector<double> q, grad_out;
+  std::vector<Score> scores;
+  std::vector<Weight> weights;
+  QueryResult result;
+  double visible = 0;
+  double contenders = 0;     ///< Keys whose weight is in serious doubt.
+  double squared_terms = 0;  ///< Of the sum in progress.
+  double absorbed = 0;       ///< The weight of the keys that a running sum loses whole,
+  double absorbed_size = 0;  ///< and the size of what they add to the output.
+  double mean_key = 0;       ///< The weighted mean of a key's squared share in dq.
+};
+
+/// The key that a sweep has reached.
+struct Key {
+  std::int64_t index = 0;
+  std::vector<double> k, v;
+  double k_norm = 0;
+  double v_norm = 0;
+};
+
+class QueryBlock {
+ public:
+  QueryBlock(const Definition& definition, std::span<const RowPosition> positions)
+      : definition_(definition), roundings_(definition.roundings()), backward_(definition.problem().has_backward()) {
+    for (const RowPosition& position : positions) {
+      Query& query = queries_.emplace_back(position, definition.keys_of(position));
+      definition.load(&Tensors::q, position, query.q);
+      query.scores.resize(static_cast<std::size_t>(std::max<std::int64_t>(query.keys.last - query.keys.first + 1, 0)));
+      query.result.out.values.resize(static_cast<std::size_t>(definition.problem().value_dim));
+      if (!backward_) continue;
+      definition.load(&Tensors::grad_out, position, query.grad_out);
+      query.result.dq.values.resize(query.q.size());
+    }
+  }
+
+  std::vector<QueryResult> compute() {
+    sweep(true, false, [&](Query& query, const Key& key, std::size_t at) {
+      query.scores[at] = definition_.score(query.position, key.index, query.q, key.k);
+    });
+    for (Query& query : queries_) normalise(query);
+    sweep_visible(false, &QueryBlock::add_value);
+    for (Query& query : queries_) finish_output(query);
+    sweep_visible(false, &QueryBlock::add_weight_error);
+    if (backward_) sweep_visible(true, &QueryBlock::add_gradient);
+
+    std::vector<QueryResult> results;
+    for (Query& query : queries_) {
+      ExactRow& dq = query.result.dq;
+      // The error of delta is the same for every key, so its shares add up and do not average out.
+      dq.variance += definition_.sum_variance(query.visible, query.squared_terms, dq.values) +
+                     query.result.softmax.delta_variance * query.mean_key;
+      results.push_back(std::move(query.result));
+    }
+    return results;
+  }
+
+ private:
+  template <typename Visitor>
+  void sweep(bool with_k, bool with_v, const Visitor& visit) {
+    const std::int64_t entry = queries_[0].position.entry;
+    const std::int64_t kv_head = queries_[0].position.head / definition_.group();
+    Key key;
+    for (; key.index < definition_.problem().kv_len_of(entry); ++key.index) {
+      if (std::ranges::none_of(queries_, [&](const Query& query) { return query.keys.holds(key.index); })) continue;
+      if (with_k) definition_.load(&Tensors::k, {entry, kv_head, key.index}, key.k);
+      if (with_v) definition_.load(&Tensors::v, {entry, kv_head, key.index}, key.v);
+      key.k_norm = squared_norm(key.k);
+      key.v_norm = squared_norm(key.v);
+      for (Query& query : queries_) {
+        if (query.keys.holds(key.index)) visit(query, key, static_cast<std::size_t>(key.index - query.keys.first));
+      }
+    }
+  }
+
+  void sweep_visible(bool with_k, void (QueryBlock::*step)(Query&, const Key&, std::size_t, double) const) {
+    sweep(with_k, true, [&](Query& query, const Key& key, std::size_t at) {
+      if (query.scores[at].visible()) (this->*step)(query, key, at, definition_.dropout_factor(query.position, key.index));
+    });
+  }
+
+  void normalise(Query& query) const {
+    Softmax& softmax = query.result.softmax;
+    const double sink = definition_.sink(query.position.head);
+    softmax.max = sink;
+    for (const Score& score : query.scores) {
+      query.visible += score.visible() ? 1 : 0;
+      if (!(score.value > softmax.max)) continue;
+      softmax.max = score.value;
+      softmax.max_deviation = std::sqrt(score.unavoidable_variance);
+    }
+    if (query.visible == 0) return;
+    softmax.sum = std::exp(sink - softmax.max);
+    for (const Score& score : query.scores) softmax.sum += std::exp(score.value - softmax.max);
+
+    query.weights.resize(query.scores.size());
+    for (std::size_t at = 0; at < query.scores.size(); ++at) {
+      if (!query.scores[at].visible()) continue;
+      const Weight& weight = query.weights[at] = definition_.weight(query.scores[at], softmax);
+      softmax.sum_variance += weight.variance;
+      if (weight.value < roundings_.absorbed) query.absorbed += weight.value;
+      if (weight.variance > 1e-4) ++query.contenders;
+    }
+    softmax.sum_variance += square(query.absorbed) + roundings_.accumulated * (query.visible + 4 * square(softmax.max));
+    softmax.sum_variance = std::min(softmax.sum_variance, 1.0);
+    query.result.ill_conditioned = softmax.max_deviation > 0.05 && query.contenders > 1;
+  }
+
+  void add_value(Query& query, const Key& key, std::size_t at, double kept) const {
+    const double weight = query.weights[at].value;
+    ExactRow& out = query.result.out;
+    add_scaled(out.values, kept * weight, key.v);
+    const double size = square(kept) * key.v_norm;
+    query.squared_terms += square(weight) * size;
+    out.variance += (roundings_.stored * square(weight) + roundings_.underflow) * size;
+    if (weight < roundings_.absorbed) query.absorbed_size += weight * std::sqrt(size);
+  }
+
+  void finish_output(Query& query) const {
+    ExactRow& out = query.result.out;
+    Softmax& softmax = query.result.softmax;
+    out.variance += definition_.sum_variance(query.visible, std::exchange(query.squared_terms, 0), out.values) +
+                    square(query.absorbed) * squared_norm(out.values) + square(query.absorbed_size);
+    if (const double sink = definition_.sink(query.position.head); sink != -INFINITY && query.visible > 0) {
+      // A sink is a key whose value is zero.
+      const Score score{.value = sink, .variance = roundings_.stored * square(sink)};
+      out.variance += definition_.weight(score, softmax).variance * squared_norm(out.values);
+    }
+    if (!backward_) return;
+    const Dot delta = dot(query.grad_out, out.values);
+    softmax.delta = delta.sum;
+    const auto length = static_cast<double>(out.values.size());
+    softmax.delta_variance = definition_.dot_variance(delta, std::ssize(out.values)) +
+                             out.variance * squared_norm(query.grad_out) / length +
+                             (roundings_.accumulated * query.visible + square(query.absorbed)) * square(delta.sum);
+  }
+
+  /// An error in one weight moves the output towards that key's value, or away from it.
+  void add_weight_error(Query& query, const Key& key, std::size_t at, double kept) const {
+    const Weight& weight = query.weights[at];
+    query.result.out.variance += weight.variance * squared_distance(kept, key.v, query.result.out.values);
+    if (!backward_) return;
+    Softmax& softmax = query.result.softmax;
+    const Dot upstream = dot(query.grad_out, key.v);
+    softmax.delta_variance += weight.variance * square(kept * upstream.sum - softmax.delta) +
+                              square(kept * weight.value) * definition_.dot_variance(upstream, std::ssize(key.v));
+  }
+
+  void add_gradient(Query& query, const Key& key, std::size_t at, double kept) const {
+    const ScoreGradient gradient = definition_.score_gradient(query.scores[at], query.weights[at], query.result.softmax,
+                                                              kept, dot(query.grad_out, key.v));
+    add_scaled(query.result.dq.values, gradient.value, key.k);
+    query.result.dq.variance += gradient.variance * key.k_norm;
+    query.squared_terms += square(gradient.value) * key.k_norm;
+    query.mean_key += query.weights[at].value * square(query.scores[at].slope) * key.k_norm;
+  }
+
+  const Definition& definition_;
+  const Roundings& roundings_;
+  bool backward_;
+  std::vector<Query> queries_;
+};
+
+}  // namespace
+
+std::vector<QueryResult> compute_queries(const Definition& definition, std::span<const RowPosition> queries) {
+  return QueryBlock(definition, queries).compute();
+}
+
+}  // namespace sdpa::reference

@@ -1,0 +1,36 @@
+// One tensor's errors, added up row by row, and the verdict on them.
+#pragma once
+
+#include "core/row.hpp"
+#include "reference/definition.hpp"
+
+namespace sdpa::reference {
+
+class Tally {
+ public:
+  void add(const RowPosition& position, std::span<const double> actual, const ExactRow& exact, DType dtype);
+  /// For a row with no one right answer.
+  void excuse(std::span<const double> actual);
+  void merge(const Tally& other);
+
+  /// `non_finite` counts all such values in the whole tensor.
+  Deviation deviation(std::int64_t non_finite, std::int64_t rows_total) const;
+  /// Why the tensor is wrong, if it is.
+  std::vector<std::string> faults(std::string_view name, const Deviation& deviation) const;
+
+ private:
+  std::int64_t rows_ = 0;
+  std::int64_t values_ = 0;
+  std::int64_t expected_non_finite_ = 0;
+  std::int64_t swallowed_nans_ = 0;
+  double max_abs_ = 0;
+  double sum_abs_ = 0;
+  double squared_error_ = 0;
+  double squared_exact_ = 0;
+  std::int64_t rated_rows_ = 0;
+  double squared_ratios_ = 0;
+  double worst_ratio_ = 0;
+  RowPosition worst_row_;
+};
+
+}  // namespace sdpa::reference

@@ -1,0 +1,86 @@
+#include "harness.hpp"
+
+#include <catch2/catch_test_macros.hpp>
+#include <cstdlib>
+
+#include "backends/own_backends.hpp"
+#include "core/dtype.hpp"
+#include "core/errors.hpp"
+#include "device/devices.hpp"
+#include "inputs/generate.hpp"
+#include "kernels/cpu/kernels.hpp"
+
+namespace sdpa::test {
+namespace {
+
+bool may_refuse(Backend backend, const Problem& problem) {
+  if (backend == Backend::math) return false;
+  if (problem.dtype == DType::float64) return true;
+  if (backend == Backend::efficient) return false;
+  if (problem.mask || std::max(problem.head_dim, problem.value_dim) > 256) return true;
+  return device().id().kind == DeviceKind::cuda &&
+         (!is_half(problem.dtype) || problem.head_dim % 8 != 0 || problem.value_dim % 8 != 0 || !problem.aligned);
+}
+
+}  // namespace
+
+Device& device() {
+  // Three threads, so that work does not divide evenly.
+  static ThreadPool pool(3);
+  static std::unique_ptr<Device> opened;
+  const char* const name = std::getenv("SDPA_TEST_DEVICE");
+  try {
+    if (!opened) opened = open_device({name != nullptr && name == std::string("cuda") ? DeviceKind::cuda : DeviceKind::cpu}, pool);
+  } catch (const InputError& error) {
+    SKIP(error.what());
+  }
+  return *opened;
+}
+
+void for_each_backend(const Problem& problem, const std::function<void(const Implementation&)>& body) {
+  const bool on_cpu = device().id().kind == DeviceKind::cpu;
+  for (const std::string& instruction_set : on_cpu ? kernels::cpu::instruction_sets() : std::vector<std::string>{"CUDA"}) {
+    if (on_cpu) kernels::cpu::use_instruction_set(instruction_set);
+    for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
+      const Implementation& implementation = implementation_of(backend);
+      const std::string refusals = join(implementation.supports(problem, device()), "; ");
+      INFO(implementation.name() << " on " << instruction_set << " " << refusals);
+      REQUIRE(refusals.empty() != may_refuse(backend, problem));
+      if (refusals.empty()) body(implementation);
+    }
+  }
+}
+
+Trial::Trial(const Probe& probe, std::uint64_t seed) : problem_(probe.item.problem), tensors_(problem_, device()) {
+  problem_.dropout_seed = seed;
+  fill_inputs(probe.item, seed, tensors_.on_host(), device().host_threads());
+  if (probe.edit) probe.edit(tensors_.on_host());
+  tensors_.send_inputs();
+}
+
+std::uint64_t Trial::run(const Implementation& backend) {
+  const Tensors& views = tensors_.on_device();
+  for (const TensorView& output : {views.out, views.dq, views.dk, views.dv}) {
+    if (output) device().fill(output.data, 0xff, byte_size(output));
+  }
+  const std::unique_ptr<Plan> plan = backend.prepare(problem_, device());
+  if (problem_.pass == Pass::backward) plan->prepare_backward(views);
+  plan->run(views);
+  device().synchronize();
+  REQUIRE(join(tensors_.find_damage(), "; ").empty());
+  return tensors_.fetch_outputs();
+}
+
+Judgement Trial::require_right() {
+  Judgement judgement = judge(problem_, tensors_.on_host(), CheckDepth::all, 0, device().host_threads());
+  INFO(join(judgement.faults, "\n"));
+  CHECK(judgement.faults.empty());
+  return judgement;
+}
+
+double Trial::at(TensorMember member, std::int64_t head, std::int64_t row, std::int64_t column) const {
+  const Tensors& host = tensors_.on_host();
+  return load_element((host.*member).data, problem_.dtype, offset_of(host, member, {0, head, row}) + column);
+}
+
+}  // namespace sdpa::test

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/addressing.hpp"
+#include "core/implementation.hpp"
+#include "inputs/case_tensors.hpp"
+#include "probes/probes.hpp"
+#include "reference/judge.hpp"
+
+namespace sdpa::test {
+
+/// The one that SDPA_TEST_DEVICE names: cpu, the default, or cuda. Skips the test if there is no such GPU.
+Device& device();
+
+/// Calls `body` for each of our backends that accepts the problem, on each instruction set of the host.
+/// A refusal must be one that the manual lists.
+void for_each_backend(const Problem& problem, const std::function<void(const Implementation&)>& body);
+
+/// A probe's tensors, on which backends can be run one after another.
+class Trial {
+ public:
+  explicit Trial(const Probe& probe, std::uint64_t seed = 1);
+
+  /// Runs on outputs full of NaN, and requires that nothing else is written to. Returns the outputs' fingerprint.
+  std::uint64_t run(const Implementation& backend);
+  /// Requires the reference's approval of the last run.
+  Judgement require_right();
+  double at(TensorMember member, std::int64_t head, std::int64_t row, std::int64_t column = 0) const;
+
+  const Problem& problem() const { return problem_; }
+  CaseTensors& tensors() { return tensors_; }
+
+ private:
+  Problem problem_;
+  CaseTensors tensors_;
+};
+
+}  // namespace sdpa::test
