@@ -38,6 +38,9 @@ struct Timing {
 
   std::optional<double> first_call_ms;
   Samples samples_ms;  ///< Empty when read from CSV.
+  /// For each repetition, the time of a fixed control workload run beside it: how fast the machine was just
+  /// then. Empty where there is none.
+  std::vector<double> control_ms;
   /// What the device's timer adds, such as launch_overhead_ms; written beside the fields above.
   std::map<std::string, double> figures;
 
@@ -90,6 +93,8 @@ struct Row {
   std::optional<Deviation> deviation;
   std::optional<GradientDeviation> gradient_deviation;
   std::optional<std::string> saved_tensors;
+  std::int64_t index = 0;             ///< The position in the whole sweep, before any sharding.
+  std::optional<std::int64_t> shard;  ///< After a merge, the position of its environment in `shards`.
 
   bool operator==(const Row&) const = default;
 };

@@ -25,9 +25,10 @@ struct Results {
   Environment environment;
   /// The settings in force, as the text of a JSON object in the form of a sweep file: `title`, `backends`,
   /// `device`, `threads`, `seed` and `timing` {warmup, warmup_ms, iterations, budget_ms, repetitions, cache,
-  /// cuda_graph}.
+  /// cuda_graph}. Also `sweep_hash`, `sweep_rows` and `shard` {index, count}, for resuming and merging.
   std::string config = "{}";
   std::vector<Row> rows;
+  std::vector<Environment> shards;  ///< After a merge, where each part ran.
 
   bool operator==(const Results&) const = default;
 };

@@ -1,0 +1,1 @@
+sdpa_library(report PUBLIC sdpa_core sdpa_results)

@@ -1,0 +1,159 @@
+#include "report/terminal.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "core/text.hpp"
+#include "report/table.hpp"
+#include "report/wording.hpp"
+#include "results/ranking.hpp"
+
+namespace sdpa {
+namespace {
+
+/// A column of a case's table. One that is empty in every row is left out.
+struct Figure {
+  Column column;
+  std::function<std::string(const Row&)> text;
+};
+
+std::string scaled(std::optional<double> value, double factor) {
+  return value ? format_figure(*value * factor) : "";
+}
+
+std::string gradient_error(const Row& row) {
+  if (!row.gradient_deviation) return "";
+  const auto& [dq, dk, dv] = *row.gradient_deviation;
+  return format_error(std::max({dq.max_abs, dk.max_abs, dv.max_abs}));
+}
+
+std::string bar(double share) {
+  constexpr int longest = 14;
+  std::string text;
+  for (auto length = std::max(1L, std::lround(share * longest)); length > 0; --length) text += "━";
+  return text;
+}
+
+std::vector<Figure> figures_of(std::span<const Row> rows) {
+  double least_ms = INFINITY;
+  double most_ms = 0;
+  std::optional<double> math_ms;
+  for (const Row& row : rows) {
+    if (!row.timing) continue;
+    least_ms = std::min(least_ms, row.timing->mean_ms);
+    if (is_timed(row)) most_ms = std::max(most_ms, row.timing->mean_ms);
+    if (row.backend == "math" && is_timed(row)) math_ms = row.timing->mean_ms;
+  }
+  const TimeUnit unit = unit_for(least_ms);
+  const bool on_gpu = rows[0].device.starts_with("cuda");
+  const auto right = [](const char* title, int least_width, int spare) {
+    return Column{title, Align::right, least_width, spare};
+  };
+  return {
+      {right("mean ± std", 16, 0),
+       [=](const Row& row) { return row.timing ? format_mean_and_std(*row.timing, unit) : ""; }},
+      {right(on_gpu ? "TFLOP/s" : "GFLOP/s", 0, 1),
+       [=](const Row& row) { return scaled(row.tflops, on_gpu ? 1 : 1e3); }},
+      {right("GB/s", 5, 6), [](const Row& row) { return scaled(row.gb_per_s, 1); }},
+      {right("roofline", 0, 4),
+       [](const Row& row) {
+         return row.fraction_of_roofline ? fmt::format("{:.0f}%", 100 * *row.fraction_of_roofline) : "";
+       }},
+      {right("vs math", 0, 2),
+       [=](const Row& row) {
+         return math_ms && is_timed(row) ? format_figure(*math_ms / row.timing->mean_ms) + "×" : "";
+       }},
+      {right("workspace", 0, 3),
+       [](const Row& row) { return row.workspace_bytes ? format_bytes(*row.workspace_bytes) : ""; }},
+      {right("max err", 0, 0),
+       [](const Row& row) { return row.deviation ? format_error(row.deviation->max_abs) : ""; }},
+      {right("rmse", 7, 5),
+       [](const Row& row) { return row.deviation ? format_error(row.deviation->rmse) : ""; }},
+      {right("grad err", 0, 1), gradient_error},
+      {{"", Align::left, 0, 7},
+       [=](const Row& row) {
+         return is_timed(row) && most_ms > least_ms ? bar(row.timing->mean_ms / most_ms) : "";
+       }},
+  };
+}
+
+Table table_of(std::span<const Row> rows) {
+  std::vector<Figure> figures = figures_of(rows);
+  std::erase_if(figures, [&](const Figure& figure) {
+    return std::ranges::all_of(rows, [&](const Row& row) { return figure.text(row).empty(); });
+  });
+  Table table{{{figures.empty() ? "" : "backend", Align::left, 9}}};
+  for (const Figure& figure : figures) table.columns.push_back(figure.column);
+  if (figures.empty()) table.columns.resize(2);
+
+  const auto fastest = fastest_rows(rows);
+  for (const Row& row : rows) {
+    const bool wins = rows.size() > 1 && std::ranges::count(fastest, &row) > 0;
+    const Tone tone = wins ? Tone::good : tone_of(row.status);
+    Cell name(backend_label(row), tone);
+    if (!figures.empty() && (row.status == Status::ok || row.timing || row.deviation)) {
+      std::vector<Cell> cells{std::exchange(name, {})};
+      for (const Figure& figure : figures) {
+        const std::string text = figure.text(row);
+        const bool is_bar = figure.column.title.empty();
+        const Tone plain = is_bar ? Tone::faint : Tone::plain;
+        cells.emplace_back(text.empty() && !is_bar ? not_measured : text,
+                           wins && (is_bar || cells.size() == 1) ? tone : plain);
+      }
+      table.add(std::move(cells));
+    }
+    if (row.status != Status::ok || figures.empty()) {
+      const std::string reasons = join(row.reasons, "\n");
+      table.add({name, {status_label(row.status) + (reasons.empty() ? "" : ": " + reasons), tone}});
+    }
+    for (const std::string& warning : row.warnings) table.add({"", {"warning: " + warning, Tone::warning}});
+  }
+  return table;
+}
+
+}  // namespace
+
+std::string render_heading(const Results& results, TerminalStyle style) {
+  return paragraph(title_of(results), Tone::strong, style) +
+         paragraph(join(conditions_of(results), " · "), Tone::faint, style);
+}
+
+std::string render_case(std::span<const Row> rows, TerminalStyle style) {
+  if (rows.empty()) return "";
+  std::string text =
+      '\n' + paragraph(case_label(rows[0]), Tone::strong, style) + render_table(table_of(rows), style, 2);
+  if (const std::string winner = describe_winner(rows); rows.size() > 1 && !winner.empty()) {
+    text += paragraph("→ " + winner, Tone::plain, style, 2);
+  }
+  return text;
+}
+
+std::string render_summary(const Results& results, TerminalStyle style) {
+  const auto& rows = results.rows;
+  if (rows.empty()) return '\n' + paragraph("No row finished.", Tone::warning, style);
+  const std::size_t cases = split_into_cases(rows).size();
+  std::string text = '\n' + paragraph(fmt::format("{}, {}: {}", count_of(cases, "case"),
+                                                  count_of(rows.size(), "row"), count_statuses(rows)),
+                                      Tone::strong, style);
+  if (const std::string winners = count_winners(rows); !winners.empty() && cases > 1 && rows.size() > cases) {
+    text += paragraph("Fastest correct backend: " + winners, Tone::plain, style);
+  }
+
+  // In a long sweep the failures have scrolled away by now.
+  constexpr std::size_t most_listed = 10;
+  std::size_t failures = 0;
+  for (const Row& row : rows) {
+    if (!is_failure(row.status) || ++failures > most_listed) continue;
+    text += paragraph(fmt::format("{}: {} on {}", status_label(row.status), row.backend, case_label(row)),
+                      Tone::bad, style, 2);
+  }
+  if (failures > most_listed)
+    text += paragraph(fmt::format("and {} more", failures - most_listed), Tone::bad, style, 2);
+  return text;
+}
+
+}  // namespace sdpa

@@ -1,0 +1,17 @@
+// What `run` prints. Each part ends with a newline, and all but the heading start with an empty line.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "report/style.hpp"
+#include "results/results.hpp"
+
+namespace sdpa {
+
+std::string render_heading(const Results& results, TerminalStyle style);
+/// The rows of one case.
+std::string render_case(std::span<const Row> rows, TerminalStyle style);
+std::string render_summary(const Results& results, TerminalStyle style);
+
+}  // namespace sdpa

@@ -1,0 +1,147 @@
+#include "report/wording.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "results/ranking.hpp"
+#include "results/settings.hpp"
+
+namespace sdpa {
+namespace {
+
+int decimals_for(double value) {
+  if (value == 0 || !std::isfinite(value)) return 0;
+  // 9.996 rounds to 10.0, not to 10.00.
+  return std::clamp(2 - static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005))), 0, 9);
+}
+
+}  // namespace
+
+std::string format_figure(double value) { return fmt::format("{:.{}f}", value, decimals_for(value)); }
+
+std::string format_error(std::optional<double> error) {
+  if (!error) return not_measured;
+  if (*error == 0) return "0";
+  std::string text = fmt::format("{:.1e}", *error);
+  if (std::isfinite(*error) && text[text.size() - 2] == '0' && text[text.size() - 4] == 'e')
+    text.erase(text.size() - 2, 1);
+  return text;
+}
+
+std::string count_of(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+TimeUnit unit_for(double milliseconds) {
+  if (milliseconds >= 1000) return {"s", 1e-3};
+  return milliseconds >= 1 ? TimeUnit{"ms", 1} : TimeUnit{"µs", 1e3};
+}
+
+std::string format_time(double milliseconds) {
+  const TimeUnit unit = unit_for(milliseconds);
+  return fmt::format("{} {}", format_figure(milliseconds * unit.per_millisecond), unit.name);
+}
+
+std::string format_mean_and_std(const Timing& timing, TimeUnit unit) {
+  const double mean = timing.mean_ms * unit.per_millisecond;
+  const int decimals = std::max(decimals_for(mean), mean < 1000 ? 1 : 0);
+  if (!timing.std_ms) return fmt::format("{:.{}f} {}", mean, decimals, unit.name);
+  return fmt::format("{0:.{2}f} ± {1:.{2}f} {3}", mean, *timing.std_ms * unit.per_millisecond, decimals,
+                     unit.name);
+}
+
+std::string case_label(const Row& row) {
+  return row.item.name.empty() ? row.id : row.item.name + " · " + row.id;
+}
+
+std::string backend_label(const Row& row) {
+  return row.selected && *row.selected != row.backend ? fmt::format("{} ({})", row.backend, *row.selected)
+                                                      : row.backend;
+}
+
+std::string status_label(Status status) {
+  std::string label = name_of(status);
+  std::ranges::replace(label, '_', ' ');
+  return label;
+}
+
+Tone tone_of(Status status) {
+  if (is_failure(status)) return Tone::bad;
+  return status == Status::ok ? Tone::plain : (status == Status::unsupported ? Tone::faint : Tone::warning);
+}
+
+std::string title_of(const Results& results) {
+  const std::string title = setting(settings_of(results), "title");
+  return title.empty() ? "Attention benchmark" : title;
+}
+
+std::vector<std::string> conditions_of(const Results& results) {
+  const Environment& environment = results.environment;
+  const Settings config = settings_of(results);
+  std::vector<std::string> parts{environment.device};
+  if (environment.emulated) parts.emplace_back("emulated, so not timed");
+  if (!setting(config, "device").starts_with("cuda")) {
+    if (environment.threads > 0) parts.push_back(count_of(environment.threads, "thread"));
+    parts.push_back(setting(environment.details, "instruction_set"));
+  }
+  if (const std::string cache = setting(config, "timing.cache"); !cache.empty() && !environment.emulated) {
+    parts.push_back(cache + " cache");
+  }
+  if (setting(config, "timing.cuda_graph") == "true") parts.emplace_back("CUDA graph");
+  std::erase(parts, "");
+  return parts;
+}
+
+std::string count_statuses(std::span<const Row> rows) {
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < status_names().size(); ++i) {
+    const auto status = static_cast<Status>(i);
+    const auto count = std::ranges::count(rows, status, &Row::status);
+    if (count > 0) parts.push_back(fmt::format("{} {}", count, status_label(status)));
+  }
+  return join(parts, ", ");
+}
+
+std::string describe_winner(std::span<const Row> one_case) {
+  const auto fastest = fastest_rows(one_case);
+  if (fastest.empty()) return "";
+  if (fastest.size() > 1) {
+    std::vector<std::string> names;
+    for (const Row* row : std::span(fastest).first(fastest.size() - 1)) names.push_back(row->backend);
+    return fmt::format("{} and {} tie: the repetitions cannot tell them apart", join(names, ", "),
+                       fastest.back()->backend);
+  }
+  const Row* second = nullptr;
+  for (const Row& row : one_case) {
+    if (&row != fastest[0] && is_timed(row) &&
+        (second == nullptr || row.timing->mean_ms < second->timing->mean_ms))
+      second = &row;
+  }
+  if (second == nullptr) return fastest[0]->backend + " alone gave a correct result";
+  return fmt::format("{} is fastest, {}× the speed of {}", fastest[0]->backend,
+                     format_figure(second->timing->mean_ms / fastest[0]->timing->mean_ms), second->backend);
+}
+
+std::string count_winners(std::span<const Row> rows) {
+  std::map<std::string, std::size_t> wins;
+  std::size_t ties = 0;
+  for (const auto one_case : split_into_cases(rows)) {
+    const auto fastest = fastest_rows(one_case);
+    if (!fastest.empty()) ++(fastest.size() == 1 ? wins[fastest[0]->backend] : ties);
+  }
+  std::vector<std::pair<std::string, std::size_t>> ranked(wins.begin(), wins.end());
+  std::ranges::stable_sort(ranked, std::greater{}, [](const auto& entry) { return entry.second; });
+  if (ties > 0) ranked.emplace_back("a tie", ties);
+  std::vector<std::string> parts;
+  parts.reserve(ranked.size());
+  for (const auto& [name, count] : ranked) {
+    parts.push_back(
+        fmt::format("{} in {}", name, parts.empty() ? count_of(count, "case") : std::to_string(count)));
+  }
+  return join(parts, ", ");
+}
+
+}  // namespace sdpa

@@ -1,0 +1,61 @@
+#include "results/ranking.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "results/statistics.hpp"
+
+namespace sdpa {
+namespace {
+
+bool is_clearly_slower(const Timing& other, const Timing& best) {
+  const std::size_t count = best.samples_ms.size();
+  if (count < 2 || other.samples_ms.size() != count) {
+    // One repetition gives no interval; the iterations' spread is then all there is to go by.
+    const double least = other.ci95_ms ? (*other.ci95_ms)[0] : other.mean_ms - 2 * other.std_ms.value_or(0);
+    return least > (best.ci95_ms ? (*best.ci95_ms)[1] : best.mean_ms + 2 * best.std_ms.value_or(0));
+  }
+  // Repetitions are interleaved across backends, so a pair shares the machine's state.
+  std::vector<double> log_ratios(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    log_ratios[i] = std::log(median_of(other.samples_ms[i]) / median_of(best.samples_ms[i]));
+  }
+  // Winning every repetition by half again is no tie, however wide the interval of so few pairs.
+  const auto pairs = static_cast<double>(count);
+  return std::ranges::min(log_ratios) > std::log(1.5) ||
+         mean_of(log_ratios) >
+             student_critical_value(0.025, pairs - 1) * std::sqrt(variance_of(log_ratios) / pairs);
+}
+
+}  // namespace
+
+std::string case_key(const Row& row) { return row.id + '\n' + row.item.name; }
+
+std::vector<std::span<const Row>> split_into_cases(std::span<const Row> rows) {
+  std::vector<std::span<const Row>> cases;
+  while (!rows.empty()) {
+    std::size_t count = 1;
+    while (count < rows.size() && rows[count].id == rows[0].id && rows[count].item.name == rows[0].item.name)
+      ++count;
+    cases.push_back(rows.first(count));
+    rows = rows.subspan(count);
+  }
+  return cases;
+}
+
+bool is_timed(const Row& row) { return row.status == Status::ok && row.timing && row.timing->mean_ms > 0; }
+
+std::vector<const Row*> fastest_rows(std::span<const Row> one_case) {
+  std::vector<const Row*> rows;
+  for (const Row& row : one_case) {
+    if (is_timed(row)) rows.push_back(&row);
+  }
+  if (rows.empty()) return rows;
+  std::ranges::stable_sort(rows, {}, [](const Row* row) { return row->timing->mean_ms; });
+  const Row* const best = rows[0];
+  std::erase_if(
+      rows, [&](const Row* row) { return row != best && is_clearly_slower(*row->timing, *best->timing); });
+  return rows;
+}
+
+}  // namespace sdpa

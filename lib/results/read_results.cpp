@@ -1,0 +1,67 @@
+#include "results/read_results.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "core/errors.hpp"
+#include "io/files.hpp"
+#include "results/ranking.hpp"
+#include "results/results_csv.hpp"
+#include "results/results_json.hpp"
+
+namespace sdpa {
+namespace {
+
+void add_journalled_rows(const std::filesystem::path& journal, Results& results) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(journal, ignored)) return;
+  std::ifstream file(journal, std::ios::binary);
+  if (!file) throw_file_error("read", journal);
+
+  const auto key_of = [](const Row& row) {
+    return fmt::format("{}\n{}\n{}", row.index, row.backend, case_key(row));
+  };
+  std::set<std::string> known;
+  for (const Row& row : results.rows) known.insert(key_of(row));
+  std::size_t number = 0;
+  // A last line without its end was being written when the run died.
+  for (std::string line; std::getline(file, line) && !file.eof();) {
+    try {
+      Row row = row_from_json(parse_json(line, fmt::format("line {}", ++number)));
+      if (known.insert(key_of(row)).second) results.rows.push_back(std::move(row));
+    } catch (const InputError& error) {
+      // After a power cut, the end of a file can hold anything.
+      if (file.peek() == EOF) break;
+      throw InputError(fmt::format("{} is damaged: {}", printable(journal.string()), error.what()));
+    }
+  }
+  std::ranges::stable_sort(results.rows, {}, &Row::index);
+}
+
+bool looks_like_json(const std::filesystem::path& path, std::string_view text) {
+  const std::string extension = lowercase(path.extension().string());
+  if (extension == ".json" || extension == ".csv") return extension == ".json";
+  return trim(text).find_first_of("{[/") == 0;
+}
+
+}  // namespace
+
+Results read_results(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  const std::filesystem::path file = is_folder ? path / results_json_name : path;
+  std::string text = read_text_file(file);
+  if (!looks_like_json(file, text)) return results_from_csv(text, file.string());
+
+  Results results = results_from_json(std::move(text), file.string());
+  if (!results.complete && file.filename() == results_json_name) {
+    add_journalled_rows(file.parent_path() / journal_name, results);
+  }
+  return results;
+}
+
+}  // namespace sdpa

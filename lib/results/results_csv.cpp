@@ -1,0 +1,244 @@
+// Both directions go through a row's JSON, so that the two files cannot disagree on a name or a value.
+#include "results/results_csv.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "core/case_fields.hpp"
+#include "core/errors.hpp"
+#include "results/csv.hpp"
+#include "results/results_json.hpp"
+
+namespace sdpa {
+namespace {
+
+constexpr std::string_view list_separator = " | ";
+
+enum class Kind : std::uint8_t { text, list, number };
+
+struct CsvColumn {
+  std::string name;
+  Json::json_pointer place;
+  Kind kind = Kind::number;
+  bool is_extra = false;  ///< Not one of ours by name: a timer's figure, or the user's own.
+};
+
+CsvColumn extra_column(const std::string& name) {
+  return {name, Json::json_pointer("/timing") / name, Kind::number, true};
+}
+
+std::vector<CsvColumn> standard_columns() {
+  std::vector<CsvColumn> columns;
+  const auto add = [&](const std::string& name, const std::string& place, Kind kind = Kind::number) {
+    columns.push_back({name, Json::json_pointer(place), kind});
+  };
+  const auto add_all = [&](const std::string& prefix, const std::string& parent, std::string_view names,
+                           Kind kind = Kind::number) {
+    for (const std::string& name : split(names, ' '))
+      add(prefix + name, fmt::format("{}/{}", parent, name), kind);
+  };
+  constexpr std::string_view deviation =
+      "max_abs mean_abs rmse relative_l2 error_ratio worst_row_ratio non_finite rows_checked rows_total";
+
+  add("id", "/id", Kind::text);
+  for (const std::string& name : case_field_names()) {
+    add(name, "/case/" + name, name == "name" || name == "tensors" ? Kind::text : Kind::number);
+  }
+  add("tensors_hash", "/case/tensors_hash", Kind::text);
+  add_all("", "", "backend selected implementation device status", Kind::text);
+  add_all("", "/timing", "mean_ms std_ms median_ms min_ms p95_ms repetition_std_ms");
+  add("ci95_low_ms", "/timing/ci95_ms/0");
+  add("ci95_high_ms", "/timing/ci95_ms/1");
+  add("first_call_ms", "/timing/first_call_ms");
+  add_all("", "",
+          "flops bytes tflops gb_per_s peak_tflops peak_gb_per_s fraction_of_roofline workspace_bytes");
+  add_all("", "/deviation", deviation);
+  for (const std::string name : {"dq", "dk", "dv"})
+    add_all(name + "_", "/gradient_deviation/" + name, deviation);
+  add_all("", "", "reasons warnings", Kind::list);
+  add("saved_tensors", "/saved_tensors", Kind::text);
+  add_all("", "", "index shard");
+  return columns;
+}
+
+std::string cell_of(const Json& row, const CsvColumn& column) {
+  if (!row.contains(column.place)) return "";
+  const Json& value = row[column.place];
+  if (column.kind == Kind::list)
+    return csv_text_cell(join(value.get<std::vector<std::string>>(), list_separator));
+  const std::string text = to_text(field_from_json(value));
+  return column.kind == Kind::text ? csv_text_cell(text) : text;
+}
+
+/// A spreadsheet saves numbers as the user's locale shows them.
+std::string with_decimal_point(const std::string& cell, char separator) {
+  std::string number = cell;
+  std::ranges::replace(number, ',', '.');
+  if (number == cell || !parse_number(number)) return cell;
+  const std::size_t comma = cell.find(',');
+  if (separator != ';' && cell.size() == comma + 4 && comma <= 3 && cell[0] != '0' &&
+      cell.find_first_of("eE") == std::string::npos) {
+    throw InputError(fmt::format(
+        "{} could have a decimal comma or a thousands separator; save the file with semicolons, or "
+        "with plain numbers",
+        in_quotes(cell)));
+  }
+  return number;
+}
+
+Json value_of(const std::string& cell, Kind kind, char separator) {
+  if (kind == Kind::number) return with_decimal_point(cell, separator);
+  const std::string text = text_of_csv_cell(cell);
+  if (kind == Kind::text) return text;
+  Json list = Json::array();
+  for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + list_separator.size()) {
+    end = text.find(list_separator, start);
+    list.push_back(text.substr(start, end - start));
+  }
+  return list;
+}
+
+std::vector<std::string> header_names(std::vector<std::string> cells) {
+  for (std::string& cell : cells) cell = lowercase(trim(cell));
+  return cells;
+}
+
+/// The separator under which a line near the top names the columns.
+char find_separator(std::string_view text, std::size_t& header_line) {
+  for (const char separator : {',', ';', '\t'}) {
+    CsvReader reader(text, separator);
+    try {
+      for (std::vector<std::string> cells; reader.next(cells) && reader.line() <= 100;) {
+        const auto names = header_names(cells);
+        header_line = reader.line();
+        if (std::ranges::count(names, "backend") > 0 && std::ranges::count(names, "status") > 0)
+          return separator;
+      }
+    } catch (const InputError&) {
+      continue;  // Under the wrong separator, quotes need not pair up.
+    }
+  }
+  throw InputError("not a results file: neither JSON, nor CSV with the columns backend and status");
+}
+
+std::vector<CsvColumn> columns_of(const std::vector<std::string>& names) {
+  constexpr std::size_t most_columns = 1000;
+  const std::vector<CsvColumn> standard = standard_columns();
+  std::vector<CsvColumn> columns;
+  std::set<std::string> seen;
+  for (const std::string& name : names) {
+    if (!name.empty() && !seen.insert(name).second) {
+      throw InputError(fmt::format("two columns are named {}; keep one of them", in_quotes(name)));
+    }
+    if (seen.size() > most_columns)
+      throw InputError(fmt::format("more than the limit of {} columns", most_columns));
+    const auto found = std::ranges::find(standard, name, &CsvColumn::name);
+    columns.push_back(found == standard.end() ? extra_column(name) : *found);
+  }
+  for (const char* name : {"seq_len", "head_dim", "mean_ms"}) {
+    if (!seen.contains(name)) throw InputError(fmt::format("the column {} is missing", name));
+  }
+  return columns;
+}
+
+/// As in a sweep file, where these default to another field.
+void complete_shapes(Json& item) {
+  for (const char* name : {"seq_len", "head_dim"}) {
+    if (!item.contains(name)) throw InputError(fmt::format("{}: missing", name));
+  }
+  for (const auto& [name, source] :
+       {std::pair{"kv_heads", "heads"}, {"kv_len", "seq_len"}, {"value_dim", "head_dim"}}) {
+    if (!item.contains(name) && item.contains(source)) item[name] = Json(item[source]);
+  }
+}
+
+Row row_of(const std::vector<std::string>& cells, const std::vector<CsvColumn>& columns, char separator) {
+  const bool spills =
+      cells.size() > columns.size() && std::any_of(cells.begin() + std::ssize(columns), cells.end(),
+                                                   [](const auto& cell) { return !cell.empty(); });
+  if (cells.size() < columns.size() || spills) {
+    throw InputError(fmt::format("{} cells where the header has {}{}", cells.size(), columns.size(),
+                                 spills ? "" : "; the file may be cut short"));
+  }
+  Json object{{"id", ""}};
+  std::map<std::string, double> figures;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const CsvColumn& column = columns[i];
+    if (cells[i].empty()) continue;
+    try {
+      const Json value = value_of(cells[i], column.kind, separator);
+      if (!column.is_extra) {
+        object[column.place] = value;
+      } else if (const auto number = parse_number(value.get<std::string>());
+                 number && column.name.find('_') != std::string::npos) {
+        figures[column.name] = *number;
+      }
+    } catch (const InputError& error) {
+      if (!column.is_extra) throw InputError(fmt::format("{}: {}", column.name, error.what()));
+    }
+  }
+  complete_shapes(object["case"]);
+  Row row = row_from_json(object);
+  if (row.id.empty()) row.id = case_id(row.item);
+  if (row.timing) row.timing->figures = std::move(figures);
+  return row;
+}
+
+}  // namespace
+
+std::string results_to_csv(const Results& results) {
+  std::vector<CsvColumn> columns = standard_columns();
+  std::set<std::string> figures;
+  for (const Row& row : results.rows) {
+    if (!row.timing) continue;
+    for (const auto& [name, value] : row.timing->figures) figures.insert(name);
+  }
+  for (const std::string& name : figures) {
+    if (std::ranges::find(columns, name, &CsvColumn::name) == columns.end())
+      columns.push_back(extra_column(name));
+  }
+
+  std::string text;
+  for (const CsvColumn& column : columns) text += csv_text_cell(column.name) + ',';
+  text.back() = '\n';
+  for (Row row : results.rows) {
+    if (row.timing) row.timing->samples_ms.clear();
+    const Json object = row_to_json(row);
+    for (const CsvColumn& column : columns) text += cell_of(object, column) + ',';
+    text.back() = '\n';
+  }
+  return text;
+}
+
+Results results_from_csv(std::string_view text, std::string_view origin) {
+  std::string place = printable(origin);
+  try {
+    std::size_t header_line = 0;
+    const char separator = find_separator(text, header_line);
+    CsvReader reader(text, separator);
+    std::vector<std::string> cells;
+    while (reader.line() < header_line) reader.next(cells);
+    const std::vector<CsvColumn> columns = columns_of(header_names(cells));
+
+    Results results;
+    results.complete = true;
+    try {
+      while (reader.next(cells)) {
+        if (std::ranges::all_of(cells, &std::string::empty)) continue;
+        results.rows.push_back(row_of(cells, columns, separator));
+      }
+    } catch (const InputError&) {
+      place += fmt::format(": line {}", reader.line());
+      throw;
+    }
+    // Rows may have been sorted by time; the rest of the program expects a case's rows together.
+    std::ranges::stable_sort(results.rows, {}, &Row::index);
+    return results;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", place, error.what()));
+  }
+}
+
+}  // namespace sdpa

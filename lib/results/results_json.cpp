@@ -1,0 +1,330 @@
+#include "results/results_json.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/errors.hpp"
+
+namespace sdpa {
+namespace {
+
+constexpr std::string_view format_name = "sdpa-bench/results";
+
+// Each record lists its keys once, for writing and reading alike.
+
+template <typename Record, typename Type>
+concept Is = std::same_as<std::remove_const_t<Record>, Type>;
+
+enum class Key : std::uint8_t { optional, required };
+
+void describe(Is<Timing> auto& timing, auto& keys) {
+  keys("mean_ms", timing.mean_ms, Key::required);
+  keys("std_ms", timing.std_ms);
+  keys("median_ms", timing.median_ms);
+  keys("min_ms", timing.min_ms);
+  keys("p95_ms", timing.p95_ms);
+  keys("repetition_std_ms", timing.repetition_std_ms);
+  keys("ci95_ms", timing.ci95_ms);
+  keys("first_call_ms", timing.first_call_ms);
+  keys("control_ms", timing.control_ms);
+  keys("samples_ms", timing.samples_ms);
+  keys.others(timing.figures);
+}
+
+void describe(Is<Deviation> auto& deviation, auto& keys) {
+  keys("max_abs", deviation.max_abs);
+  keys("mean_abs", deviation.mean_abs);
+  keys("rmse", deviation.rmse);
+  keys("relative_l2", deviation.relative_l2);
+  keys("error_ratio", deviation.error_ratio);
+  keys("worst_row_ratio", deviation.worst_row_ratio);
+  keys("non_finite", deviation.non_finite);
+  keys("rows_checked", deviation.rows_checked);
+  keys("rows_total", deviation.rows_total);
+}
+
+void describe(Is<GradientDeviation> auto& gradients, auto& keys) {
+  keys("dq", gradients.dq, Key::required);
+  keys("dk", gradients.dk, Key::required);
+  keys("dv", gradients.dv, Key::required);
+}
+
+void describe(Is<Row> auto& row, auto& keys) {
+  keys("id", row.id, Key::required);
+  keys("case", row.item, Key::required);
+  keys("backend", row.backend, Key::required);
+  keys("selected", row.selected);
+  keys("implementation", row.implementation);
+  keys("device", row.device);
+  keys("status", row.status, Key::required);
+  keys("reasons", row.reasons);
+  keys("warnings", row.warnings);
+  keys("timing", row.timing);
+  keys("flops", row.flops);
+  keys("bytes", row.bytes);
+  keys("tflops", row.tflops);
+  keys("gb_per_s", row.gb_per_s);
+  keys("peak_tflops", row.peak_tflops);
+  keys("peak_gb_per_s", row.peak_gb_per_s);
+  keys("fraction_of_roofline", row.fraction_of_roofline);
+  keys("workspace_bytes", row.workspace_bytes);
+  keys("deviation", row.deviation);
+  keys("gradient_deviation", row.gradient_deviation);
+  keys("saved_tensors", row.saved_tensors);
+  keys("index", row.index);
+  keys("shard", row.shard);
+}
+
+void describe(Is<Environment> auto& environment, auto& keys) {
+  keys("sdpa_bench", environment.sdpa_bench);
+  keys("device", environment.device);
+  keys("emulated", environment.emulated);
+  keys("threads", environment.threads);
+  keys.others(environment.details);
+}
+
+template <typename Type>
+constexpr bool is_optional = false;
+template <typename Type>
+constexpr bool is_optional<std::optional<Type>> = true;
+
+struct Writer {
+  Json object = Json::object();
+
+  void operator()(const char* key, const auto& value, Key /*need*/ = Key::optional) {
+    object[key] = write(value);
+  }
+
+  void others(const auto& values) {
+    for (const auto& [key, value] : values) object.emplace(key, write(value));
+  }
+
+  template <typename Type>
+  static Json write(const Type& value) {
+    if constexpr (is_optional<Type>) {
+      return value ? write(*value) : Json();
+    } else if constexpr (std::is_same_v<Type, double>) {
+      return std::isfinite(value) ? Json(value)
+                                  : Json(std::isnan(value) ? "nan" : (value > 0 ? "inf" : "-inf"));
+    } else if constexpr (std::is_integral_v<Type> || std::is_same_v<Type, std::string>) {
+      return value;
+    } else if constexpr (std::is_same_v<Type, Status>) {
+      return name_of(value);
+    } else if constexpr (std::is_same_v<Type, Case>) {
+      return case_to_json(value);
+    } else if constexpr (std::ranges::range<Type>) {
+      Json list = Json::array();
+      for (const auto& element : value) list.push_back(write(element));
+      return list;
+    } else {
+      Writer writer;
+      describe(value, writer);
+      return std::move(writer.object);
+    }
+  }
+};
+
+/// Puts one more step of the path in front of a message.
+[[noreturn]] void throw_within(std::string_view step, const InputError& error) {
+  const std::string_view message = error.what();
+  const bool is_leaf = message.starts_with("got ");
+  throw InputError(
+      fmt::format("{}{}{}", step, message.starts_with('[') ? "" : (is_leaf ? ": " : "."), message));
+}
+
+[[noreturn]] void reject_json(const Json& value, std::string_view expected) {
+  if (!value.is_structured()) reject(field_from_json(value), expected);
+  throw InputError(fmt::format("got {}, expected {}", value.is_array() ? "a list" : "an object", expected));
+}
+
+FieldValue single_value(const Json& value) {
+  if (value.is_structured()) reject_json(value, "a single value");
+  return field_from_json(value);
+}
+
+double read_number(const Json& value) {
+  if (value.is_number()) return value.get<double>();
+  const auto number = value.is_string() ? parse_number(value.get_ref<const std::string&>()) : std::nullopt;
+  if (!number) reject_json(value, "a number");
+  return *number;
+}
+
+struct Reader {
+  const Json& object;
+  std::vector<std::string_view> known;
+
+  void operator()(const char* key, auto& value, Key need = Key::optional) {
+    known.emplace_back(key);
+    const auto found = object.find(key);
+    if (found == object.end() || found->is_null()) {
+      if (need == Key::required) throw InputError(fmt::format("{}: missing", key));
+      return;
+    }
+    try {
+      read(*found, value);
+    } catch (const InputError& error) {
+      // The reader of a case gives that part of the path itself.
+      if (known.back() == "case") throw;
+      throw_within(key, error);
+    }
+  }
+
+  template <typename Value>
+  void others(std::map<std::string, Value>& values) {
+    for (const auto& [key, value] : object.items()) {
+      if (value.is_structured() || value.is_null() || std::ranges::find(known, key) != known.end()) continue;
+      if (std::is_same_v<Value, std::string> || value.is_number()) read(value, values[key]);
+    }
+  }
+
+  template <typename Type>
+  static void read(const Json& json, Type& value) {
+    if constexpr (is_optional<Type>) {
+      read(json, value.emplace());
+    } else if constexpr (std::is_same_v<Type, double>) {
+      value = read_number(json);
+    } else if constexpr (std::is_same_v<Type, bool>) {
+      value = as_boolean(single_value(json));
+    } else if constexpr (std::is_integral_v<Type>) {
+      value = static_cast<Type>(as_integer(single_value(json), 0, std::numeric_limits<Type>::max()));
+    } else if constexpr (std::is_same_v<Type, std::string>) {
+      value = to_text(single_value(json));
+    } else if constexpr (std::is_same_v<Type, Status>) {
+      value = static_cast<Status>(as_choice(single_value(json), status_names()));
+    } else if constexpr (std::is_same_v<Type, Case>) {
+      value = case_from_json(json);
+    } else if constexpr (std::ranges::range<Type>) {
+      read_list(json, value);
+    } else {
+      if (!json.is_object()) reject_json(json, "an object");
+      Reader reader{json};
+      describe(value, reader);
+    }
+  }
+
+  static void read_list(const Json& json, auto& list) {
+    if (!json.is_array()) reject_json(json, "a list");
+    if constexpr (requires { list.resize(0); })
+      list.reserve(json.size());
+    else if (list.size() != json.size())
+      throw InputError(fmt::format("got {} values, expected {}", json.size(), list.size()));
+    for (std::size_t i = 0; i < json.size(); ++i) {
+      if constexpr (requires { list.resize(0); }) list.emplace_back();
+      try {
+        read(json[i], list[i]);
+      } catch (const InputError& error) {
+        throw_within(fmt::format("[{}]", i), error);
+      }
+    }
+  }
+};
+
+/// Statistics take logarithms and medians of these.
+void check_times(const Row& row) {
+  if (!row.timing) return;
+  const auto check = [](std::string_view key, double time) {
+    if (!(time >= 0 && time < 1e15))
+      throw InputError(fmt::format("timing.{}: got {}, expected a time, 0 or more", key, time));
+  };
+  check("mean_ms", row.timing->mean_ms);
+  for (const double time : row.timing->control_ms) check("control_ms", time);
+  for (const auto& repetition : row.timing->samples_ms) {
+    if (repetition.empty()) throw InputError("timing.samples_ms: a repetition has no samples");
+    for (const double time : repetition) check("samples_ms", time);
+  }
+}
+
+/// Indents, but keeps a list of single values on one line.
+void append_readable(std::string& text, const Json& value, std::size_t depth) {
+  if (!value.is_structured() || value.empty() || (value.is_array() && !value[0].is_structured())) {
+    text += dump_json(value);
+    return;
+  }
+  text += value.is_array() ? '[' : '{';
+  for (auto member = value.begin(); member != value.end(); ++member) {
+    text += member == value.begin() ? "\n" : ",\n";
+    text.append(2 * (depth + 1), ' ');
+    if (value.is_object()) text += dump_json(member.key()) + ": ";
+    append_readable(text, *member, depth + 1);
+  }
+  text += '\n';
+  text.append(2 * depth, ' ');
+  text += value.is_array() ? ']' : '}';
+}
+
+void check_format(const Json& root) {
+  if (!root.is_object() || !root.contains("format") || root["format"] != format_name) {
+    throw InputError(fmt::format(R"(not a results file: it lacks "format": "{}")", format_name));
+  }
+  std::int64_t version = 0;
+  Reader{root}("version", version, Key::required);
+  if (version > results_format_version) {
+    throw InputError(
+        fmt::format("written in format version {} by a newer sdpa-bench; this one reads up to version {}. "
+                    "Upgrade sdpa-bench to read it",
+                    version, results_format_version));
+  }
+}
+
+}  // namespace
+
+Json row_to_json(const Row& row) { return Writer::write(row); }
+
+Row row_from_json(const Json& value) {
+  Row row;
+  Reader::read(value, row);
+  check_times(row);
+  return row;
+}
+
+std::string results_to_json(const Results& results) {
+  Writer head;
+  head("format", std::string(format_name));
+  head("version", results_format_version);
+  head("complete", results.complete);
+  head("environment", results.environment);
+  if (!results.shards.empty()) head("shards", results.shards);
+  head.object["config"] = parse_json(results.config, "config");
+
+  // Row by row, so that the tree of a whole sweep is never in memory.
+  std::string text;
+  append_readable(text, head.object, 0);
+  text.resize(text.rfind('\n'));
+  text += ",\n  \"results\": [";
+  for (const Row& row : results.rows) {
+    text += &row == results.rows.data() ? "\n    " : ",\n    ";
+    append_readable(text, row_to_json(row), 2);
+  }
+  text += "\n  ]\n}\n";
+  return text;
+}
+
+Results results_from_json(std::string text, std::string_view origin) {
+  const Json root = parse_json(std::move(text), origin);
+  try {
+    check_format(root);
+    Results results;
+    Reader keys{root};
+    keys("complete", results.complete);
+    keys("environment", results.environment, Key::required);
+    keys("shards", results.shards);
+    keys("results", results.rows, Key::required);
+    if (const auto config = root.find("config"); config != root.end() && config->is_object()) {
+      results.config = dump_json(*config);
+    }
+    for (const Row& row : results.rows) {
+      try {
+        check_times(row);
+      } catch (const InputError& error) {
+        throw_within(fmt::format("results[{}]", &row - results.rows.data()), error);
+      }
+    }
+    return results;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", printable(origin), error.what()));
+  }
+}
+
+}  // namespace sdpa

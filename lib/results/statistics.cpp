@@ -1,0 +1,58 @@
+#include "results/statistics.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <stdexcept>
+
+namespace sdpa {
+
+double mean_of(std::span<const double> values) {
+  return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+double variance_of(std::span<const double> values) {
+  const double mean = mean_of(values);
+  double sum = 0;
+  for (const double value : values) sum += (value - mean) * (value - mean);
+  return sum / static_cast<double>(values.size() - 1);
+}
+
+double quantile_of(std::vector<double> values, double probability) {
+  const double position = probability * static_cast<double>(values.size() - 1);
+  const auto below = values.begin() + static_cast<std::ptrdiff_t>(position);
+  std::ranges::nth_element(values, below);
+  if (below + 1 == values.end()) return *below;
+  return std::lerp(*below, *std::min_element(below + 1, values.end()), position - std::floor(position));
+}
+
+double median_of(std::vector<double> values) { return quantile_of(std::move(values), 0.5); }
+
+Timing summarize(Samples samples) {
+  std::erase_if(samples, [](const auto& repetition) { return repetition.empty(); });
+  if (samples.empty()) throw std::invalid_argument("there are no samples to summarize");
+  std::vector<double> all;
+  std::vector<double> means;
+  for (const auto& repetition : samples) {
+    all.insert(all.end(), repetition.begin(), repetition.end());
+    means.push_back(mean_of(repetition));
+  }
+
+  Timing timing;
+  timing.mean_ms = mean_of(all);
+  if (all.size() > 1) timing.std_ms = std::sqrt(variance_of(all));
+  timing.median_ms = median_of(all);
+  timing.min_ms = std::ranges::min(all);
+  timing.p95_ms = quantile_of(std::move(all), 0.95);
+  if (means.size() > 1) {
+    const auto count = static_cast<double>(means.size());
+    timing.repetition_std_ms = std::sqrt(variance_of(means));
+    const double reach =
+        student_critical_value(0.025, count - 1) * *timing.repetition_std_ms / std::sqrt(count);
+    timing.ci95_ms = {std::max(0.0, mean_of(means) - reach), mean_of(means) + reach};
+  }
+  timing.samples_ms = std::move(samples);
+  return timing;
+}
+
+}  // namespace sdpa

@@ -1,0 +1,1 @@
+sdpa_test(results sdpa_results sdpa_report)
