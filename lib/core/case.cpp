@@ -37,7 +37,7 @@ std::string case_id(const Case& item) {
   plain.problem.head_dim = problem.head_dim;
   for (const CaseField& field : case_fields()) {
     const FieldValue value = field.get(item);
-    if (!field.is_option || value == field.get(plain)) continue;
+    if (!field.is_option || value == FieldValue() || value == field.get(plain)) continue;
     const std::string text = to_text(value);
     id += fmt::format(" {}={}", field.name, std::holds_alternative<Ragged>(value) ? ragged_id(text) : text);
   }

@@ -113,6 +113,17 @@ void set_scale(Case& item, const FieldValue& value) {
   if (const double scale = as_finite_number(value); scale != problem.effective_scale()) problem.scale = scale;
 }
 
+/// A tensors file has none.
+FieldValue get_distribution(const Case& item) {
+  if (!item.tensors.empty()) return {};
+  return distribution_words[static_cast<std::size_t>(item.distribution)];
+}
+
+void set_distribution(Case& item, const FieldValue& value) {
+  if (to_text(value).empty()) return;
+  item.distribution = static_cast<Distribution>(as_choice(value, distribution_words));
+}
+
 void set_softcap(Case& item, const FieldValue& value) {
   const double cap = is_off(value) ? 0 : as_finite_number(value);
   if (cap < 0) reject(value, "a positive number, or null for none");
@@ -149,7 +160,7 @@ const std::vector<CaseField>& case_fields() {
        set_scale},
       choice_field<&Case::mask, mask_words>("mask"),
       choice_field<&Problem::layout, layout_words>("layout"),
-      choice_field<&Case::distribution, distribution_words>("distribution"),
+      {"distribution", true, get_distribution, set_distribution},
       {"tensors", false, [](const Case& item) { return item.tensors.empty() ? FieldValue() : item.tensors; },
        [](Case& item, const FieldValue& value) { item.tensors = to_text(value); }},
       choice_field<&Problem::pass, pass_words>("pass"),

@@ -1,0 +1,38 @@
+// Lets a supervisor see how long the current call of a backend has lasted, without a message for each call.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+
+namespace sdpa {
+
+/// May lie in memory that two processes share; the steady clock is the same in both.
+class CallWatch {
+ public:
+  /// Marks a call for as long as it lives.
+  class [[nodiscard]] Call {
+   public:
+    explicit Call(CallWatch& watch) : watch_(watch) { watch_.started_ = now(); }
+    ~Call() { watch_.started_ = 0; }
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+
+   private:
+    CallWatch& watch_;
+  };
+
+  /// Zero between calls.
+  double seconds_in_call() const {
+    const std::int64_t started = started_;
+    return started == 0 ? 0 : static_cast<double>(now() - started) * 1e-9;
+  }
+
+ private:
+  static std::int64_t now() {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  }
+
+  std::atomic<std::int64_t> started_{0};
+};
+
+}  // namespace sdpa

@@ -1,0 +1,97 @@
+#include "measure/protocol.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "io/json.hpp"
+#include "results/results_json.hpp"
+
+namespace sdpa {
+namespace {
+
+/// Paths go as bytes, since they need not be UTF-8.
+std::vector<std::uint8_t> bytes_of(const std::string& path) { return {path.begin(), path.end()}; }
+
+std::string path_of(const Json& list) {
+  const auto bytes = list.get<std::vector<std::uint8_t>>();
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace
+
+std::string encode(const Request& request) {
+  const TrialSettings& settings = request.settings;
+  Json message{{"step", request.step},
+               {"device", {request.device.kind, request.device.index}},
+               {"threads", request.threads},
+               {"iterations", request.iterations}};
+  if (request.step == Step::assess || request.step == Step::load) {
+    message["case"] = case_to_json(request.item);
+    message["tensors_path"] = bytes_of(request.item.tensors);
+    if (const auto& mask = request.item.problem.mask) message["mask"] = {mask->dtype, mask->shape};
+    message["settings"] = {{"seed", settings.seed},
+                           {"check", settings.check},
+                           {"cache", settings.timer.cache},
+                           {"cuda_graph", settings.timer.cuda_graph},
+                           {"warmup", settings.warmup},
+                           {"warmup_ms", settings.warmup_ms},
+                           {"memory_limit", settings.memory_limit},
+                           {"save_path", bytes_of(settings.save_path)}};
+  }
+  return dump_json(message) + '\n';
+}
+
+Request decode_request(std::string_view line) {
+  const Json message = Json::parse(line);
+  Request request{.step = message.at("step"),
+                  .device = {message.at("device").at(0), message.at("device").at(1)},
+                  .threads = message.at("threads"),
+                  .iterations = message.at("iterations")};
+  if (!message.contains("case")) return request;
+  request.item = case_from_json(message["case"]);
+  request.item.tensors = path_of(message.at("tensors_path"));
+  if (message.contains("mask")) request.item.problem.mask = MaskShape{message["mask"].at(0), message["mask"].at(1)};
+  const Json& settings = message.at("settings");
+  request.settings = {.seed = settings.at("seed"),
+                      .check = settings.at("check"),
+                      .timer = {settings.at("cache"), settings.at("cuda_graph")},
+                      .warmup = settings.at("warmup"),
+                      .warmup_ms = settings.at("warmup_ms"),
+                      .memory_limit = settings.at("memory_limit"),
+                      .save_path = path_of(settings.at("save_path"))};
+  return request;
+}
+
+std::string encode(const Reply& reply) {
+  const DeviceInfo& device = reply.device;
+  Json message{{"row", row_to_json(reply.row)},
+               {"running", reply.running},
+               {"timed", reply.timed},
+               {"tainted", reply.tainted},
+               {"bytes", reply.bytes},
+               {"times_ms", reply.times_ms},
+               {"device",
+                {{"name", device.name},
+                 {"emulated", device.emulated},
+                 {"details", device.details},
+                 {"peak_flops", device.peak_flops}}}};
+  if (device.peak_bytes_per_second) message["device"]["peak_bytes_per_second"] = *device.peak_bytes_per_second;
+  if (reply.input_error) message["input_error"] = *reply.input_error;
+  return dump_json(message) + '\n';
+}
+
+Reply decode_reply(std::string_view line) {
+  const Json message = Json::parse(line);
+  const Json& device = message.at("device");
+  Reply reply{.row = row_from_json(message.at("row")),
+              .running = message.at("running"),
+              .timed = message.at("timed"),
+              .tainted = message.at("tainted"),
+              .device = {device.at("name"), device.at("emulated"), device.at("details"), device.at("peak_flops")},
+              .bytes = message.at("bytes"),
+              .times_ms = message.at("times_ms")};
+  if (device.contains("peak_bytes_per_second")) reply.device.peak_bytes_per_second = device["peak_bytes_per_second"].get<double>();
+  if (message.contains("input_error")) reply.input_error = message["input_error"].get<std::string>();
+  return reply;
+}
+
+}  // namespace sdpa

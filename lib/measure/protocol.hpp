@@ -1,0 +1,43 @@
+// What a supervisor and a worker say to each other: one request, then one reply.
+// `ab` may pair two releases, so keys can be added but never changed, and a reader ignores those it does not know.
+#pragma once
+
+#include "core/row.hpp"
+#include "measure/settings.hpp"
+
+namespace sdpa {
+
+/// The descriptors that a worker starts with: a socket, and a shared page that holds its CallWatch.
+constexpr int worker_channel = 3;
+constexpr int worker_watch = 4;
+
+enum class Step : std::uint8_t { open, assess, load, warm_up, sample, finish };
+
+struct Request {
+  Step step = Step::open;
+  DeviceId device;              ///< open
+  int threads = 1;              ///< open
+  Case item;                    ///< assess, load
+  TrialSettings settings;       ///< load
+  std::int64_t iterations = 0;  ///< sample
+};
+
+struct Reply {
+  /// Not `ok`, with reasons, if the step failed or the backend refused. After load and finish, the verdict so far.
+  Row row;
+  std::optional<std::string> input_error;  ///< The user's mistake, which ends the run.
+  bool running = false;                    ///< A case is loaded, and `finish` is due.
+  bool timed = false;                      ///< And it can be sampled.
+  bool tainted = false;                    ///< The worker must be replaced.
+  DeviceInfo device;                       ///< open
+  std::int64_t bytes = 0;                  ///< assess, load: the memory that the case takes.
+  std::vector<double> times_ms;            ///< warm_up: the cost of a sample. sample: the samples.
+};
+
+/// Each is one line of JSON, with its newline.
+std::string encode(const Request& request);
+std::string encode(const Reply& reply);
+Request decode_request(std::string_view line);
+Reply decode_reply(std::string_view line);
+
+}  // namespace sdpa

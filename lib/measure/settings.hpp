@@ -1,0 +1,22 @@
+// How a row is measured.
+#pragma once
+
+#include <string>
+
+#include "core/device.hpp"
+#include "reference/judge.hpp"
+
+namespace sdpa {
+
+struct TrialSettings {
+  std::uint64_t seed = 0;
+  CheckDepth check = CheckDepth::sample;
+  TimerOptions timer;
+  /// The warm-up goes on until both are reached.
+  std::int64_t warmup = 3;
+  double warmup_ms = 100;
+  std::int64_t memory_limit = INT64_MAX;  ///< For the tensors and the workspace together.
+  std::string save_path;                  ///< Where the tensors go after the first call, if anywhere.
+};
+
+}  // namespace sdpa

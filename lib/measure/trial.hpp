@@ -1,0 +1,60 @@
+// One case on one backend: the checks before and after, and the timing loop between them.
+#pragma once
+
+#include "core/implementation.hpp"
+#include "core/row.hpp"
+#include "inputs/case_tensors.hpp"
+#include "measure/call_watch.hpp"
+#include "measure/settings.hpp"
+
+namespace sdpa {
+
+/// What the backend throws passes through every method.
+class Trial {
+ public:
+  /// Draws the inputs, makes the first call and judges it.
+  Trial(const Implementation& backend, Device& device, CallWatch& watch, const Case& item, TrialSettings settings);
+  ~Trial();
+  Trial(const Trial&) = delete;
+  Trial& operator=(const Trial&) = delete;
+
+  /// The verdict so far. Its `timing` has no samples, only what goes beside them.
+  const Row& row() const { return row_; }
+  /// False on an emulated device, and for a backend whose times would mean nothing.
+  bool can_be_timed() const { return timer_ && !tainted_; }
+  /// It has written where it should not, or left work running, so nothing more in this process can be trusted.
+  bool tainted() const { return tainted_; }
+
+  /// Returns the wall time that one sample costs, in milliseconds.
+  double warm_up();
+  /// One repetition, in milliseconds.
+  std::vector<double> sample(std::int64_t iterations);
+  /// Checks that the timed calls did the work: once more, on new inputs at the same addresses.
+  void finish();
+
+ private:
+  void run();
+  double time_one();
+  void send_inputs();
+  std::uint64_t fetch_outputs();
+  /// Judges the call that has just returned.
+  Judgement check(CheckDepth depth, std::string_view when);
+  void check_damage();
+  void check_for_remembered_answers();
+  void condemn(std::string reason);
+
+  Device& device_;
+  CallWatch& watch_;
+  TrialSettings settings_;
+  Problem problem_;
+  bool has_reference_;
+  CaseTensors tensors_;
+  std::unique_ptr<Plan> plan_;
+  std::unique_ptr<Timer> timer_;
+  Timer::Call call_;
+  Row row_;
+  double sample_cost_ms_ = 0;
+  bool tainted_ = false;
+};
+
+}  // namespace sdpa

@@ -1,0 +1,95 @@
+#include "measure/worker.hpp"
+
+#include <fmt/format.h>
+
+#include "core/errors.hpp"
+#include "core/host.hpp"
+#include "core/work.hpp"
+#include "device/devices.hpp"
+
+namespace sdpa {
+namespace {
+
+void check_memory(double needed, double tensors, std::int64_t available, std::string_view what) {
+  if (needed <= static_cast<double>(available)) return;
+  throw OutOfMemory(fmt::format("it needs {} ({} of tensors and {} of workspace), and {} is {}", format_bytes(needed),
+                                format_bytes(tensors), format_bytes(needed - tensors), what,
+                                format_bytes(static_cast<double>(available))));
+}
+
+}  // namespace
+
+void Worker::open(const Request& request, Reply& reply) {
+  threads_ = std::make_unique<ThreadPool>(request.threads);
+  device_ = open_device(request.device, *threads_);
+  reply.device = device_->info();
+  backend_ = factory_(*device_);
+  reply.row.backend = backend_->name();
+  reply.row.implementation = backend_->description(*device_);
+}
+
+void Worker::assess(const Problem& problem, Reply& reply) {
+  const CallWatch::Call watched(watch_);
+  if (auto reasons = backend_->supports(problem, *device_); !reasons.empty()) throw Unsupported(std::move(reasons));
+  reply.row.selected = backend_->selected(problem, *device_);
+  const double bytes = tensor_bytes(problem) + static_cast<double>(backend_->expected_workspace(problem, *device_));
+  reply.bytes = static_cast<std::int64_t>(std::min(bytes, 0x1p62));
+}
+
+void Worker::load(const Request& request, Reply& reply) {
+  trial_.reset();
+  assess(request.item.problem, reply);
+  const double tensors = tensor_bytes(request.item.problem);
+  const auto needed = static_cast<double>(reply.bytes);
+  check_memory(needed, tensors, request.settings.memory_limit, "the memory limit");
+  check_memory(needed, tensors, device_->free_memory(), "the free memory");
+  if (device_->id().kind != DeviceKind::cpu) check_memory(tensors, tensors, free_host_memory(), "the host's free memory");
+  trial_ = std::make_unique<Trial>(*backend_, *device_, watch_, request.item, request.settings);
+}
+
+void Worker::dispatch(const Request& request, Reply& reply) {
+  if (request.step == Step::open) return open(request, reply);
+  if (request.step == Step::assess) return assess(request.item.problem, reply);
+  if (request.step == Step::load) load(request, reply);
+  if (request.step == Step::warm_up) reply.times_ms = {trial_->warm_up()};
+  if (request.step == Step::sample) reply.times_ms = trial_->sample(request.iterations);
+  if (request.step == Step::finish) trial_->finish();
+
+  const std::optional<std::string> selected = reply.row.selected;
+  reply.row = trial_->row();
+  reply.row.selected = selected;
+  reply.tainted = trial_->tainted();
+  reply.timed = trial_->can_be_timed();
+  reply.running = request.step != Step::finish && !reply.tainted;
+  if (request.step == Step::finish && !reply.tainted) trial_.reset();
+}
+
+Reply Worker::handle(const Request& request) {
+  Reply reply;
+  const auto fail = [&](Status status, std::vector<std::string> reasons) {
+    reply.row.status = status;
+    reply.row.reasons = std::move(reasons);
+    trial_.reset();
+  };
+  try {
+    dispatch(request, reply);
+  } catch (const InputError& error) {
+    reply.input_error = error.what();
+  } catch (const Unsupported& refusal) {
+    fail(Status::unsupported, refusal.reasons);
+  } catch (const OutOfMemory& error) {
+    fail(Status::out_of_memory, {error.what()});
+  } catch (const std::bad_alloc&) {
+    fail(Status::out_of_memory, {"an allocation failed"});
+  } catch (const DeviceFault& fault) {
+    fail(Status::crashed, {fault.what()});
+    reply.tainted = true;
+  } catch (const std::exception& error) {
+    fail(Status::error, {error.what()});
+  } catch (...) {
+    fail(Status::error, {"it threw something that is not a std::exception"});
+  }
+  return reply;
+}
+
+}  // namespace sdpa

@@ -1,0 +1,37 @@
+// The measuring side: one backend on one device, answering a supervisor's requests.
+#pragma once
+
+#include "measure/protocol.hpp"
+#include "measure/trial.hpp"
+
+namespace sdpa {
+
+/// Called once the device is open. Throws Unsupported for a backend that is not available here, saying what to
+/// install, and InputError for the user's mistake, such as a file that is no plugin.
+using BackendFactory = std::function<std::shared_ptr<const Implementation>(Device& device)>;
+
+class Worker {
+ public:
+  Worker(BackendFactory factory, CallWatch& watch) : factory_(std::move(factory)), watch_(watch) {}
+
+  /// Whatever goes wrong is in the reply.
+  Reply handle(const Request& request);
+
+ private:
+  void open(const Request& request, Reply& reply);
+  void assess(const Problem& problem, Reply& reply);
+  void load(const Request& request, Reply& reply);
+  void dispatch(const Request& request, Reply& reply);
+
+  BackendFactory factory_;
+  CallWatch& watch_;
+  std::unique_ptr<ThreadPool> threads_;
+  std::unique_ptr<Device> device_;
+  std::shared_ptr<const Implementation> backend_;
+  std::unique_ptr<Trial> trial_;
+};
+
+/// A worker process's main loop, on the descriptors of protocol.hpp. Returns when the supervisor has gone.
+void serve(BackendFactory factory);
+
+}  // namespace sdpa

@@ -1,0 +1,26 @@
+// How to start a backend's worker.
+#pragma once
+
+#include "measure/worker.hpp"
+
+namespace sdpa {
+
+struct BackendSpec {
+  /// As in the results. If empty, the backend is asked for its name.
+  std::string name;
+  /// A program that calls serve(); it is looked for on PATH.
+  std::vector<std::string> command;
+  /// NAME=VALUE, over this process's environment.
+  std::vector<std::string> environment;
+  /// For running without a worker process. Empty if the backend cannot.
+  BackendFactory factory;
+};
+
+struct WorkerOptions {
+  DeviceId device;
+  int threads = 1;
+  double timeout_seconds = 600;  ///< For one call of the backend.
+  bool in_process = false;
+};
+
+}  // namespace sdpa

@@ -1,0 +1,196 @@
+#include "sweep/read_sweep.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <unordered_set>
+
+#include "core/errors.hpp"
+#include "io/files.hpp"
+#include "io/json.hpp"
+#include "sweep/case_grid.hpp"
+#include "sweep/presets.hpp"
+
+namespace sdpa {
+namespace {
+
+constexpr std::int64_t largest_file = std::int64_t{16} << 20;
+constexpr double most_cases = 1'000'000;
+constexpr double most_expanded_bytes = 256 << 20;
+
+/// What other tools call our fields.
+std::string_view usual_name(std::string_view key) {
+  static const std::map<std::string_view, std::string_view> names{
+      {"is_causal", "causal"},   {"attn_mask", "mask"},         {"dropout_p", "dropout"},
+      {"num_heads", "heads"},    {"num_kv_heads", "kv_heads"},  {"num_key_value_heads", "kv_heads"},
+      {"q_len", "seq_len"},      {"length", "seq_len"},         {"sequence_length", "seq_len"},
+      {"head_size", "head_dim"}, {"softmax_scale", "scale"},    {"sliding_window", "window_left"},
+      {"iters", "iterations"},   {"repeats", "repetitions"}};
+  const auto found = names.find(key);
+  return found == names.end() ? key : found->second;
+}
+
+std::vector<std::string> setting_names(bool in_timing) {
+  std::vector<std::string> names;
+  for (const Setting& setting : sweep_settings()) {
+    if (setting.in_timing == in_timing) names.emplace_back(setting.name);
+  }
+  return names;
+}
+
+[[noreturn]] void refuse_key(const std::string& key, const std::string& path, const std::vector<std::string>& accepted) {
+  std::string advice = suggest(usual_name(key), accepted);
+  if (const Setting* setting = find_setting(key)) {
+    advice = setting->in_timing ? "It belongs in the top level's \"timing\"" : "It belongs at the top level";
+  }
+  if (key == "plugin" || key == "plugins") advice = "A sweep file never names code to load: use --plugin";
+  throw InputError(fmt::format("{}: unknown key. {}", path, advice));
+}
+
+/// Visits the members under their names in lower case, with their paths.
+void for_each_member(const Json& object, const std::string& path, const std::vector<std::string>& accepted,
+                     const std::function<void(const std::string&, const Json&, const std::string&)>& visit) {
+  if (!object.is_object()) {
+    throw InputError(fmt::format("{}: got {} {}, expected an object in braces", path.empty() ? "the top level" : path,
+                                 object.is_array() ? "an" : "a", object.type_name()));
+  }
+  std::set<std::string> seen;
+  for (const auto& [written, value] : object.items()) {
+    const std::string key = lowercase(trim(written));
+    const std::string member_path = (path.empty() ? "" : path + ".") + printable(written.substr(0, 80));
+    if (std::ranges::find(accepted, key) == accepted.end()) refuse_key(key, member_path, accepted);
+    if (!seen.insert(key).second) throw InputError(fmt::format("{}: duplicate key \"{}\"; keep one of the two", member_path, key));
+    visit(key, value, member_path);
+  }
+}
+
+template <typename Step>
+auto at(const std::string& path, const Step& step) {
+  try {
+    return step();
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", path, error.what()));
+  }
+}
+
+FieldValue scalar_of(const Json& value) {
+  if (value.is_object()) throw InputError("got an object, expected a single value");
+  return field_from_json(value);
+}
+
+GridField read_field(const std::string& key, const Json& value, const std::string& path) {
+  GridField field{.path = path, .is_list = value.is_array()};
+  const auto read = [&](const Json& one) { return key == "ragged" ? field_from_json(one) : scalar_of(one); };
+  if (!field.is_list) field.values.push_back(at(path, [&] { return read(value); }));
+  for (std::size_t i = 0; field.is_list && i < value.size(); ++i) {
+    field.values.push_back(at(fmt::format("{}[{}]", path, i), [&] { return read(value[i]); }));
+  }
+  if (field.values.empty()) throw InputError(path + ": the list is empty, which would leave no case");
+  return field;
+}
+
+void read_setting(Sweep& sweep, const std::string& key, const Json& value, const std::string& path) {
+  at(path, [&] {
+    if (value.is_null()) return;
+    if (key != "backends" || !value.is_array()) return find_setting(key)->set(sweep, scalar_of(value));
+    std::vector<std::string> names;
+    for (const Json& name : value) names.push_back(to_text(scalar_of(name)));
+    find_setting(key)->set(sweep, join(names, ","));
+  });
+}
+
+CaseGrid read_entry(const Json& entry, std::size_t index, const CaseGrid& defaults) {
+  CaseGrid grid{fmt::format("cases[{}]", index), {}};
+  for_each_member(entry, grid.path, case_field_names(), [&](const auto& key, const Json& value, const auto& path) {
+    grid.fields[key] = read_field(key, value, path);
+  });
+  for (const auto& [key, field] : defaults.fields) {
+    if (const auto [added, is_new] = grid.fields.try_emplace(key, field); is_new) added->second.is_default = true;
+  }
+  return grid;
+}
+
+/// One at a time, since each has a copy of the defaults.
+void for_each_grid(const Json* entries, const CaseGrid& defaults, const std::function<void(const CaseGrid&)>& visit) {
+  if (entries == nullptr) return visit(defaults);
+  if (!entries->is_array() || entries->empty()) throw InputError("cases: expected a list of at least one object");
+  for (std::size_t index = 0; index < entries->size(); ++index) visit(read_entry((*entries)[index], index, defaults));
+}
+
+void read_cases(Sweep& sweep, const Json* entries, const CaseGrid& defaults, const std::filesystem::path& folder) {
+  double count = 0;
+  double bytes = 0;
+  for_each_grid(entries, defaults, [&](const CaseGrid& grid) {
+    count += case_count(grid);
+    bytes += expanded_bytes(grid);
+    if (count > most_cases) {
+      throw InputError(fmt::format("the lists multiply to at least {:.0f} cases; the limit is 1,000,000", count));
+    }
+    if (bytes > most_expanded_bytes) throw InputError("the cases' names and lengths expand past the limit of 256 MiB");
+  });
+
+  std::unordered_set<std::string> seen;
+  std::int64_t repeats = 0;
+  for_each_grid(entries, defaults, [&](const CaseGrid& grid) {
+    expand(grid, folder, [&](Case item) {
+      if (seen.insert(case_id(item) + '\n' + item.name).second) {
+        sweep.cases.push_back(std::move(item));
+      } else {
+        ++repeats;
+      }
+    });
+  });
+  if (repeats > 0) {
+    sweep.warnings.push_back(fmt::format("{} of the cases repeat an earlier one, and run once; another name keeps one apart", repeats));
+  }
+}
+
+Sweep read_root(const Json& root, const std::filesystem::path& folder) {
+  std::vector<std::string> keys = setting_names(false);
+  keys.insert(keys.end(), {"timing", "cases", "$schema"});
+  std::ranges::copy(case_field_names(), std::back_inserter(keys));
+
+  Sweep sweep;
+  CaseGrid defaults;
+  const Json* entries = nullptr;
+  for_each_member(root, "", keys, [&](const std::string& key, const Json& value, const std::string& path) {
+    if (key == "cases") {
+      entries = &value;
+    } else if (key == "timing") {
+      for_each_member(value, path, setting_names(true), std::bind_front(read_setting, std::ref(sweep)));
+    } else if (find_setting(key) != nullptr) {
+      read_setting(sweep, key, value, path);
+    } else if (key != "$schema") {
+      defaults.fields[key] = read_field(key, value, path);
+    }
+  });
+  read_cases(sweep, entries, defaults, folder);
+  return sweep;
+}
+
+}  // namespace
+
+Sweep parse_sweep(std::string text, std::string_view origin, const std::filesystem::path& folder) {
+  const Json root = parse_json(std::move(text), origin);
+  return at(printable(origin), [&] { return read_root(root, folder); });
+}
+
+Sweep read_sweep(const std::string& config) {
+  std::error_code error;
+  const auto status = std::filesystem::status(config, error);
+  if (!exists(status) || is_directory(status)) {
+    std::vector<std::string> names;
+    for (const Preset& preset : presets()) {
+      if (preset.name == lowercase(config)) return parse_sweep(std::string(preset.text), preset.name, ".");
+      names.emplace_back(preset.name);
+    }
+    if (status.type() == std::filesystem::file_type::not_found) {
+      throw InputError(fmt::format("{} is neither a file nor a preset. {}", in_quotes(config), suggest(config, names)));
+    }
+  }
+  return parse_sweep(read_text_file(config, largest_file), config, std::filesystem::path(config).parent_path());
+}
+
+}  // namespace sdpa
