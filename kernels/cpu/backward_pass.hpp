@@ -1,0 +1,86 @@
+// The backward pass around a kernel that works on one block of queries. A task owns float sums for all of a
+// group's dK and dV, so nothing is added atomically and the result does not depend on timing. Where there are
+// too few groups, several tasks take a group's blocks in turn, and their sums are added in order.
+#pragma once
+
+#include "kernels/cpu/forward_pass.hpp"
+
+namespace sdpa::kernels::cpu {
+
+/// One row for each key, before the scale and dropout's factor.
+struct KeyGradients {
+  Matrix<float> dk, dv;
+
+  KeyGradients from(Index key) const { return {dk.from(key), dv.from(key)}; }
+};
+
+/// Computes delta, the dot product of a row of out with its gradient.
+class Deltas {
+ public:
+  Deltas(Arena& arena, const Shape& shape, const Operands& operands);
+
+  /// Sums in the order of the product that gives the weights' gradients. Where one key has all the weight,
+  /// the two then cancel exactly, however large the values.
+  void compute(const BackwardParams& params, QueryBlock& block, float* deltas) const;
+
+ private:
+  const Operands& operands_;
+  Index lanes_, words_;
+  Transposer<float> transposer_;
+  Matrix<float> rows_, columns_, square_;
+};
+
+/// Adds up `splits` sums, kv_len rows apart, and writes those of `keys` to dk and dv.
+void write_key_gradients(const BackwardParams& params, const Group& group, KeyGradients sums, Index splits,
+                         Range keys);
+
+/// A Worker has tiling(shape, threads), a constructor (arena, shape, tiling), a QueryBlock `block`, and
+/// differentiate(params, sums), which writes the block's dq.
+template <class Worker>
+class BackwardPass {
+ public:
+  BackwardPass(Arena& arena, const Shape& shape, int threads)
+      : tiling_(Worker::tiling(shape, threads)),
+        splits_(choose_splits(group_count(shape), threads, tiling_.blocks)),
+        tasks_(group_count(shape) * splits_),
+        sums_by_task_(splits_ > 1 || tasks_ <= threads),
+        workers_(arena, threads, shape, tiling_) {
+    const Index rows = saturating_product(sums_by_task_ ? tasks_ : threads, shape.kv_len);
+    sums_ = {arena.matrix<float>(rows, shape.head_dim), arena.matrix<float>(rows, shape.value_dim)};
+  }
+
+  void run(const BackwardParams& params, const Workers& workers) const {
+    const ForwardParams& forward = params.forward;
+    const Shape& shape = forward.shape;
+    clear_pages(params, workers);
+    workers.run(tasks_, [&](Index task, int thread) {
+      const Group group = group_at(forward, task / splits_);
+      const KeyGradients sums = sums_.from((sums_by_task_ ? task : thread) * shape.kv_len);
+      clear(sums.dk, group.sequence.kv_len);
+      clear(sums.dv, group.sequence.kv_len);
+      Worker worker = workers_.make(thread, shape, tiling_);
+      for (Index first = task % splits_ * tiling_.rows; first < group.rows; first += splits_ * tiling_.rows) {
+        worker.block.select(forward, group, first);
+        worker.differentiate(params, sums);
+      }
+      if (splits_ == 1) write_key_gradients(params, group, sums, 1, {0, group.sequence.kv_len});
+    });
+    if (splits_ == 1) return;
+    workers.run(tasks_, [&](Index task, int /*thread*/) {
+      const Group group = group_at(forward, task / splits_);
+      const Index share = divide_up(group.sequence.kv_len, splits_);
+      const Index part = task % splits_;
+      write_key_gradients(params, group, sums_.from((task - part) * shape.kv_len), splits_,
+                          clamped_range(part * share, (part + 1) * share, group.sequence.kv_len));
+    });
+  }
+
+ private:
+  Tiling tiling_;
+  Index splits_, tasks_;
+  bool sums_by_task_;
+  PerThread<Worker> workers_;
+  KeyGradients sums_;
+};
+
+}  // namespace sdpa::kernels::cpu

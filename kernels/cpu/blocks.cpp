@@ -1,0 +1,83 @@
+#include "kernels/cpu/blocks.hpp"
+
+#include <cstring>
+#include <utility>
+
+namespace sdpa::kernels::cpu {
+namespace {
+
+std::byte* address(const Rows& tensor, Index offset, Element element) {
+  return static_cast<std::byte*>(tensor.data) + offset * element_bytes(element);
+}
+
+}  // namespace
+
+Group group_at(const ForwardParams& params, Index index) {
+  const Shape& shape = params.shape;
+  const Sequence sequence = sequence_at(params, index / shape.kv_heads);
+  return {sequence, index % shape.kv_heads, sequence.seq_len * heads_per_group(shape)};
+}
+
+QueryBlock::QueryBlock(Arena& arena, Index capacity)
+    : capacity_(capacity),
+      rows_(arena.array<QueryRow>(capacity)),
+      addresses_(arena.array<void*>(capacity)),
+      other_addresses_(arena.array<void*>(capacity)) {}
+
+void QueryBlock::select(const ForwardParams& params, const Group& group, Index first_row) {
+  group_ = group;
+  size_ = std::clamp<Index>(group.rows - first_row, 0, capacity_);
+  const Index heads = heads_per_group(params.shape);
+  Index query = first_row / heads;
+  Index head = first_row % heads;
+  for (Index row = 0; row < size_; ++row) {
+    rows_[row] = {group.kv_head * heads + head, query, visible_keys(params.shape, group.sequence, query)};
+    if (++head == heads) {
+      head = 0;
+      ++query;
+    }
+  }
+}
+
+RowList QueryBlock::list(const Shape& shape, const Rows& tensor, Index width) {
+  std::swap(addresses_, other_addresses_);
+  for (Index row = 0; row < size_; ++row) {
+    const Index offset = query_offset(shape, tensor, group_.sequence, rows_[row].head, rows_[row].query);
+    addresses_[row] = address(tensor, offset, shape.element);
+  }
+  return {addresses_, size_, width, shape.element};
+}
+
+RowList KeyLister::list(const ForwardParams& params, const Group& group, const Rows& tensor, Index width,
+                        Range keys) {
+  const Shape& shape = params.shape;
+  const Index step = tensor.row_stride * element_bytes(shape.element);
+  void** next = addresses_;
+  for (Index key = keys.begin; key < keys.end;) {
+    const Index end =
+        shape.page_size == 0 ? keys.end : std::min(keys.end, (key / shape.page_size + 1) * shape.page_size);
+    std::byte* start =
+        address(tensor, key_offset(params, tensor, group.sequence, group.kv_head, key), shape.element);
+    for (Index row = 0; row < end - key; ++row) *next++ = start + row * step;
+    key = end;
+  }
+  return {addresses_, length_of(keys), width, shape.element};
+}
+
+void clear_pages(const BackwardParams& params, const Workers& workers) {
+  const Shape& shape = params.forward.shape;
+  if (shape.page_size == 0) return;
+  workers.run(shape.page_count, [&](Index page, int /*thread*/) {
+    for (const auto& [tensor, width] : {std::pair(params.dk, shape.head_dim), {params.dv, shape.value_dim}}) {
+      for (Index head = 0; head < shape.kv_heads; ++head) {
+        for (Index slot = 0; slot < shape.page_size; ++slot) {
+          const Index offset =
+              page * tensor.batch_stride + head * tensor.head_stride + slot * tensor.row_stride;
+          std::memset(address(tensor, offset, shape.element), 0, width * element_bytes(shape.element));
+        }
+      }
+    }
+  });
+}
+
+}  // namespace sdpa::kernels::cpu

@@ -1,0 +1,129 @@
+// Blocks of queries and of keys: where their rows are in the caller's tensors, and how they are packed.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/cpu/arena.hpp"
+#include "kernels/cpu/tiling.hpp"
+
+namespace sdpa::kernels::cpu {
+
+inline Index length_of(Range range) { return range.end - range.begin; }
+
+/// The part of `range` that lies in `within`, counted from the start of `within`.
+inline Range relative_to(Range range, Range within) {
+  return clamped_range(range.begin - within.begin, range.end - within.begin, length_of(within));
+}
+
+struct Group {
+  Sequence sequence;
+  Index kv_head = 0;
+  Index rows = 0;
+};
+
+Group group_at(const ForwardParams& params, Index index);
+
+struct QueryRow {
+  Index head = 0;
+  Index query = 0;
+  Range keys;
+};
+
+/// Consecutive rows of a group.
+class QueryBlock {
+ public:
+  QueryBlock(Arena& arena, Index capacity);
+
+  /// Takes as many rows as fit, or as are left: none past the end of the group.
+  void select(const ForwardParams& params, const Group& group, Index first_row);
+
+  const Group& group() const { return group_; }
+  Index size() const { return size_; }
+  const QueryRow& operator[](Index row) const { return rows_[row]; }
+
+  /// The keys that any of these rows sees. `count` is positive.
+  Range keys(Index first, Index count) const {
+    return {rows_[first].keys.begin, rows_[first + count - 1].keys.end};
+  }
+  Range keys() const { return keys(0, size_); }
+
+  /// The block's rows of a tensor shaped like q or out. Valid until the call after the next.
+  RowList list(const Shape& shape, const Rows& tensor, Index width);
+
+ private:
+  Index capacity_;
+  QueryRow* rows_;
+  void** addresses_;
+  void** other_addresses_;
+  Group group_;
+  Index size_ = 0;
+};
+
+/// Lists rows of a tensor shaped like k or v. A list is valid until the next.
+class KeyLister {
+ public:
+  KeyLister(Arena& arena, Index capacity) : addresses_(arena.array<void*>(capacity)) {}
+
+  RowList list(const ForwardParams& params, const Group& group, const Rows& tensor, Index width, Range keys);
+
+ private:
+  void** addresses_;
+};
+
+/// Packs rows as columns, a vector's worth at a time. Columns up to the next whole vector are zero.
+template <class T>
+class Transposer {
+ public:
+  using Pack = void (*)(const RowList& from, Matrix<T> to);
+
+  Transposer(Arena& arena, const Shape& shape)
+      : loops_(row_loops<T>()),
+        staging_(arena.matrix<T>(loops_.lanes, std::max(shape.head_dim, shape.value_dim))) {}
+
+  /// The rows that the target needs for `words` columns of the source.
+  static Index height(Index words) { return round_up(words, 4); }
+
+  void pack(Pack pack_rows, const RowList& from, Index words, Matrix<T> to) const {
+    const Index lanes = loops_.lanes;
+    for (Index first = 0; first < from.count; first += lanes) {
+      const Index count = std::min(lanes, from.count - first);
+      pack_rows(from.part(first, count), staging_);
+      std::fill(staging_.row(count), staging_.row(lanes), T{0});
+      loops_.transpose(staging_, lanes, words, to.from(0, first));
+    }
+  }
+
+  /// Calls use(index, row) with each of `count` columns. The source's height is `width` in whole vectors.
+  template <class Use>
+  void unpack(Matrix<T> from, Index width, Index count, const Use& use) const {
+    const Index lanes = loops_.lanes;
+    const Index padded = round_up(width, lanes);
+    std::fill(from.row(width), from.row(padded), T{0});
+    for (Index first = 0; first < count; first += lanes) {
+      loops_.transpose(from.from(0, first), padded, lanes, staging_);
+      for (Index row = 0; row < std::min(lanes, count - first); ++row) use(first + row, staging_.row(row));
+    }
+  }
+
+ private:
+  const RowLoops<T>& loops_;
+  Matrix<T> staging_;
+};
+
+template <class T>
+void clear(Matrix<T> matrix, Index rows) {
+  std::fill(matrix.data, matrix.row(rows), T{0});
+}
+
+/// Writes `factor` times the rows of a buffer to the caller's tensor.
+template <class T>
+void write_rows(Matrix<T> from, T factor, const RowList& to) {
+  const auto narrow = row_loops<T>().narrow;
+  for (Index row = 0; row < to.count; ++row)
+    narrow(from.row(row), factor, to.width, to.element, to.rows[row]);
+}
+
+/// Zeroes dk and dv of a paged cache, whose unused slots nothing else writes.
+void clear_pages(const BackwardParams& params, const Workers& workers);
+
+}  // namespace sdpa::kernels::cpu

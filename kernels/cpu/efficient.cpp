@@ -1,0 +1,191 @@
+// efficient: attention in chunks, after Rabe and Staats, "Self-attention Does Not Need O(n^2) Memory".
+//
+// A strip of queries and a chunk of keys are a small attention problem, solved whole with a softmax of its
+// own. Its summary (maximum, sum, weighted values) is then merged into those of the earlier chunks. Scores
+// are row-major with the keys across the lanes, as a mask tensor is, so the mask is read in order, once. The
+// backward pass recomputes each chunk's weights from the saved row statistics.
+#include <array>
+
+#include "kernels/cpu/backward_pass.hpp"
+
+namespace sdpa::kernels::cpu {
+namespace {
+
+/// Whole register tiles, and few enough that little is wasted beside a causal mask's diagonal.
+constexpr Index strip_rows = 8 * product_rows;
+
+/// Rows of a block, and the keys of the current chunk that they see.
+struct Strip {
+  Index first = 0;
+  Index rows = 0;
+  Range keys;
+  Index offset = 0;   ///< Of those keys in the chunk; whole vectors.
+  Index columns = 0;  ///< Their number, in whole vectors.
+};
+
+/// What both passes keep: the block's queries, and a chunk's keys as columns.
+class Chunks {
+ public:
+  Chunks(Arena& arena, const Shape& shape, const Tiling& tiling)
+      : block(arena, tiling.rows),
+        loops_(loops().floats),
+        chunk_keys_(tiling.keys),
+        lister_(arena, tiling.keys),
+        transposer_(arena, shape),
+        scorer_(arena, shape, tiling.keys),
+        queries_(arena.matrix<float>(tiling.rows, shape.head_dim)),
+        key_columns_(arena.matrix<float>(Transposer<float>::height(shape.head_dim), tiling.keys)),
+        scores_(arena.matrix<float>(strip_rows, tiling.keys)) {}
+
+  QueryBlock block;
+
+ protected:
+  /// Calls pack(chunk) for each chunk, then use(strip) for each strip, with its products in scores_.
+  template <class Pack, class Use>
+  void for_each_strip(const ForwardParams& params, Range keys, const Pack& pack, const Use& use) {
+    const Shape& shape = params.shape;
+    loops_.widen(block.list(shape, params.q, shape.head_dim), queries_);
+    const Index step = even_step(length_of(keys), chunk_keys_, cache_line / sizeof(float));
+    for (Index begin = keys.begin; begin < keys.end; begin += step) {
+      const Range chunk{begin, std::min(keys.end, begin + step)};
+      transposer_.pack(loops_.widen, key_rows(params, chunk), shape.head_dim, key_columns_);
+      pack(chunk);
+      for (Index first = 0; first < block.size(); first += strip_rows) {
+        const Index rows = std::min(strip_rows, block.size() - first);
+        const Range seen = relative_to(block.keys(first, rows), chunk);
+        if (length_of(seen) == 0) continue;
+        const Index offset = seen.begin - seen.begin % loops_.lanes;
+        const Strip strip{first, rows, {begin + offset, begin + seen.end}, offset, padded(seen.end - offset)};
+        loops_.multiply({queries_.row(first), queries_.stride, 1, key_columns_.from(0, offset), scores_, rows,
+                         strip.columns, shape.head_dim});
+        use(strip);
+      }
+    }
+  }
+
+  RowList key_rows(const ForwardParams& params, Range keys) {
+    return lister_.list(params, block.group(), params.k, params.shape.head_dim, keys);
+  }
+  RowList value_rows(const ForwardParams& params, Range keys) {
+    return lister_.list(params, block.group(), params.v, params.shape.value_dim, keys);
+  }
+  Index padded(Index count) const { return round_up(count, loops_.lanes); }
+
+  const RowLoops<float>& loops_;
+  Index chunk_keys_;
+  KeyLister lister_;
+  Transposer<float> transposer_;
+  RowScorer<float> scorer_;
+  Matrix<float> queries_, key_columns_, scores_;
+};
+
+class EfficientForward : public Chunks {
+ public:
+  static Tiling tiling(const Shape& shape, int threads) { return choose_tiling(shape, threads, 1, 0.5); }
+
+  EfficientForward(Arena& arena, const Shape& shape, const Tiling& tiling)
+      : Chunks(arena, shape, tiling),
+        values_(arena.matrix<float>(tiling.keys, shape.value_dim)),
+        chunk_sums_(arena.matrix<float>(strip_rows, shape.value_dim)),
+        sums_(arena.matrix<float>(tiling.rows, shape.value_dim)),
+        softmaxes_(arena.array<Softmax<float>>(tiling.rows)) {}
+
+  void attend(const ForwardParams& params, Range keys, const Output& output) {
+    clear(sums_, block.size());
+    std::fill_n(softmaxes_, block.size(), no_keys<float>);
+    for_each_strip(
+        params, keys, [&](Range chunk) { loops_.widen(value_rows(params, chunk), values_); },
+        [&](const Strip& strip) { attend_strip(params, strip); });
+    for (Index row = 0; row < block.size(); ++row) output.put(row, sums_.row(row), softmaxes_[row]);
+  }
+
+ private:
+  void attend_strip(const ForwardParams& params, const Strip& strip) {
+    const float exponent_factor = scorer_.exponent_factor();
+    const Index width = padded(params.shape.value_dim);
+    std::array<Merged<float>, strip_rows> merged;
+    for (Index row = 0; row < strip.rows; ++row) {
+      float* scores = scores_.row(row);
+      scorer_.score(params, block, strip.first + row, strip.keys, scores);
+      const Softmax<float> own =
+          loops_.exponentiate(scores, strip.columns, exponent_factor, no_keys<float>.maximum);
+      scorer_.drop(params.shape, block, strip.first + row, strip.keys, scores);
+      merged[row] = merge(softmaxes_[strip.first + row], own, exponent_factor);
+    }
+    loops_.multiply({scores_.data, scores_.stride, 1, values_.from(strip.offset), chunk_sums_, strip.rows,
+                     width, length_of(strip.keys)});
+    for (Index row = 0; row < strip.rows; ++row) {
+      softmaxes_[strip.first + row] = merged[row].softmax;
+      loops_.blend(sums_.row(strip.first + row), merged[row].left_factor, chunk_sums_.row(row),
+                   merged[row].right_factor, width);
+    }
+  }
+
+  Matrix<float> values_, chunk_sums_, sums_;
+  Softmax<float>* softmaxes_;
+};
+
+class EfficientBackward : public Chunks {
+ public:
+  static Tiling tiling(const Shape& shape, int threads) { return choose_tiling(shape, threads, 1.5, 1.5); }
+
+  EfficientBackward(Arena& arena, const Shape& shape, const Tiling& tiling)
+      : Chunks(arena, shape, tiling),
+        delta_maker_(arena, shape, loops().singles),
+        grad_out_(arena.matrix<float>(tiling.rows, shape.value_dim)),
+        dq_(arena.matrix<float>(tiling.rows, shape.head_dim)),
+        keys_(arena.matrix<float>(tiling.keys, shape.head_dim)),
+        value_columns_(arena.matrix<float>(Transposer<float>::height(shape.value_dim), tiling.keys)),
+        gradients_(arena.matrix<float>(strip_rows, tiling.keys)),
+        deltas_(arena.array<float>(tiling.rows)) {}
+
+  void differentiate(const BackwardParams& params, KeyGradients sums) {
+    const ForwardParams& forward = params.forward;
+    const Shape& shape = forward.shape;
+    delta_maker_.compute(params, block, deltas_);
+    loops_.widen(block.list(shape, params.grad_out, shape.value_dim), grad_out_);
+    clear(dq_, block.size());
+    const auto pack = [&](Range chunk) {
+      loops_.widen(key_rows(forward, chunk), keys_);
+      transposer_.pack(loops_.widen, value_rows(forward, chunk), shape.value_dim, value_columns_);
+    };
+    for_each_strip(forward, block.keys(), pack, [&](const Strip& strip) {
+      differentiate_strip(forward, strip, sums.from(strip.keys.begin));
+    });
+    write_rows(dq_, static_cast<float>(shape.scale), block.list(shape, params.dq, shape.head_dim));
+  }
+
+ private:
+  void differentiate_strip(const ForwardParams& params, const Strip& strip, KeyGradients sums) {
+    const Shape& shape = params.shape;
+    const GradientRule<float> rule = gradient_rule<float>(shape);
+    loops_.multiply({grad_out_.row(strip.first), grad_out_.stride, 1, value_columns_.from(0, strip.offset),
+                     gradients_, strip.rows, strip.columns, shape.value_dim});
+    for (Index line = 0; line < strip.rows; ++line) {
+      const Index row = strip.first + line;
+      const RowStatistics statistics = statistics_of(params, block, row);
+      scorer_.score(params, block, row, strip.keys, scores_.row(line));
+      scorer_.drop(shape, block, row, strip.keys, gradients_.row(line));
+      loops_.differentiate(scores_.row(line), gradients_.row(line), scorer_.derivatives(), strip.columns,
+                           rule, {statistics.maximum, statistics.inverse_sum, deltas_[row]});
+      scorer_.drop(shape, block, row, strip.keys, scores_.row(line));
+    }
+    const Index keys = length_of(strip.keys);
+    loops_.multiply({scores_.data, 1, scores_.stride, grad_out_.from(strip.first), sums.dv, keys,
+                     padded(shape.value_dim), strip.rows, true});
+    loops_.multiply({gradients_.data, 1, gradients_.stride, queries_.from(strip.first), sums.dk, keys,
+                     padded(shape.head_dim), strip.rows, true});
+    loops_.multiply({gradients_.data, gradients_.stride, 1, keys_.from(strip.offset), dq_.from(strip.first),
+                     strip.rows, padded(shape.head_dim), keys, true});
+  }
+
+  Deltas delta_maker_;
+  Matrix<float> grad_out_, dq_, keys_, value_columns_, gradients_;
+  float* deltas_;
+};
+
+}  // namespace
+
+Kernel efficient() { return kernel_of<ForwardPass<EfficientForward>, BackwardPass<EfficientBackward>>(); }
+
+}  // namespace sdpa::kernels::cpu

@@ -1,0 +1,123 @@
+#include "kernels/cpu/flash_backward.hpp"
+
+namespace sdpa::kernels::cpu {
+
+FlashBackward::FlashBackward(Arena& arena, const Shape& shape, const Tiling& tiling)
+    : block(arena, tiling.rows),
+      loops_(loops()),
+      operands_(operands_for(shape.element)),
+      key_block_(tiling.keys),
+      dq_height_(round_up(shape.head_dim, loops_.floats.lanes)),
+      lister_(arena, tiling.keys),
+      transposer_(arena, shape),
+      delta_maker_(arena, shape, operands_),
+      queries_(make_packed(arena, shape.head_dim, tiling.rows)),
+      grad_out_(make_packed(arena, shape.value_dim, tiling.rows)),
+      dq_(arena.matrix<float>(divide_up(tiling.rows, strip) * dq_height_, strip)),
+      keys_(arena.matrix<float>(tiling.keys, queries_.words)),
+      keys_across_(operands_.per_word == 1 ? keys_ : arena.matrix<float>(tiling.keys / 2, shape.head_dim)),
+      values_(arena.matrix<float>(tiling.keys, grad_out_.words)),
+      weights_(arena.matrix<float>(tiling.keys, strip)),
+      gradients_(arena.matrix<float>(tiling.keys, strip)),
+      rounded_(arena.matrix<float>(operands_.per_word == 1 ? 0 : tiling.keys, strip / 2)),
+      derivatives_(score_rule<float>(shape).softcap != 0 ? arena.matrix<float>(tiling.keys, strip).data
+                                                         : nullptr),
+      maxima_(arena.array<float>(tiling.rows)),
+      inverse_sums_(arena.array<float>(tiling.rows)),
+      deltas_(arena.array<float>(tiling.rows)) {}
+
+FlashBackward::Packed FlashBackward::make_packed(Arena& arena, Index width, Index rows) const {
+  const Index words = divide_up(width, operands_.per_word);
+  return {width, words, arena.matrix<float>(divide_up(rows, strip) * Transposer<float>::height(words), strip),
+          arena.matrix<float>(rows / operands_.per_word, width)};
+}
+
+void FlashBackward::pack(const RowList& from, const Packed& to) const {
+  operands_.pack_across(from, to.rows);
+  for (Index first = 0; first < from.count; first += strip)
+    transposer_.pack(operands_.pack_along, from.part(first, std::min(strip, from.count - first)), to.words,
+                     to.columns_of(first));
+}
+
+void FlashBackward::differentiate(const BackwardParams& params, KeyGradients sums) {
+  const ForwardParams& forward = params.forward;
+  const Shape& shape = forward.shape;
+  const Index rows = block.size();
+  pack(block.list(shape, forward.q, shape.head_dim), queries_);
+  pack(block.list(shape, params.grad_out, shape.value_dim), grad_out_);
+  for (float* array : {maxima_, inverse_sums_, deltas_})
+    std::fill(array + rows, array + round_up(rows, loops_.floats.lanes), 0.0F);
+  delta_maker_.compute(params, block, deltas_);
+  for (Index row = 0; row < rows; ++row) {
+    const RowStatistics statistics = statistics_of(forward, block, row);
+    maxima_[row] = statistics.maximum;
+    inverse_sums_[row] = statistics.inverse_sum;
+  }
+  clear(dq_, divide_up(rows, strip) * dq_height_);
+
+  const Range keys = block.keys();
+  const Index step = even_step(length_of(keys), key_block_, 2);
+  for (Index begin = keys.begin; begin < keys.end; begin += step) {
+    const Range packed{begin, std::min(keys.end, begin + step)};
+    const RowList key_rows = lister_.list(forward, block.group(), forward.k, shape.head_dim, packed);
+    operands_.pack_along(key_rows, keys_);
+    if (operands_.per_word > 1) operands_.pack_across(key_rows, keys_across_);
+    operands_.pack_along(lister_.list(forward, block.group(), forward.v, shape.value_dim, packed), values_);
+    for (Index first = 0; first < rows; first += strip)
+      differentiate_strip({forward, block, first, std::min(strip, rows - first)}, packed, sums);
+  }
+
+  const RowList dq = block.list(shape, params.dq, shape.head_dim);
+  for (Index first = 0; first < rows; first += strip) {
+    transposer_.unpack(dq_of(first), dq.width, std::min(strip, rows - first),
+                       [&](Index column, const float* row) {
+                         loops_.floats.narrow(row, static_cast<float>(shape.scale), dq.width, dq.element,
+                                              dq.rows[first + column]);
+                       });
+  }
+}
+
+void FlashBackward::differentiate_strip(const Columns& columns, Range packed, KeyGradients sums) {
+  const Shape& shape = columns.params.shape;
+  const Index first = columns.first;
+  Range seen = relative_to(block.keys(first, columns.count), packed);
+  if (length_of(seen) == 0) return;
+  const Index per_word = operands_.per_word;
+  seen.begin -= seen.begin % per_word;
+  const Index first_key = packed.begin + seen.begin;
+  const Tile weights{weights_, length_of(seen), round_up(columns.count, loops_.floats.lanes)};
+  const Tile gradients{gradients_, weights.keys, weights.columns};
+
+  operands_.multiply({keys_.row(seen.begin), keys_.stride, 1, queries_.columns_of(first), weights_,
+                      weights.keys, weights.columns, queries_.words});
+  columns.score(weights, first_key, score_rule<float>(shape), derivatives_);
+  operands_.multiply({values_.row(seen.begin), values_.stride, 1, grad_out_.columns_of(first), gradients_,
+                      weights.keys, weights.columns, grad_out_.words});
+  columns.drop(gradients, first_key);
+  loops_.tiles.differentiate(weights, gradients_.data, derivatives_, gradient_rule<float>(shape),
+                             maxima_ + first, inverse_sums_ + first, deltas_ + first);
+  columns.drop(weights, first_key);
+
+  add_key_gradients(weights, columns, grad_out_, sums.dv.from(first_key));
+  add_key_gradients(gradients, columns, queries_, sums.dk.from(first_key));
+  if (per_word > 1) operands_.round_across(gradients);
+  operands_.multiply({keys_across_.row(seen.begin / per_word), 1, keys_across_.stride, gradients_,
+                      dq_of(first), shape.head_dim, weights.columns, divide_up(weights.keys, per_word),
+                      true});
+}
+
+void FlashBackward::add_key_gradients(const Tile& tile, const Columns& columns, const Packed& right,
+                                      Matrix<float> sums) const {
+  const Index per_word = operands_.per_word;
+  Matrix<float> left = tile.scores;
+  if (per_word > 1) {
+    // The partner of an odd last query is padding, which may hold anything.
+    for (Index key = 0; key < tile.keys && columns.count % 2 != 0; ++key) left.row(key)[columns.count] = 0;
+    operands_.round_along(tile, rounded_);
+    left = rounded_;
+  }
+  operands_.multiply({left.data, left.stride, 1, right.rows.from(columns.first / per_word), sums, tile.keys,
+                      round_up(right.width, loops_.floats.lanes), divide_up(columns.count, per_word), true});
+}
+
+}  // namespace sdpa::kernels::cpu

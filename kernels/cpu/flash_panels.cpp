@@ -1,0 +1,90 @@
+#include "kernels/cpu/flash_panels.hpp"
+
+namespace sdpa::kernels::cpu {
+
+FlashPanels::FlashPanels(Arena& arena, const Shape& shape, const Tiling& tiling)
+    : loops_(loops()),
+      operands_(operands_for(shape.element)),
+      rule_(score_rule<float>(shape)),
+      panel_(loops_.panel),
+      key_block_(tiling.keys),
+      words_(divide_up(shape.head_dim, operands_.per_word)),
+      query_height_(Transposer<float>::height(words_)),
+      sum_height_(round_up(shape.value_dim, loops_.floats.lanes)),
+      lister_(arena, tiling.keys),
+      transposer_(arena, shape),
+      queries_(arena.array<float>(tiling.rows * query_height_)),
+      value_sums_(arena.array<float>(tiling.rows * sum_height_)),
+      keys_(arena.matrix<float>(tiling.keys, words_)),
+      values_(arena.matrix<float>(tiling.keys / operands_.per_word, shape.value_dim)),
+      scores_{arena.array<float>(tiling.keys * panel_), panel_},
+      maxima_(arena.array<float>(tiling.rows)),
+      sums_(arena.array<float>(tiling.rows)),
+      corrections_(arena.array<float>(panel_)),
+      started_(arena.array<bool>(tiling.rows / panel_)) {}
+
+void FlashPanels::attend(const ForwardParams& params, QueryBlock& block, Range keys, const Output& output) {
+  const Shape& shape = params.shape;
+  const Index rows = block.size();
+  const RowList queries = block.list(shape, params.q, shape.head_dim);
+  for (Index first = 0; first < rows; first += panel_)
+    transposer_.pack(operands_.pack_along, queries.part(first, std::min(panel_, rows - first)), words_,
+                     queries_of(first));
+  std::fill_n(maxima_, round_up(rows, panel_), no_keys<float>.maximum);
+  std::fill_n(sums_, round_up(rows, panel_), 0.0F);
+  std::fill_n(started_, divide_up(rows, panel_), false);
+
+  const Index step = even_step(length_of(keys), key_block_, 2);
+  for (Index begin = keys.begin; begin < keys.end; begin += step) {
+    const Range packed{begin, std::min(keys.end, begin + step)};
+    operands_.pack_along(lister_.list(params, block.group(), params.k, shape.head_dim, packed), keys_);
+    operands_.pack_across(lister_.list(params, block.group(), params.v, shape.value_dim, packed), values_);
+    for (Index first = 0; first < rows; first += panel_)
+      attend_panel({params, block, first, std::min(panel_, rows - first)}, packed);
+  }
+
+  for (Index first = 0; first < rows; first += panel_) {
+    if (!started_[first / panel_]) clear(sums_of(first), sum_height_);
+    transposer_.unpack(sums_of(first), shape.value_dim, std::min(panel_, rows - first),
+                       [&](Index column, const float* values) {
+                         output.put(first + column, values, {maxima_[first + column], sums_[first + column]});
+                       });
+  }
+}
+
+void FlashPanels::attend_panel(const Columns& columns, Range packed) {
+  Range seen = relative_to(columns.block.keys(columns.first, columns.count), packed);
+  if (length_of(seen) == 0) return;
+  const Index per_word = operands_.per_word;
+  seen.begin -= seen.begin % per_word;
+  const Index first_key = packed.begin + seen.begin;
+  const Tile tile{scores_, length_of(seen), round_up(columns.count, loops_.floats.lanes)};
+
+  operands_.multiply({.a = keys_.row(seen.begin),
+                      .a_row_stride = keys_.stride,
+                      .a_step_stride = 1,
+                      .b = queries_of(columns.first),
+                      .c = scores_,
+                      .rows = tile.keys,
+                      .columns = tile.columns,
+                      .steps = words_});
+  columns.score(tile, first_key, rule_, nullptr);
+  loops_.tiles.exponentiate(tile, rule_.exponent_factor, maxima_ + columns.first, sums_ + columns.first,
+                            corrections_);
+  columns.drop(tile, first_key);
+  if (per_word > 1) operands_.round_across(tile);
+  bool& started = started_[columns.first / panel_];
+  operands_.multiply({.a = values_.row(seen.begin / per_word),
+                      .a_row_stride = 1,
+                      .a_step_stride = values_.stride,
+                      .b = scores_,
+                      .c = sums_of(columns.first),
+                      .rows = columns.params.shape.value_dim,
+                      .columns = tile.columns,
+                      .steps = divide_up(tile.keys, per_word),
+                      .accumulate = started,
+                      .column_factors = corrections_});
+  started = true;
+}
+
+}  // namespace sdpa::kernels::cpu

@@ -1,0 +1,48 @@
+#include "kernels/cpu/forward_pass.hpp"
+
+namespace sdpa::kernels::cpu {
+
+Output::Output(const ForwardParams& params, const QueryBlock& block, Partials partials)
+    : params_(params),
+      block_(block),
+      loops_(loops().floats),
+      partials_(partials),
+      exponent_factor_(score_rule<float>(params.shape).exponent_factor),
+      keep_factor_(keep_factor<float>(params.shape)) {}
+
+void Output::put(Index row, const float* values, Softmax<float> softmax) const {
+  const Shape& shape = params_.shape;
+  if (partials_.softmaxes != nullptr) {
+    std::copy_n(values, round_up(shape.value_dim, loops_.lanes), partials_.values.row(row));
+    partials_.softmaxes[row] = softmax;
+    return;
+  }
+  const QueryRow& query = block_[row];
+  float factor = keep_factor_;
+  if (shape.sinks) {
+    const Merged<float> merged = merge<float>(softmax, {params_.sinks[query.head], 1}, exponent_factor_);
+    softmax = merged.softmax;
+    factor *= merged.left_factor;
+  }
+  const float inverse_sum = inverse(softmax.sum);
+  if (params_.row_statistics != nullptr) statistics_of(params_, block_, row) = {softmax.maximum, inverse_sum};
+  const Index offset = query_offset(shape, params_.out, block_.group().sequence, query.head, query.query);
+  loops_.narrow(values, factor * inverse_sum, shape.value_dim, shape.element,
+                static_cast<std::byte*>(params_.out.data) + offset * element_bytes(shape.element));
+}
+
+void Output::put_merged(Partials results, Index splits, Index stride) const {
+  const Index width = round_up(params_.shape.value_dim, loops_.lanes);
+  for (Index row = 0; row < block_.size(); ++row) {
+    Softmax<float> softmax = results.softmaxes[row];
+    for (Index other = row + stride; other < splits * stride; other += stride) {
+      const Merged<float> merged = merge(softmax, results.softmaxes[other], exponent_factor_);
+      loops_.blend(results.values.row(row), merged.left_factor, results.values.row(other),
+                   merged.right_factor, width);
+      softmax = merged.softmax;
+    }
+    put(row, results.values.row(row), softmax);
+  }
+}
+
+}  // namespace sdpa::kernels::cpu

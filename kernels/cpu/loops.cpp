@@ -1,0 +1,122 @@
+// Compiles the loops of simd/ for each instruction set, and chooses among them.
+#include "kernels/cpu/loops.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <stdexcept>
+
+#include "kernels/cpu/kernels.hpp"
+
+// These add nothing that the loops use, or have vectors of unknown size, which cannot be kept in arrays.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS \
+  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_NEON | HWY_ALL_SVE | HWY_RVV)
+#endif
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/simd/limits-inl.h"
+#include "kernels/cpu/simd/packing-inl.h"
+#include "kernels/cpu/simd/product-inl.h"
+#include "kernels/cpu/simd/rows-inl.h"
+#include "kernels/cpu/simd/streams-inl.h"
+#include "kernels/cpu/simd/tiles-inl.h"
+
+namespace sdpa::kernels::cpu::HWY_NAMESPACE {
+
+template <class T>
+constexpr RowLoops<T> row_table{
+    .lanes = lanes<T>,
+    .multiply = multiply<T, Singles>,
+    .widen = widen<T>,
+    .narrow = narrow<T>,
+    .transpose = transpose<T>,
+    .scale = scale<T>,
+    .blend = blend<T>,
+    .expand_mask = expand_mask<T>,
+    .score = score_row<T>,
+    .exponentiate = exponentiate_row<T>,
+    .drop = drop_row<T>,
+    .differentiate_weights = differentiate_weights<T>,
+    .differentiate = differentiate_row<T>,
+};
+
+constexpr Loops table{
+    .panel = panel_vectors * lanes<float>,
+    .native_pairs = HWY_NATIVE_DOT_BF16 != 0,
+    .floats = row_table<float>,
+    .doubles = row_table<double>,
+    .tiles = {score_tile, hide_tile, exponentiate_tile, drop_tile, differentiate_tile},
+    .singles = {1, multiply<float, Singles>, widen<float>, widen<float>, nullptr, nullptr},
+    .pairs = {2, multiply<float, Pairs>, pair_along, pair_across, round_along, round_across},
+    .streams = {score_stream, accumulate_stream},
+    .limits = {saturate<float, Singles>, saturate<double, Singles>, saturate<float, Pairs>, read_streams},
+};
+static_assert(table.panel <= widest_panel);
+
+const Loops* target_loops() { return &table; }
+
+}  // namespace sdpa::kernels::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace sdpa::kernels::cpu {
+namespace {
+
+struct InstructionSet {
+  std::string name;
+  const Loops* loops;
+};
+
+// Highway's own choice is global to the process, where a plugin may use Highway too; so we keep our own.
+const std::vector<InstructionSet>& supported() {
+  static const std::vector<InstructionSet> sets = [] {
+    std::vector<std::pair<std::int64_t, const Loops*>> compiled;
+#define SDPA_ADD_TARGET(target, space) compiled.emplace_back(target, space::target_loops());
+    HWY_VISIT_TARGETS(SDPA_ADD_TARGET)
+#undef SDPA_ADD_TARGET
+    std::ranges::sort(compiled);  // Highway gives better targets lower bits.
+    std::vector<InstructionSet> found;
+    for (const auto& [target, table] : compiled) {
+      if ((hwy::SupportedTargets() & target) != 0) found.push_back({hwy::TargetName(target), table});
+    }
+    return found;
+  }();
+  return sets;
+}
+
+std::atomic<std::size_t> chosen{0};
+std::atomic<bool> pairs_forced{false};
+
+}  // namespace
+
+const Loops& loops() { return *supported()[chosen].loops; }
+
+const Operands& operands_for(Element element) {
+  const Loops& all = loops();
+  return element == Element::bfloat16 && (all.native_pairs || pairs_forced) ? all.pairs : all.singles;
+}
+
+void force_bfloat16_pairs(bool forced) { pairs_forced = forced; }
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  names.reserve(supported().size());
+  for (const InstructionSet& set : supported()) names.push_back(set.name);
+  return names;
+}
+
+std::string current_instruction_set() { return supported()[chosen].name; }
+
+void use_instruction_set(const std::string& name) {
+  const auto found = std::ranges::find(supported(), name, &InstructionSet::name);
+  if (found == supported().end()) {
+    std::string message = "the instruction set '" + name + "' is not one of this processor's:";
+    for (const InstructionSet& set : supported()) message += " " + set.name;
+    throw std::invalid_argument(message);
+  }
+  chosen = found - supported().begin();
+}
+
+}  // namespace sdpa::kernels::cpu
+#endif

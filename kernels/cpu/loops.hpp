@@ -1,0 +1,220 @@
+// The inner loops: everything that depends on the instruction set, as one table of functions. The algorithms
+// are plain C++ over this table, so they are compiled once. simd/ holds the loops themselves.
+//
+// Buffers are the kernels' own, with rows padded to whole vectors. Only a RowList points at the caller's
+// data.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/common/dropout.hpp"
+#include "kernels/common/visibility.hpp"
+
+namespace sdpa::kernels::cpu {
+
+using Index = std::int64_t;
+
+inline constexpr Index cache_line = 64;
+
+constexpr Index element_bytes(Element element) {
+  if (element == Element::float64) return 8;
+  return element == Element::float32 ? 4 : 2;
+}
+
+template <class T>
+struct Matrix {
+  T* data = nullptr;
+  Index stride = 0;
+
+  T* row(Index index) const { return data + index * stride; }
+  Matrix from(Index first_row, Index first_column = 0) const {
+    return {row(first_row) + first_column, stride};
+  }
+};
+
+/// Rows of a caller's tensor, by address, which covers strides, head groups and pages alike.
+struct RowList {
+  void* const* rows = nullptr;
+  Index count = 0;
+  Index width = 0;
+  Element element = Element::float32;
+
+  RowList part(Index first, Index length) const { return {rows + first, length, width, element}; }
+};
+
+/// c[row][column] = sum over step of a[row * a_row_stride + step * a_step_stride] * b[step][column]
+template <class T>
+struct Product {
+  const T* a = nullptr;
+  Index a_row_stride = 0;
+  Index a_step_stride = 0;
+  Matrix<T> b, c;
+  Index rows = 0;
+  Index columns = 0;  ///< Whole vectors.
+  Index steps = 0;
+  bool accumulate = false;            ///< Adds to c.
+  const T* column_factors = nullptr;  ///< If given, what is in c is first multiplied by these.
+};
+
+/// score = softcap(scale * product), and a weight is 2 ^ (exponent_factor * (score - maximum)).
+template <class T>
+struct ScoreRule {
+  T scale = 1;
+  T softcap = 0;
+  T exponent_factor = 1;
+};
+
+/// What one query adds to its scores. Positions count from the first score.
+template <class T>
+struct RowBias {
+  Range visible;
+  T slope = 0;
+  T centre = 0;
+  const T* mask = nullptr;
+};
+
+/// `sum` is of the weights relative to `maximum`.
+template <class T>
+struct Softmax {
+  T maximum;
+  T sum;
+};
+
+/// score gradient = weight * (keep_factor * weight gradient - delta) * the softcap's derivative
+template <class T>
+struct GradientRule {
+  T exponent_factor = 1;
+  T keep_factor = 1;
+};
+
+/// What the backward pass knows of a query.
+template <class T>
+struct RowTotals {
+  T maximum = 0;
+  T inverse_sum = 0;
+  T delta = 0;
+};
+
+/// Loops over rows, with keys or features across the lanes. A `count` is whole vectors.
+template <class T>
+struct RowLoops {
+  Index lanes;
+  void (*multiply)(const Product<T>& product);
+  /// Converts rows, and pads each with zeros to whole vectors.
+  void (*widen)(const RowList& from, Matrix<T> to);
+  /// Writes `factor * from`, rounded to nearest even.
+  void (*narrow)(const T* from, T factor, Index width, Element element, void* to);
+  /// `rows` is whole vectors. Columns are rounded up to a multiple of four, or of the lanes if those are
+  /// fewer.
+  void (*transpose)(Matrix<T> from, Index rows, Index columns, Matrix<T> to);
+  void (*scale)(T* values, T factor, Index count);
+  /// to = to * to_factor + from * from_factor
+  void (*blend)(T* to, T to_factor, const T* from, T from_factor, Index count);
+  /// Makes zero of a true entry and minus infinity of a false one. `width` is any number.
+  void (*expand_mask)(const std::uint8_t* from, Index width, T* to);
+  /// Products to scores. `derivatives`, if given, gets the softcap's.
+  void (*score)(T* scores, Index count, const ScoreRule<T>& rule, const RowBias<T>& bias, T* derivatives);
+  /// Scores to weights, relative to their maximum or `least_maximum`, whichever is greater.
+  Softmax<T> (*exponentiate)(T* scores, Index count, T exponent_factor, T least_maximum);
+  void (*drop)(T* weights, Index count, DropoutRow row, Index first_key, std::uint32_t threshold);
+  /// The gradients of a whole row of normalised weights to those of its scores.
+  void (*differentiate_weights)(const T* weights, T* gradients, const T* derivatives, Index count,
+                                T keep_factor);
+  /// Scores to normalised weights, and the weights' gradients to the scores'.
+  void (*differentiate)(T* scores, T* gradients, const T* derivatives, Index count,
+                        const GradientRule<T>& rule, const RowTotals<T>& totals);
+};
+
+/// Scores with one row for each key and the queries across the lanes.
+struct Tile {
+  Matrix<float> scores;
+  Index keys = 0;
+  Index columns = 0;  ///< Whole vectors.
+};
+
+/// Loops over a tile. Every array has one entry for each column, and positions count from the first key.
+struct TileLoops {
+  /// `slopes` and `centres` are null without ALiBi. `derivatives` has the scores' stride, or is null.
+  void (*score)(const Tile& tile, const ScoreRule<float>& rule, const float* slopes, const float* centres,
+                float* derivatives);
+  /// Of the rows `keys`, hides those outside each column's begin and end.
+  void (*hide)(const Tile& tile, Range keys, const std::int32_t* begins, const std::int32_t* ends);
+  /// One step of the online softmax. `corrections` gets the factors for what was summed before.
+  void (*exponentiate)(const Tile& tile, float exponent_factor, float* maxima, float* sums,
+                       float* corrections);
+  void (*drop)(const Tile& tile, const std::uint32_t* lows, const std::uint32_t* highs, Index first_key,
+               std::uint32_t threshold);
+  /// As RowLoops::differentiate. `gradients` and `derivatives` have the scores' stride.
+  void (*differentiate)(const Tile& tile, float* gradients, const float* derivatives,
+                        const GradientRule<float>& rule, const float* maxima, const float* inverse_sums,
+                        const float* deltas);
+};
+
+/// A format for a product's operands. Each 32-bit word is one float, or two bfloat16 that one instruction
+/// multiplies and adds; the two are neighbours in the direction of the sum.
+struct Operands {
+  Index per_word;
+  void (*multiply)(const Product<float>& product);
+  /// For a sum along each row, and for a sum over the rows. Both pad with zeros.
+  void (*pack_along)(const RowList& from, Matrix<float> to);
+  void (*pack_across)(const RowList& from, Matrix<float> to);
+  /// The same two for a tile of floats. Null where words are floats. `round_across` works in place.
+  void (*round_along)(const Tile& tile, Matrix<float> to);
+  void (*round_across)(const Tile& tile);
+};
+
+/// Products of a few rows with keys and values that are read in place, once. Both fetch `ahead` meanwhile.
+/// The float matrices have their rows padded to a multiple of `stream_rows`.
+struct StreamLoops {
+  void (*score)(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores,
+                const RowList& ahead);
+  void (*accumulate)(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums,
+                     const RowList& ahead);
+};
+inline constexpr Index stream_rows = 4;
+
+/// Loops that do nothing but use one resource.
+struct LimitLoops {
+  /// Each returns the floating-point operations that it did.
+  double (*multiply_floats)(Index rounds);
+  double (*multiply_doubles)(Index rounds);
+  double (*multiply_pairs)(Index rounds);
+  /// Reads `streams` equal parts side by side. Each part is a multiple of 256 bytes.
+  void (*read)(const void* data, Index bytes, Index streams);
+};
+
+struct Loops {
+  Index panel;  ///< Floats across one register tile of a product.
+  bool native_pairs;
+  RowLoops<float> floats;
+  RowLoops<double> doubles;
+  TileLoops tiles;
+  Operands singles, pairs;
+  StreamLoops streams;
+  LimitLoops limits;
+};
+
+/// Rows of one register tile of a product.
+inline constexpr Index product_rows = 6;
+/// No instruction set has a wider panel.
+inline constexpr Index widest_panel = 64;
+
+/// Those of the current instruction set.
+const Loops& loops();
+
+template <class T>
+const RowLoops<T>& row_loops() {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    return loops().floats;
+  } else {
+    return loops().doubles;
+  }
+}
+
+/// Pairs for bfloat16 where the processor has the dot product, else single floats.
+const Operands& operands_for(Element element);
+
+/// Uses pairs for bfloat16 even where the dot product has to be emulated, so that any machine can test them.
+void force_bfloat16_pairs(bool forced);
+
+}  // namespace sdpa::kernels::cpu

@@ -1,0 +1,94 @@
+// From products to scores and weights: the options of a call, applied to a row or to a tile.
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include "kernels/cpu/blocks.hpp"
+
+namespace sdpa::kernels::cpu {
+
+/// Where nothing is added to the scores they stay unscaled, and the scale goes into the exponent for free.
+template <class T>
+ScoreRule<T> score_rule(const Shape& shape) {
+  const bool adds = shape.softcap != 0 || shape.alibi || shape.sinks || shape.mask != MaskType::none;
+  if (!adds && shape.scale > 1e-20 && shape.scale < 1e20)
+    return {1, 0, static_cast<T>(shape.scale * std::numbers::log2e)};
+  return {static_cast<T>(shape.scale), static_cast<T>(shape.softcap), std::numbers::log2e_v<T>};
+}
+
+template <class T>
+T keep_factor(const Shape& shape) {
+  return static_cast<T>(1 / (1 - shape.dropout));
+}
+
+template <class T>
+GradientRule<T> gradient_rule(const Shape& shape) {
+  return {score_rule<T>(shape).exponent_factor, keep_factor<T>(shape)};
+}
+
+template <class T>
+inline constexpr Softmax<T> no_keys{-std::numeric_limits<T>::infinity(), 0};
+
+/// What weights relative to one maximum are multiplied by to be relative to a greater one.
+template <class T>
+T correction(T from, T to, T exponent_factor) {
+  return from == to ? 1 : std::exp2((from - to) * exponent_factor);
+}
+
+template <class T>
+struct Merged {
+  Softmax<T> softmax;
+  T left_factor, right_factor;
+};
+
+/// The softmax over the keys of both, and the factors for what each has weighted.
+template <class T>
+Merged<T> merge(Softmax<T> left, Softmax<T> right, T exponent_factor) {
+  const T maximum = std::max(left.maximum, right.maximum);
+  const T left_factor = correction(left.maximum, maximum, exponent_factor);
+  const T right_factor = correction(right.maximum, maximum, exponent_factor);
+  return {{maximum, left.sum * left_factor + right.sum * right_factor}, left_factor, right_factor};
+}
+
+/// Zero for a row that saw no key.
+template <class T>
+T inverse(T sum) {
+  return sum == 0 ? 0 : 1 / sum;
+}
+
+/// Works on one row of a block at a time, with `keys` across the lanes.
+template <class T>
+class RowScorer {
+ public:
+  RowScorer(Arena& arena, const Shape& shape, Index capacity);
+
+  /// Products to scores, up to a whole vector. Hidden keys and the padding get minus infinity.
+  void score(const ForwardParams& params, const QueryBlock& block, Index row, Range keys, T* products) const;
+  void drop(const Shape& shape, const QueryBlock& block, Index row, Range keys, T* weights) const;
+  /// The softcap's for the row last scored, or null.
+  const T* derivatives() const { return derivatives_; }
+  T exponent_factor() const { return rule_.exponent_factor; }
+
+ private:
+  void load_mask(const ForwardParams& params, Index offset, Index count) const;
+
+  const RowLoops<T>& loops_;
+  ScoreRule<T> rule_;
+  T* mask_;
+  T* derivatives_;
+};
+
+/// Up to widest_panel rows of a block, across the lanes of a tile.
+struct Columns {
+  const ForwardParams& params;
+  const QueryBlock& block;
+  Index first = 0;
+  Index count = 0;
+
+  /// Products to scores; there is no mask tensor. `derivatives` may be null.
+  void score(const Tile& tile, Index first_key, const ScoreRule<float>& rule, float* derivatives) const;
+  void drop(const Tile& tile, Index first_key) const;
+};
+
+}  // namespace sdpa::kernels::cpu

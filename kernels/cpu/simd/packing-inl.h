@@ -1,0 +1,167 @@
+// Moves rows between the caller's tensors and the kernels' buffers: conversion, transposition, pairing.
+#include "kernels/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sdpa::kernels::cpu::HWY_NAMESPACE {
+
+template <class T, class Stored>
+void widen_from(const RowList& from, Matrix<T> to) {
+  const Index width = from.width;
+  for (Index row = 0; row < from.count; ++row) {
+    const auto* source = static_cast<const Stored*>(from.rows[row]);
+    T* target = to.row(row);
+    Index column = 0;
+    for (; column + lanes<T> <= width; column += lanes<T>)
+      store(load_as<T>(source + column), target + column);
+    if (column < width) store(load_part_as<T>(source + column, width - column), target + column);
+  }
+}
+
+template <class T>
+void widen(const RowList& from, Matrix<T> to) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (from.element == Element::float16) return widen_from<T, hwy::float16_t>(from, to);
+    if (from.element == Element::bfloat16) return widen_from<T, hwy::bfloat16_t>(from, to);
+  }
+  widen_from<T, T>(from, to);
+}
+
+template <class T, class Stored>
+void narrow_to(const T* from, T factor, Index width, Stored* to) {
+  Index column = 0;
+  for (; column + lanes<T> <= width; column += lanes<T>)
+    store_as<T>(hn::Mul(load(from + column), splat(factor)), to + column);
+  if (column == width) return;
+  Stored last[lanes<T>];
+  store_as<T>(hn::Mul(load(from + column), splat(factor)), last);
+  std::memcpy(to + column, last, (width - column) * sizeof(Stored));
+}
+
+template <class T>
+void narrow(const T* from, T factor, Index width, Element element, void* to) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (element == Element::float16) return narrow_to(from, factor, width, static_cast<hwy::float16_t*>(to));
+    if (element == Element::bfloat16)
+      return narrow_to(from, factor, width, static_cast<hwy::bfloat16_t*>(to));
+  }
+  narrow_to(from, factor, width, static_cast<T*>(to));
+}
+
+/// A vector whose 128-bit blocks come from addresses `stride` apart.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D tag, const hn::TFromD<D>* from, Index stride) {
+  constexpr Index blocks = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) / 16;
+  if constexpr (blocks == 1) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(tag, load_blocks(half, from + blocks / 2 * stride, stride),
+                       load_blocks(half, from, stride));
+  }
+}
+
+/// The loads put each block in its place, which leaves only the cheap shuffles within blocks.
+template <class T>
+void transpose(Matrix<T> from, Index rows, Index columns, Matrix<T> to) {
+  constexpr int side = 16 / sizeof(T);
+  const Tag<T> tag;
+  for (Index row = 0; row < rows; row += lanes<T>) {
+    for (Index column = 0; column < columns; column += side) {
+      Vector<T> square[side];
+      SDPA_UNROLLED
+      for (int line = 0; line < side; ++line)
+        square[line] = load_blocks(tag, from.row(row + line) + column, side * from.stride);
+      SDPA_UNROLLED
+      for (int round = 1; round < side; round *= 2) {
+        Vector<T> next[side];
+        SDPA_UNROLLED
+        for (Index line = 0; line < side / 2; ++line) {
+          next[2 * line] = hn::InterleaveLower(tag, square[line], square[line + side / 2]);
+          next[2 * line + 1] = hn::InterleaveUpper(tag, square[line], square[line + side / 2]);
+        }
+        SDPA_UNROLLED
+        for (int line = 0; line < side; ++line) square[line] = next[line];
+      }
+      SDPA_UNROLLED
+      for (int line = 0; line < side; ++line) store(square[line], to.row(column + line) + row);
+    }
+  }
+}
+
+template <class T>
+void expand_mask(const std::uint8_t* from, Index width, T* to) {
+  Index column = 0;
+  if constexpr (std::is_same_v<T, float>) {
+    for (; column + lanes<T> <= width; column += lanes<T>) {
+      const auto hidden = hn::Eq(load_as<std::uint32_t>(from + column), splat(0U));
+      store(hn::IfThenElseZero(hn::RebindMask(Tag<T>(), hidden), splat(minus_infinity<T>)), to + column);
+    }
+  }
+  for (; column < width; ++column) to[column] = from[column] != 0 ? 0 : minus_infinity<T>;
+}
+
+template <class V>
+HWY_INLINE void store_words(V words, float* to) {
+  store(hn::BitCast(Tag<float>(), words), to);
+}
+
+/// Up to a vector of `T` from the `count` halves that are left in a row.
+template <class T>
+HWY_INLINE Vector<T> load_halves(const void* row, Index column, Index count) {
+  const std::uint16_t* from = static_cast<const std::uint16_t*>(row) + column;
+  return count >= lanes<T> ? load_as<T>(from) : load_part_as<T>(from, count);
+}
+
+inline void pair_along(const RowList& from, Matrix<float> to) {
+  const Index width = from.width;
+  for (Index row = 0; row < from.count; ++row) {
+    for (Index column = 0; column < width; column += lanes<std::uint16_t>)
+      store_words(load_halves<std::uint16_t>(from.rows[row], column, width - column),
+                  to.row(row) + column / 2);
+  }
+}
+
+inline void pair_across(const RowList& from, Matrix<float> to) {
+  const Index width = from.width;
+  for (Index row = 0; row < from.count; row += 2) {
+    for (Index column = 0; column < width; column += lanes<float>) {
+      Words pairs = load_halves<std::uint32_t>(from.rows[row], column, width - column);
+      if (row + 1 < from.count) {
+        const Words second = load_halves<std::uint32_t>(from.rows[row + 1], column, width - column);
+        pairs = hn::Or(pairs, hn::ShiftLeft<16>(second));
+      }
+      store_words(pairs, to.row(row / 2) + column);
+    }
+  }
+}
+
+inline void round_along(const Tile& tile, Matrix<float> to) {
+  for (Index key = 0; key < tile.keys; ++key) {
+    const float* from = tile.scores.row(key);
+    for (Index column = 0; column < tile.columns; column += 2 * lanes<float>) {
+      const Floats second =
+          column + lanes<float> < tile.columns ? load(from + column + lanes<float>) : splat(0.0F);
+      store_words(hn::OrderedDemote2To(Tag<hwy::bfloat16_t>(), load(from + column), second),
+                  to.row(key) + column / 2);
+    }
+  }
+}
+
+/// The nearest bfloat16 is the upper half of the result. A NaN here has a zero lower half, so stays one.
+HWY_INLINE Words rounded(const float* from) {
+  return hn::Add(hn::BitCast(Tag<std::uint32_t>(), load(from)), splat(0x8000U));
+}
+
+inline void round_across(const Tile& whole) {
+  const Tile tile = whole;
+  for (Index key = 0; key < tile.keys; key += 2) {
+    for (Index column = 0; column < tile.columns; column += lanes<float>) {
+      const Words first = hn::ShiftRight<16>(rounded(tile.scores.row(key) + column));
+      const Words second = key + 1 < tile.keys ? rounded(tile.scores.row(key + 1) + column) : splat(0U);
+      store_words(hn::OrAnd(first, second, splat(0xffff0000U)), tile.scores.row(key / 2) + column);
+    }
+  }
+}
+
+}  // namespace sdpa::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,105 @@
+// The online softmax and its gradient with the queries across the lanes, so that nothing is reduced across a
+// vector. Each loop works on a copy of its arguments, which its stores cannot alias.
+#include "kernels/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sdpa::kernels::cpu::HWY_NAMESPACE {
+
+inline void score_tile(const Tile& given, const ScoreRule<float>& given_rule, const float* slopes,
+                       const float* centres, float* derivatives) {
+  const Tile tile = given;
+  const ScoreRule<float> rule = given_rule;
+  for (Index key = 0; key < tile.keys; ++key) {
+    for (Index column = 0; column < tile.columns; column += lanes<float>) {
+      const Index at = key * tile.scores.stride + column;
+      Floats score = scaled<float>(load(tile.scores.data + at), rule, derivatives, at);
+      if (slopes != nullptr) {
+        const Floats distance = hn::AbsDiff(load(centres + column), splat(static_cast<float>(key)));
+        score = hn::NegMulAdd(load(slopes + column), distance, score);
+      }
+      store(score, tile.scores.data + at);
+    }
+  }
+}
+
+inline void hide_tile(const Tile& given, Range keys, const std::int32_t* begins, const std::int32_t* ends) {
+  const Tile tile = given;
+  for (Index column = 0; column < tile.columns; column += lanes<float>) {
+    const auto begin = load(begins + column);
+    const auto end = load(ends + column);
+    for (Index key = keys.begin; key < keys.end; ++key) {
+      const auto position = splat(static_cast<std::int32_t>(key));
+      const auto visible =
+          hn::RebindMask(Tag<float>(), hn::AndNot(hn::Lt(position, begin), hn::Lt(position, end)));
+      float* scores = tile.scores.row(key) + column;
+      store(hn::IfThenElse(visible, load(scores), splat(minus_infinity<float>)), scores);
+    }
+  }
+}
+
+/// Four chains, since a maximum takes longer than a load.
+HWY_INLINE Floats column_maximum(Matrix<float> scores, Index keys, Floats start) {
+  Floats chains[4] = {start, start, start, start};
+  Index key = 0;
+  for (; key + 4 <= keys; key += 4) {
+    SDPA_UNROLLED
+    for (int chain = 0; chain < 4; ++chain)
+      chains[chain] = hn::Max(chains[chain], load(scores.row(key + chain)));
+  }
+  for (; key < keys; ++key) chains[0] = hn::Max(chains[0], load(scores.row(key)));
+  return hn::Max(hn::Max(chains[0], chains[1]), hn::Max(chains[2], chains[3]));
+}
+
+inline void exponentiate_tile(const Tile& given, float exponent_factor, float* maxima, float* sums,
+                              float* corrections) {
+  const Tile tile = given;
+  const Floats factor = splat(exponent_factor);
+  for (Index column = 0; column < tile.columns; column += lanes<float>) {
+    const Matrix<float> scores = tile.scores.from(0, column);
+    const Floats previous = load(maxima + column);
+    const Floats maximum = column_maximum(scores, tile.keys, previous);
+    const Floats origin = subtractable<float>(maximum);
+    Floats sum = splat(0.0F);
+    for (Index key = 0; key < tile.keys; ++key) {
+      const Floats weights = weight<float>(load(scores.row(key)), origin, factor);
+      store(weights, scores.row(key));
+      sum = hn::Add(sum, weights);
+    }
+    const Floats correction = weight<float>(previous, origin, factor);
+    store(maximum, maxima + column);
+    store(hn::MulAdd(load(sums + column), correction, sum), sums + column);
+    store(correction, corrections + column);
+  }
+}
+
+inline void drop_tile(const Tile& given, const std::uint32_t* lows, const std::uint32_t* highs,
+                      Index first_key, std::uint32_t threshold) {
+  const Tile tile = given;
+  for (Index key = 0; key < tile.keys; ++key) {
+    const Words position = splat(static_cast<std::uint32_t>(first_key + key));
+    for (Index column = 0; column < tile.columns; column += lanes<float>) {
+      float* weights = tile.scores.row(key) + column;
+      const Words counter = hn::Add(position, load(lows + column));
+      store(after_dropout(load(weights), counter, load(highs + column), threshold), weights);
+    }
+  }
+}
+
+inline void differentiate_tile(const Tile& given, float* gradients, const float* derivatives,
+                               const GradientRule<float>& given_rule, const float* maxima,
+                               const float* inverse_sums, const float* deltas) {
+  const Tile tile = given;
+  const GradientRule<float> rule = given_rule;
+  for (Index column = 0; column < tile.columns; column += lanes<float>) {
+    const Floats maximum = subtractable<float>(load(maxima + column));
+    const Floats inverse_sum = load(inverse_sums + column);
+    const Floats delta = load(deltas + column);
+    for (Index key = 0; key < tile.keys; ++key) {
+      differentiate<float>(tile.scores.data, gradients, derivatives, key * tile.scores.stride + column, rule,
+                           maximum, inverse_sum, delta);
+    }
+  }
+}
+
+}  // namespace sdpa::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,69 @@
+#include "kernels/cpu/tiling.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "kernels/cpu/arena.hpp"
+
+namespace sdpa::kernels::cpu {
+namespace {
+
+struct Caches {
+  Index first = Index{32} << 10;
+  Index second = Index{512} << 10;
+};
+
+Caches read_caches() {
+  Caches caches;
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  if (const Index bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) caches.first = bytes;
+  if (const Index bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) caches.second = bytes;
+#endif
+  return caches;
+}
+
+constexpr Index line_floats = cache_line / sizeof(float);
+
+Index fitting(double bytes, double bytes_each, Index unit, Index least, Index most) {
+  return std::clamp(static_cast<Index>(bytes / bytes_each) / unit * unit, least, most);
+}
+
+}  // namespace
+
+Index even_step(Index length, Index limit, Index unit) {
+  if (length <= 0) return unit;
+  return round_up(divide_up(length, divide_up(length, limit)), unit);
+}
+
+Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double key_copies) {
+  static const Caches caches = read_caches();
+  const Index panel = loops().panel;
+  const double bytes =
+      (static_cast<double>(shape.head_dim) + static_cast<double>(shape.value_dim)) * sizeof(float);
+  const auto second = static_cast<double>(caches.second);
+
+  // A panel of weights takes half of the first cache. The packed keys take a quarter of the second.
+  Index keys = fitting(static_cast<double>(caches.first) / 2, static_cast<double>(panel) * sizeof(float),
+                       line_floats, 64, 256);
+  keys = fitting(second / 4, bytes * key_copies, line_floats, 64, keys);
+  keys = std::min(keys, round_up(shape.kv_len, line_floats));
+
+  // More rows share each packing of the keys; they take half of the second cache.
+  Index rows = fitting(second / 2, bytes * row_copies, widest_panel, widest_panel, 512);
+  const Index length = shape.seq_len * heads_per_group(shape);
+  const Index wanted_tasks = threads > 1 ? Index{8} * threads : 1;
+  while (rows > 2 * widest_panel && group_count(shape) * divide_up(length, rows) < wanted_tasks)
+    rows -= widest_panel;
+  rows = even_step(length, rows, panel);
+  return {rows, keys, divide_up(length, rows)};
+}
+
+Index choose_splits(Index tasks, int threads, Index limit) {
+  if (tasks <= 0 || tasks % threads == 0 || tasks >= Index{4} * threads) return 1;
+  Index splits = divide_up(threads, tasks);
+  while (tasks * splits % threads != 0 && tasks * splits < Index{4} * threads) ++splits;
+  return std::max<Index>(std::min(splits, limit), 1);
+}
+
+}  // namespace sdpa::kernels::cpu
