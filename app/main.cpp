@@ -2,6 +2,7 @@
 #include <exception>
 
 #include "app/arguments.hpp"
+#include "sweep/interruption.hpp"
 
 int main(int count, char** words) {
   using sdpa::app::Exit;
@@ -9,6 +10,8 @@ int main(int count, char** words) {
     const Exit code = sdpa::app::parse_arguments(count, words)();
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return static_cast<int>(code);
     std::perror("error: cannot write to standard output");
+  } catch (const sdpa::Interrupted&) {
+    return static_cast<int>(Exit::interrupted);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
   }

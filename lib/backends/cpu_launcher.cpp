@@ -7,7 +7,9 @@ class CpuLauncher final : public Launcher {
  public:
   explicit CpuLauncher(const kernels::cpu::Kernel& kernel) : kernel_(kernel) {}
 
-  std::string description(const Device& /*device*/) const override { return kernels::cpu::current_instruction_set(); }
+  std::string description(const Device& /*device*/) const override {
+    return kernels::cpu::current_instruction_set();
+  }
 
   std::int64_t forward_workspace(const kernels::Shape& shape, const Device& device) const override {
     return kernel_.forward_workspace(shape, device.host_threads().size());

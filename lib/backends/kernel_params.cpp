@@ -11,7 +11,9 @@ kernels::MaskType mask_type_of(DType dtype) {
   return types.at(static_cast<std::size_t>(dtype));
 }
 
-kernels::Rows rows_of(const TensorView& view) { return {view.data, view.strides[0], view.strides[1], view.strides[2]}; }
+kernels::Rows rows_of(const TensorView& view) {
+  return {view.data, view.strides[0], view.strides[1], view.strides[2]};
+}
 
 kernels::Mask mask_of(const TensorView& view) {
   const auto stride = [&](std::size_t axis) { return view.shape[axis] == 1 ? 0 : view.strides[axis]; };
@@ -56,7 +58,8 @@ kernels::Shape kernel_shape(const Problem& problem) {
           .dropout_seed = problem.dropout_seed};
 }
 
-kernels::BackwardParams kernel_params(const kernels::Shape& shape, const Tensors& tensors, void* row_statistics) {
+kernels::BackwardParams kernel_params(const kernels::Shape& shape, const Tensors& tensors,
+                                      void* row_statistics) {
   return {.forward = {.shape = shape,
                       .q = rows_of(tensors.q),
                       .k = rows_of(tensors.k),

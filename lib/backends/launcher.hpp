@@ -15,7 +15,9 @@ class Launcher {
   /// The instruction set or architecture, as in "AVX2".
   virtual std::string description(const Device& device) const = 0;
   /// Those that hold on this kind of device alone; own_backends.cpp has the rest.
-  virtual std::vector<std::string> refusals(const Problem& /*problem*/, const Device& /*device*/) const { return {}; }
+  virtual std::vector<std::string> refusals(const Problem& /*problem*/, const Device& /*device*/) const {
+    return {};
+  }
 
   /// In bytes, or INT64_MAX if that overflows. Both passes are given the same, uninitialised, workspace.
   virtual std::int64_t forward_workspace(const kernels::Shape& shape, const Device& device) const = 0;

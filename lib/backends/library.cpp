@@ -34,8 +34,9 @@ Buffer upload_offsets(const std::vector<std::int64_t>& lengths, Device& device, 
 Backend run_call(LibraryCall call, const Options& options) {
   const std::shared_ptr<ThreadPool> pool = shared_pool();
   const std::unique_ptr<Device> device = open_device(call.tensors.q.device, *pool, options.stream);
-  const Selection selection = call.stride_refusals.empty() ? select_backend(call.problem, *device, implementation_of)
-                                                           : Selection{std::nullopt, call.stride_refusals};
+  const Selection selection = call.stride_refusals.empty()
+                                  ? select_backend(call.problem, *device, implementation_of)
+                                  : Selection{std::nullopt, call.stride_refusals};
   if (!selection.backend) {
     throw NoBackendError("no enabled backend accepts these inputs:\n  " + join(selection.refusals, "\n  "));
   }
@@ -56,7 +57,8 @@ Backend scaled_dot_product_attention(const TensorView& q, const TensorView& k, c
 }
 
 Backend scaled_dot_product_attention(const TensorView& q, const TensorView& k, const TensorView& v,
-                                     const TensorView& out, const Gradients& gradients, const Options& options) {
+                                     const TensorView& out, const Gradients& gradients,
+                                     const Options& options) {
   return run_call(describe_call(q, k, v, out, &gradients, options), options);
 }
 
@@ -64,13 +66,15 @@ Usability can_use(Backend backend, const TensorView& q, const TensorView& k, con
                   const TensorView& out, const Options& options) {
   const LibraryCall call = describe_call(q, k, v, out, nullptr, options);
   ThreadPool caller_alone(1);
-  Usability usability{implementation_of(backend).supports(call.problem, *open_device(q.device, caller_alone, options.stream))};
+  Usability usability{implementation_of(backend).supports(
+      call.problem, *open_device(q.device, caller_alone, options.stream))};
   usability.reasons.insert(usability.reasons.end(), call.stride_refusals.begin(), call.stride_refusals.end());
   return usability;
 }
 
 void set_thread_count(int threads) {
-  if (threads < 1) throw std::invalid_argument("the thread count is " + std::to_string(threads) + "; it must be 1 or more");
+  if (threads < 1)
+    throw std::invalid_argument("the thread count is " + std::to_string(threads) + "; it must be 1 or more");
   shared_pool(threads);
 }
 

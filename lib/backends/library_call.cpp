@@ -64,7 +64,8 @@ bool is_aligned(const TensorView& view) {
   constexpr std::int64_t vector_bytes = 16;
   bool aligned = reinterpret_cast<std::uintptr_t>(view.data) % vector_bytes == 0;
   for (std::size_t axis = 0; axis < 3; ++axis) {
-    aligned = aligned && (view.shape[axis] == 1 || view.strides[axis] * size_of(view.dtype) % vector_bytes == 0);
+    aligned =
+        aligned && (view.shape[axis] == 1 || view.strides[axis] * size_of(view.dtype) % vector_bytes == 0);
   }
   return aligned;
 }
@@ -74,7 +75,8 @@ void check_tensor(const TensorSpec& spec, LibraryCall& call) {
   Extents shape = spec.view.shape;
   if (spec.member == &Tensors::block_table) shape[3] = std::max(shape[3], given.shape[3]);
   require(given.data != nullptr, "{} has no data", spec.name);
-  require(given.shape == shape, "{} has shape {}; the other arguments need {}", spec.name, given.shape, shape);
+  require(given.shape == shape, "{} has shape {}; the other arguments need {}", spec.name, given.shape,
+          shape);
   require(given.dtype == spec.view.dtype, "{} is {}; it must be {}", spec.name, name_of(given.dtype),
           name_of(spec.view.dtype));
   require(given.device == call.tensors.q.device, "{} is on {} and q on {}", spec.name, name_of(given.device),
@@ -93,8 +95,8 @@ void check_tensor(const TensorSpec& spec, LibraryCall& call) {
 
 }  // namespace
 
-LibraryCall describe_call(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
-                          const Gradients* gradients, const Options& options) {
+LibraryCall describe_call(const TensorView& q, const TensorView& k, const TensorView& v,
+                          const TensorView& out, const Gradients* gradients, const Options& options) {
   LibraryCall call;
   call.tensors = {.q = q,
                   .out = out,

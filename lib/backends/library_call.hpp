@@ -12,8 +12,9 @@ struct LibraryCall {
   std::vector<std::string> stride_refusals;  ///< They hold for every backend.
 };
 
-/// `gradients` may be null. Throws std::invalid_argument, naming the tensor and the shape that it should have.
-LibraryCall describe_call(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
-                          const Gradients* gradients, const Options& options);
+/// `gradients` may be null. Throws std::invalid_argument, naming the tensor and the shape that it should
+/// have.
+LibraryCall describe_call(const TensorView& q, const TensorView& k, const TensorView& v,
+                          const TensorView& out, const Gradients* gradients, const Options& options);
 
 }  // namespace sdpa

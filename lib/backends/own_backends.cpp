@@ -47,7 +47,8 @@ class OwnPlan final : public Plan {
   }
 
   void prepare_backward(const Tensors& tensors) override {
-    launcher_->forward(kernel_params(shape_, tensors, row_statistics_.get()).forward, scratch_.get(), device_);
+    launcher_->forward(kernel_params(shape_, tensors, row_statistics_.get()).forward, scratch_.get(),
+                       device_);
   }
 
   void run(const Tensors& tensors) override {
@@ -75,7 +76,8 @@ class OwnBackend final : public Implementation {
   std::string name() const override { return std::string(name_of(backend_)); }
 
   std::string description(const Device& device) const override {
-    return fmt::format("sdpa-bench {} {}, {}", SDPA_VERSION, name(), make_launcher(backend_, device)->description(device));
+    return fmt::format("sdpa-bench {} {}, {}", SDPA_VERSION, name(),
+                       make_launcher(backend_, device)->description(device));
   }
 
   std::vector<std::string> supports(const Problem& problem, const Device& device) const override {
@@ -86,7 +88,8 @@ class OwnBackend final : public Implementation {
       reasons.emplace_back("dtype is float64; accepted: float32, float16, bfloat16");
     }
     if (backend_ != Backend::flash) return reasons;
-    if (problem.mask) reasons.emplace_back("there is a mask tensor; accepted: none (causal and windows need none)");
+    if (problem.mask)
+      reasons.emplace_back("there is a mask tensor; accepted: none (causal and windows need none)");
     const auto check_size = [&](std::string_view field, std::int64_t size) {
       if (size <= largest_flash_head) return;
       reasons.push_back(fmt::format("{} is {}; accepted: up to {}", field, size, largest_flash_head));
@@ -117,7 +120,8 @@ class AutoBackend final : public Implementation {
   std::string name() const override { return "auto"; }
 
   std::string description(const Device& device) const override {
-    return fmt::format("sdpa-bench {} auto, {}", SDPA_VERSION, make_launcher(Backend::math, device)->description(device));
+    return fmt::format("sdpa-bench {} auto, {}", SDPA_VERSION,
+                       make_launcher(Backend::math, device)->description(device));
   }
 
   std::vector<std::string> supports(const Problem& problem, const Device& device) const override {

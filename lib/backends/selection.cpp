@@ -25,7 +25,8 @@ void enable_math(bool enabled) { switch_of(Backend::math) = enabled; }
 bool is_enabled(Backend backend) { return switch_of(backend); }
 std::vector<Backend> priority_order() { return {order.begin(), order.end()}; }
 
-KernelScope::KernelScope(Backend backend, bool set_priority) : KernelScope(std::vector{backend}, set_priority) {}
+KernelScope::KernelScope(Backend backend, bool set_priority)
+    : KernelScope(std::vector{backend}, set_priority) {}
 
 KernelScope::KernelScope(std::initializer_list<Backend> backends, bool set_priority)
     : KernelScope(std::vector(backends), set_priority) {}
@@ -43,7 +44,8 @@ KernelScope::~KernelScope() {
   order = order_;
 }
 
-Selection select_backend(const Problem& problem, const Device& device, const Implementation& (*lookup)(Backend)) {
+Selection select_backend(const Problem& problem, const Device& device,
+                         const Implementation& (*lookup)(Backend)) {
   Selection selection;
   for (const Backend backend : order) {
     const auto reasons = is_enabled(backend) ? lookup(backend).supports(problem, device)
@@ -52,7 +54,8 @@ Selection select_backend(const Problem& problem, const Device& device, const Imp
       selection.backend = backend;
       break;
     }
-    for (const auto& reason : reasons) selection.refusals.push_back(fmt::format("{}: {}", name_of(backend), reason));
+    for (const auto& reason : reasons)
+      selection.refusals.push_back(fmt::format("{}: {}", name_of(backend), reason));
   }
   return selection;
 }

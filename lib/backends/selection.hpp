@@ -11,6 +11,7 @@ struct Selection {
   std::vector<std::string> refusals;  ///< "name: reason", for those that were passed over.
 };
 
-Selection select_backend(const Problem& problem, const Device& device, const Implementation& (*lookup)(Backend));
+Selection select_backend(const Problem& problem, const Device& device,
+                         const Implementation& (*lookup)(Backend));
 
 }  // namespace sdpa

@@ -5,10 +5,13 @@
 namespace sdpa {
 namespace {
 
-const std::int32_t* integers_of(const TensorView& view) { return static_cast<const std::int32_t*>(view.data); }
+const std::int32_t* integers_of(const TensorView& view) {
+  return static_cast<const std::int32_t*>(view.data);
+}
 
 bool is_query_shaped(TensorMember member) {
-  return member == &Tensors::q || member == &Tensors::out || member == &Tensors::grad_out || member == &Tensors::dq;
+  return member == &Tensors::q || member == &Tensors::out || member == &Tensors::grad_out ||
+         member == &Tensors::dq;
 }
 
 }  // namespace
@@ -22,7 +25,8 @@ std::int64_t offset_of(const Tensors& tensors, TensorMember member, const RowPos
   const bool keys = is_key_shaped(member);
   if (keys && tensors.block_table) {
     const std::int64_t page_size = view.shape[2];
-    const std::int32_t* const pages = integers_of(tensors.block_table) + position.entry * tensors.block_table.strides[2];
+    const std::int32_t* const pages =
+        integers_of(tensors.block_table) + position.entry * tensors.block_table.strides[2];
     return row_offset(view, pages[position.row / page_size], position.head, position.row % page_size);
   }
   if (tensors.q_offsets && (keys || is_query_shaped(member))) {
@@ -43,7 +47,8 @@ void for_each_row(const Problem& problem, const Tensors& tensors, TensorMember m
                   const std::function<void(std::int64_t index, std::int64_t offset)>& visit) {
   const Extents shape = unpaged_shape(problem, member);
   const bool packed = problem.ragged && (is_key_shaped(member) || is_query_shaped(member));
-  const std::int32_t* const starts = integers_of(is_key_shaped(member) ? tensors.kv_offsets : tensors.q_offsets);
+  const std::int32_t* const starts =
+      integers_of(is_key_shaped(member) ? tensors.kv_offsets : tensors.q_offsets);
   const std::int64_t rows = shape[0] * shape[1] * shape[2];
   const std::int64_t chunk = 32768 / shape[3] + 1;
   pool.run((rows + chunk - 1) / chunk, [&](std::int64_t task, int /*thread*/) {

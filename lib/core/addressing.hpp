@@ -27,7 +27,8 @@ std::int64_t offset_of(const Tensors& tensors, TensorMember member, const RowPos
 /// The shape that a tensor has in a file, where nothing is paged.
 Extents unpaged_shape(const Problem& problem, TensorMember member);
 
-/// Calls visit(index, offset) on the pool's threads for each row in use; `index` counts rows of unpaged_shape.
+/// Calls visit(index, offset) on the pool's threads for each row in use; `index` counts rows of
+/// unpaged_shape.
 void for_each_row(const Problem& problem, const Tensors& tensors, TensorMember member, ThreadPool& pool,
                   const std::function<void(std::int64_t index, std::int64_t offset)>& visit);
 

@@ -24,8 +24,9 @@ Fault find_size_fault(const Problem& problem) {
     }
   }
   const std::initializer_list<std::pair<const char*, std::int64_t>> sizes{
-      {"batch", problem.batch},         {"heads", problem.heads},   {"kv_heads", problem.kv_heads},
-      {"seq_len", problem.seq_len},     {"kv_len", problem.kv_len}, {"head_dim", problem.head_dim},
+      {"batch", problem.batch},         {"heads", problem.heads},
+      {"kv_heads", problem.kv_heads},   {"seq_len", problem.seq_len},
+      {"kv_len", problem.kv_len},       {"head_dim", problem.head_dim},
       {"value_dim", problem.value_dim}, {"page_size", problem.page_size.value_or(1)}};
   for (const auto& [name, size] : sizes) {
     if (size < 1) return fmt::format("{} is {}; it must be 1 or more", name, size);
@@ -38,7 +39,8 @@ Fault find_size_fault(const Problem& problem) {
   const double keys = real(problem.kv_len) + real(problem.page_size.value_or(0));
   const double rows = real(problem.batch) * real(problem.heads);
   // 2^56 leaves room for the element's size and for adding up a few tensors.
-  if (rows * std::max(real(problem.seq_len), keys) * real(std::max(problem.head_dim, problem.value_dim)) > 0x1p56 ||
+  if (rows * std::max(real(problem.seq_len), keys) * real(std::max(problem.head_dim, problem.value_dim)) >
+          0x1p56 ||
       rows * real(problem.seq_len) * real(problem.kv_len) > 0x1p59) {
     return "the element counts overflow the limit of 64 bits, counted in bytes";
   }
@@ -60,8 +62,10 @@ Fault find_mask_fault(const Problem& problem) {
 }
 
 Fault find_option_fault(const Problem& problem) {
-  if (!is_floating(problem.dtype)) return fmt::format("the dtype is {}, not a floating type", name_of(problem.dtype));
-  if (!std::isfinite(problem.scale.value_or(1))) return fmt::format("scale is {}; it must be finite", *problem.scale);
+  if (!is_floating(problem.dtype))
+    return fmt::format("the dtype is {}, not a floating type", name_of(problem.dtype));
+  if (!std::isfinite(problem.scale.value_or(1)))
+    return fmt::format("scale is {}; it must be finite", *problem.scale);
   if (problem.window_left.value_or(0) < 0 || problem.window_right.value_or(0) < 0) {
     return "window_left and window_right must be 0 or more; leave one out for no bound";
   }

@@ -21,7 +21,8 @@ std::uint64_t fingerprint_of(const TensorView& view) {
   const auto absorb = [&](const char* from, std::size_t count) {
     std::array<std::uint64_t, 4> words{};
     std::memcpy(words.data(), from, count);
-    for (std::size_t i = 0; i < lanes.size(); ++i) lanes[i] = std::rotl((lanes[i] ^ words[i]) * 0x9e3779b97f4a7c15ULL, 29);
+    for (std::size_t i = 0; i < lanes.size(); ++i)
+      lanes[i] = std::rotl((lanes[i] ^ words[i]) * 0x9e3779b97f4a7c15ULL, 29);
   };
   auto left = static_cast<std::size_t>(byte_size(view));
   for (; left >= sizeof lanes; left -= sizeof lanes) absorb(bytes + left - sizeof lanes, sizeof lanes);
@@ -54,13 +55,15 @@ void CaseTensors::send_inputs() {
     if (held.spec.is_output) continue;
     const TensorView& host = host_views_.*held.spec.member;
     held.fingerprint = fingerprint_of(host);
-    if (!held.mirror.empty()) device_.upload((device_views_.*held.spec.member).data, host.data, byte_size(host));
+    if (!held.mirror.empty())
+      device_.upload((device_views_.*held.spec.member).data, host.data, byte_size(host));
   }
 }
 
 std::uint64_t CaseTensors::fetch(Held& held) {
   const TensorView& host = host_views_.*held.spec.member;
-  if (!held.mirror.empty()) device_.download(host.data, (device_views_.*held.spec.member).data, byte_size(host));
+  if (!held.mirror.empty())
+    device_.download(host.data, (device_views_.*held.spec.member).data, byte_size(host));
   return fingerprint_of(host);
 }
 
@@ -83,7 +86,8 @@ std::vector<std::string> CaseTensors::find_damage() {
       const std::int64_t start = after ? guard_bytes + byte_size(held.spec.view) : 0;
       device_.download(guard.data(), static_cast<char*>(held.buffer.get()) + start, guard_bytes);
       if (std::ranges::count(guard, poison) == guard_bytes) continue;
-      reasons.push_back(fmt::format("it wrote {} of {}", after ? "past the end" : "before the start", held.spec.name));
+      reasons.push_back(
+          fmt::format("it wrote {} of {}", after ? "past the end" : "before the start", held.spec.name));
     }
   }
   return reasons;

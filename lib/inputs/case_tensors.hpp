@@ -21,7 +21,8 @@ class CaseTensors {
   std::uint64_t fetch_outputs();
   /// A reason for each input that has changed and each guard that was written to.
   std::vector<std::string> find_damage();
-  /// Changes the first element of q, k and v on the device, differently in each round, taking next to no time.
+  /// Changes the first element of q, k and v on the device, differently in each round, taking next to no
+  /// time.
   void nudge_inputs(int round);
 
  private:

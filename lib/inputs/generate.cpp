@@ -53,7 +53,8 @@ void draw_mask_row(const Case& item, std::int64_t index, Random& random, std::sp
 void write_alibi_slopes(std::span<double> slopes) {
   const std::size_t power = std::bit_floor(slopes.size());
   for (std::size_t head = 0; head < slopes.size(); ++head) {
-    const double step = head < power ? static_cast<double>(head) + 1 : static_cast<double>(head - power) + 0.5;
+    const double step =
+        head < power ? static_cast<double>(head) + 1 : static_cast<double>(head - power) + 0.5;
     slopes[head] = std::exp2(-8 * step / static_cast<double>(power));
   }
 }
@@ -73,19 +74,22 @@ void write_block_table(const Problem& problem, Random random, const Tensors& hos
   const std::int64_t page_size = *problem.page_size;
   for (std::int64_t entry = 0; entry < problem.batch; ++entry) {
     const std::int64_t keys = problem.kv_len_of(entry);
-    for (std::int64_t page = 0; page < host.block_table.shape[3]; ++page) *slot++ = page * page_size < keys ? *next++ : 0;
+    for (std::int64_t page = 0; page < host.block_table.shape[3]; ++page)
+      *slot++ = page * page_size < keys ? *next++ : 0;
     for (const TensorMember member : {&Tensors::k, &Tensors::v}) {
       const std::vector<double> filler(static_cast<std::size_t>((host.*member).shape[3]), unused_slot_value);
       for (std::int64_t key = keys; key % page_size != 0; ++key) {
         for (std::int64_t head = 0; head < problem.kv_heads; ++head) {
-          store_elements((host.*member).data, problem.dtype, offset_of(host, member, {entry, head, key}), filler);
+          store_elements((host.*member).data, problem.dtype, offset_of(host, member, {entry, head, key}),
+                         filler);
         }
       }
     }
   }
 }
 
-void generate(const Case& item, const TensorSpec& spec, const Random& random, const Tensors& host, ThreadPool& pool) {
+void generate(const Case& item, const TensorSpec& spec, const Random& random, const Tensors& host,
+              ThreadPool& pool) {
   const TensorView& view = host.*spec.member;
   for_each_row(item.problem, host, spec.member, pool, [&](std::int64_t index, std::int64_t offset) {
     thread_local std::vector<double> values;
@@ -122,7 +126,8 @@ void fill_inputs(const Case& item, std::uint64_t seed, const Tensors& host, Thre
   if (!item.tensors.empty()) file.emplace(item.tensors);
   for (const TensorSpec& spec : tensor_specs(problem)) {
     if (spec.is_output || spec.view.dtype == DType::int32) continue;
-    if (!file || !file->load(problem, spec, host, pool)) generate(item, spec, random_for(spec.name), host, pool);
+    if (!file || !file->load(problem, spec, host, pool))
+      generate(item, spec, random_for(spec.name), host, pool);
   }
 }
 
@@ -131,11 +136,14 @@ void rearrange_inputs(const Problem& problem, const Tensors& host, ThreadPool& p
   const auto change_rows = [&](TensorMember member, const auto& change) {
     const TensorView& view = host.*member;
     for_each_row(problem, host, member, pool, [&](std::int64_t /*index*/, std::int64_t offset) {
-      change(std::span(static_cast<std::uint8_t*>(view.data) + offset * size, static_cast<std::size_t>(view.shape[3] * size)));
+      change(std::span(static_cast<std::uint8_t*>(view.data) + offset * size,
+                       static_cast<std::size_t>(view.shape[3] * size)));
     });
   };
   const auto rotate_by = [&](std::int64_t elements) {
-    return [=](std::span<std::uint8_t> row) { std::ranges::rotate(row, row.begin() + elements * size % std::ssize(row)); };
+    return [=](std::span<std::uint8_t> row) {
+      std::ranges::rotate(row, row.begin() + elements * size % std::ssize(row));
+    };
   };
   change_rows(&Tensors::q, rotate_by(1));
   change_rows(&Tensors::k, rotate_by(2));

@@ -1,5 +1,5 @@
-// Seeded inputs. A value depends on the seed and its position alone, so every backend, layout and page size gets
-// the same data, and every dtype a rounding of it.
+// Seeded inputs. A value depends on the seed and its position alone, so every backend, layout and page size
+// gets the same data, and every dtype a rounding of it.
 #pragma once
 
 #include "core/case.hpp"

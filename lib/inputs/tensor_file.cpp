@@ -29,19 +29,22 @@ std::vector<std::int64_t> stored_shape(const Problem& problem, const TensorSpec&
 
 }  // namespace
 
-TensorFile::TensorFile(const std::string& path) : path_(printable(path)), file_(path), index_(file_.bytes(), path) {
+TensorFile::TensorFile(const std::string& path)
+    : path_(printable(path)), file_(path), index_(file_.bytes(), path) {
   for (const char* name : {"q", "k", "v"}) {
     const StoredTensor* const tensor = index_.find(name);
     if (tensor == nullptr) {
-      throw InputError(fmt::format("{}: there is no tensor \"{}\"; it needs q, k and v, and has {}", path_, name,
-                                   in_quotes(join(index_.names(), ", "))));
+      throw InputError(fmt::format("{}: there is no tensor \"{}\"; it needs q, k and v, and has {}", path_,
+                                   name, in_quotes(join(index_.names(), ", "))));
     }
     if (tensor->shape.size() != 4) {
-      throw InputError(fmt::format("{}: {} has shape {}; expected (batch, heads, length, dim)", path_, name, tensor->shape));
+      throw InputError(fmt::format("{}: {} has shape {}; expected (batch, heads, length, dim)", path_, name,
+                                   tensor->shape));
     }
   }
   if (const StoredTensor* mask = index_.find("mask"); mask != nullptr && mask->shape.size() > 4) {
-    throw InputError(fmt::format("{}: mask has shape {}; expected at most four dimensions", path_, mask->shape));
+    throw InputError(
+        fmt::format("{}: mask has shape {}; expected at most four dimensions", path_, mask->shape));
   }
 }
 
@@ -64,7 +67,8 @@ Problem TensorFile::problem() const {
                   .dtype = q.dtype,
                   .alibi = index_.find("alibi_slopes") != nullptr,
                   .sinks = index_.find("sinks") != nullptr};
-  if (const StoredTensor* mask = index_.find("mask")) problem.mask = MaskShape{mask->dtype, extents_of(*mask)};
+  if (const StoredTensor* mask = index_.find("mask"))
+    problem.mask = MaskShape{mask->dtype, extents_of(*mask)};
   return problem;
 }
 
@@ -89,7 +93,8 @@ void TensorFile::check_fits(const Problem& problem) const {
   }
 }
 
-bool TensorFile::load(const Problem& problem, const TensorSpec& spec, const Tensors& host, ThreadPool& pool) const {
+bool TensorFile::load(const Problem& problem, const TensorSpec& spec, const Tensors& host,
+                      ThreadPool& pool) const {
   const StoredTensor* const tensor = find_fitting(problem, spec);
   if (tensor == nullptr) return false;
   const TensorView& view = host.*spec.member;
@@ -97,7 +102,8 @@ bool TensorFile::load(const Problem& problem, const TensorSpec& spec, const Tens
   for_each_row(problem, host, spec.member, pool, [&](std::int64_t index, std::int64_t offset) {
     const char* const source = tensor->bytes.data() + index * view.shape[3] * size;
     if (tensor->dtype == view.dtype) {
-      std::memcpy(static_cast<char*>(view.data) + offset * size, source, static_cast<std::size_t>(view.shape[3] * size));
+      std::memcpy(static_cast<char*>(view.data) + offset * size, source,
+                  static_cast<std::size_t>(view.shape[3] * size));
       return;
     }
     for (std::int64_t i = 0; i < view.shape[3]; ++i) {

@@ -43,7 +43,8 @@ std::int64_t stored_size(DType dtype, const std::vector<std::int64_t>& shape) {
 
 std::string_view bytes_of(const Json& entry, std::string_view data) {
   const std::vector<std::int64_t> offsets = read_counts(entry, "data_offsets");
-  if (offsets.size() != 2 || offsets[0] > offsets[1]) throw InputError("\"data_offsets\" must be [begin, end]");
+  if (offsets.size() != 2 || offsets[0] > offsets[1])
+    throw InputError("\"data_offsets\" must be [begin, end]");
   if (offsets[1] > std::ssize(data)) {
     throw InputError(fmt::format("it ends at byte {} of {}: the file is truncated", offsets[1], data.size()));
   }
@@ -56,9 +57,11 @@ Safetensors::Safetensors(std::string_view content, std::string origin) : origin_
   std::uint64_t length = UINT64_MAX;
   if (content.size() >= sizeof length) std::memcpy(&length, content.data(), sizeof length);
   if (length > largest_header || length > content.size() - sizeof length) {
-    const char* hint = content.starts_with("PK") ? " It is a zip file, as torch.save and numpy.savez write." : "";
-    throw InputError(fmt::format("{}: not a safetensors file, or truncated: it has no whole header of up to 16 MiB.{}",
-                                 printable(origin_), hint));
+    const char* hint =
+        content.starts_with("PK") ? " It is a zip file, as torch.save and numpy.savez write." : "";
+    throw InputError(
+        fmt::format("{}: not a safetensors file, or truncated: it has no whole header of up to 16 MiB.{}",
+                    printable(origin_), hint));
   }
   const Json header = parse_json(std::string(content.substr(sizeof length, length)), origin_ + " (header)");
   if (!header.is_object()) throw InputError(printable(origin_) + ": the header is not a JSON object");
@@ -86,8 +89,9 @@ Safetensors::Safetensors(std::string_view content, std::string origin) : origin_
 
 const StoredTensor* Safetensors::find(std::string_view name) const {
   if (const auto foreign = foreign_types_.find(name); foreign != foreign_types_.end()) {
-    throw InputError(fmt::format("{}: tensor {} has dtype {}. Accepted: F32, F16, BF16, F64, and BOOL for a mask",
-                                 printable(origin_), in_quotes(name), in_quotes(foreign->second)));
+    throw InputError(
+        fmt::format("{}: tensor {} has dtype {}. Accepted: F32, F16, BF16, F64, and BOOL for a mask",
+                    printable(origin_), in_quotes(name), in_quotes(foreign->second)));
   }
   const auto found = tensors_.find(name);
   return found == tensors_.end() ? nullptr : &found->second;
@@ -102,7 +106,7 @@ std::vector<std::string> Safetensors::names() const {
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
+  struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) throw_file_error("read", path);
   if (!S_ISREG(status.st_mode)) throw InputError(printable(path.string()) + " is not a regular file");
   if (status.st_size == 0) return;
@@ -117,7 +121,8 @@ MappedFile::~MappedFile() {
 
 void write_safetensors(const std::filesystem::path& path, std::vector<TensorToStore> tensors) {
   // Widest first, so that every tensor is aligned to its element.
-  std::ranges::stable_sort(tensors, std::greater{}, [](const TensorToStore& tensor) { return size_of(tensor.dtype); });
+  std::ranges::stable_sort(tensors, std::greater{},
+                           [](const TensorToStore& tensor) { return size_of(tensor.dtype); });
   Json header = Json::object();
   std::int64_t end = 0;
   for (const TensorToStore& tensor : tensors) {

@@ -49,7 +49,8 @@ Request decode_request(std::string_view line) {
   if (!message.contains("case")) return request;
   request.item = case_from_json(message["case"]);
   request.item.tensors = path_of(message.at("tensors_path"));
-  if (message.contains("mask")) request.item.problem.mask = MaskShape{message["mask"].at(0), message["mask"].at(1)};
+  if (message.contains("mask"))
+    request.item.problem.mask = MaskShape{message["mask"].at(0), message["mask"].at(1)};
   const Json& settings = message.at("settings");
   request.settings = {.seed = settings.at("seed"),
                       .check = settings.at("check"),
@@ -68,13 +69,15 @@ std::string encode(const Reply& reply) {
                {"timed", reply.timed},
                {"tainted", reply.tainted},
                {"bytes", reply.bytes},
+               {"free_bytes", reply.free_bytes},
                {"times_ms", reply.times_ms},
                {"device",
                 {{"name", device.name},
                  {"emulated", device.emulated},
                  {"details", device.details},
                  {"peak_flops", device.peak_flops}}}};
-  if (device.peak_bytes_per_second) message["device"]["peak_bytes_per_second"] = *device.peak_bytes_per_second;
+  if (device.peak_bytes_per_second)
+    message["device"]["peak_bytes_per_second"] = *device.peak_bytes_per_second;
   if (reply.input_error) message["input_error"] = *reply.input_error;
   return dump_json(message) + '\n';
 }
@@ -82,14 +85,17 @@ std::string encode(const Reply& reply) {
 Reply decode_reply(std::string_view line) {
   const Json message = Json::parse(line);
   const Json& device = message.at("device");
-  Reply reply{.row = row_from_json(message.at("row")),
-              .running = message.at("running"),
-              .timed = message.at("timed"),
-              .tainted = message.at("tainted"),
-              .device = {device.at("name"), device.at("emulated"), device.at("details"), device.at("peak_flops")},
-              .bytes = message.at("bytes"),
-              .times_ms = message.at("times_ms")};
-  if (device.contains("peak_bytes_per_second")) reply.device.peak_bytes_per_second = device["peak_bytes_per_second"].get<double>();
+  Reply reply{
+      .row = row_from_json(message.at("row")),
+      .running = message.at("running"),
+      .timed = message.at("timed"),
+      .tainted = message.at("tainted"),
+      .device = {device.at("name"), device.at("emulated"), device.at("details"), device.at("peak_flops")},
+      .bytes = message.at("bytes"),
+      .free_bytes = message.at("free_bytes"),
+      .times_ms = message.at("times_ms")};
+  if (device.contains("peak_bytes_per_second"))
+    reply.device.peak_bytes_per_second = device["peak_bytes_per_second"].get<double>();
   if (message.contains("input_error")) reply.input_error = message["input_error"].get<std::string>();
   return reply;
 }

@@ -1,5 +1,6 @@
 // What a supervisor and a worker say to each other: one request, then one reply.
-// `ab` may pair two releases, so keys can be added but never changed, and a reader ignores those it does not know.
+// `ab` may pair two releases, so keys can be added but never changed, and a reader ignores those it does not
+// know.
 #pragma once
 
 #include "core/row.hpp"
@@ -23,7 +24,8 @@ struct Request {
 };
 
 struct Reply {
-  /// Not `ok`, with reasons, if the step failed or the backend refused. After load and finish, the verdict so far.
+  /// Not `ok`, with reasons, if the step failed or the backend refused. After load and finish, the verdict so
+  /// far.
   Row row;
   std::optional<std::string> input_error;  ///< The user's mistake, which ends the run.
   bool running = false;                    ///< A case is loaded, and `finish` is due.
@@ -31,6 +33,7 @@ struct Reply {
   bool tainted = false;                    ///< The worker must be replaced.
   DeviceInfo device;                       ///< open
   std::int64_t bytes = 0;                  ///< assess, load: the memory that the case takes.
+  std::int64_t free_bytes = 0;             ///< assess: on the device.
   std::vector<double> times_ms;            ///< warm_up: the cost of a sample. sample: the samples.
 };
 

@@ -20,15 +20,16 @@ bool other_threads_are_running() {
     if (task.path().filename() == std::to_string(gettid())) continue;
     std::string status;
     std::getline(std::ifstream(task.path() / "stat"), status);
-    if (const std::size_t name_end = status.rfind(')'); name_end != std::string::npos && status.substr(name_end, 3) == ") R") {
+    if (const std::size_t name_end = status.rfind(')');
+        name_end != std::string::npos && status.substr(name_end, 3) == ") R") {
       return true;
     }
   }
   return false;
 }
 
-/// Thread pools spin for a while after their work, some for 200 ms, and would slow the next backend's samples.
-/// False if the threads are still busy after longer than that.
+/// Thread pools spin for a while after their work, some for 200 ms, and would slow the next backend's
+/// samples. False if the threads are still busy after longer than that.
 bool await_idle_threads() {
   for (const Stopwatch waiting; waiting.milliseconds() < 1000;) {
     if (!other_threads_are_running()) return true;
@@ -64,7 +65,8 @@ void serve(BackendFactory factory) {
     Reply reply = worker.handle(decode_request(line));
     std::fflush(nullptr);
     if (!reply.tainted && !await_idle_threads()) {
-      reply.row.warnings.emplace_back("its threads stay busy between calls, which may slow the other backends");
+      reply.row.warnings.emplace_back(
+          "its threads stay busy between calls, which may slow the other backends");
     }
     if (!write_all(worker_channel, encode(reply))) return;
   }

@@ -21,7 +21,8 @@ constexpr std::chrono::milliseconds straggler_time{100};
 
 }  // namespace
 
-Trial::Trial(const Implementation& backend, Device& device, CallWatch& watch, const Case& item, TrialSettings settings)
+Trial::Trial(const Implementation& backend, Device& device, CallWatch& watch, const Case& item,
+             TrialSettings settings)
     : device_(device),
       watch_(watch),
       settings_(std::move(settings)),
@@ -48,8 +49,10 @@ Trial::Trial(const Implementation& backend, Device& device, CallWatch& watch, co
   row_.deviation = judgement.deviation;
   row_.gradient_deviation = judgement.gradient_deviation;
   row_.warnings = std::move(judgement.warnings);
-  if (!has_reference_) row_.warnings.emplace_back("deviation is not applicable: it draws its own dropout mask");
-  if (!settings_.save_path.empty()) save_tensors(settings_.save_path, problem_, tensors_.on_host(), device.host_threads());
+  if (!has_reference_)
+    row_.warnings.emplace_back("deviation is not applicable: it draws its own dropout mask");
+  if (!settings_.save_path.empty())
+    save_tensors(settings_.save_path, problem_, tensors_.on_host(), device.host_threads());
 }
 
 Trial::~Trial() {
@@ -132,8 +135,8 @@ std::vector<double> Trial::sample(std::int64_t iterations) {
   return samples;
 }
 
-/// A backend that keeps answers by the content of their inputs passes every check of its output. What gives it
-/// away is that unseen inputs take it far longer, every time.
+/// A backend that keeps answers by the content of their inputs passes every check of its output. What gives
+/// it away is that unseen inputs take it far longer, every time.
 void Trial::check_for_remembered_answers() {
   // A backward pass alone would need its forward pass again, which spoils the comparison.
   if (problem_.pass == Pass::backward || sample_cost_ms_ > longest_rewarmed_call_ms) return;
@@ -147,8 +150,9 @@ void Trial::check_for_remembered_answers() {
     repeated_ms = std::min(time_one(), time_one());
     if (unseen_ms < 2 * repeated_ms + 0.02) return;
   }
-  condemn(fmt::format("it takes {:.3g} ms on new inputs and {:.3g} ms on the same ones again: it caches its answers",
-                      unseen_ms, repeated_ms));
+  condemn(fmt::format(
+      "it takes {:.3g} ms on new inputs and {:.3g} ms on the same ones again: it caches its answers",
+      unseen_ms, repeated_ms));
 }
 
 void Trial::finish() {
@@ -168,7 +172,8 @@ void Trial::finish() {
     rearrange_inputs(problem_, tensors_.on_host(), device_.host_threads());
     send_inputs();
     run();
-    check(CheckDepth::spot, "on new inputs at the same addresses, as if the output were cached or left over: ");
+    check(CheckDepth::spot,
+          "on new inputs at the same addresses, as if the output were cached or left over: ");
   }
   if (row_.status == Status::ok && can_be_timed()) check_for_remembered_answers();
   const CallWatch::Call watched(watch_);

@@ -13,7 +13,8 @@ namespace sdpa {
 class Trial {
  public:
   /// Draws the inputs, makes the first call and judges it.
-  Trial(const Implementation& backend, Device& device, CallWatch& watch, const Case& item, TrialSettings settings);
+  Trial(const Implementation& backend, Device& device, CallWatch& watch, const Case& item,
+        TrialSettings settings);
   ~Trial();
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
@@ -22,7 +23,8 @@ class Trial {
   const Row& row() const { return row_; }
   /// False on an emulated device, and for a backend whose times would mean nothing.
   bool can_be_timed() const { return timer_ && !tainted_; }
-  /// It has written where it should not, or left work running, so nothing more in this process can be trusted.
+  /// It has written where it should not, or left work running, so nothing more in this process can be
+  /// trusted.
   bool tainted() const { return tainted_; }
 
   /// Returns the wall time that one sample costs, in milliseconds.

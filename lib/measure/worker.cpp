@@ -12,9 +12,9 @@ namespace {
 
 void check_memory(double needed, double tensors, std::int64_t available, std::string_view what) {
   if (needed <= static_cast<double>(available)) return;
-  throw OutOfMemory(fmt::format("it needs {} ({} of tensors and {} of workspace), and {} is {}", format_bytes(needed),
-                                format_bytes(tensors), format_bytes(needed - tensors), what,
-                                format_bytes(static_cast<double>(available))));
+  throw OutOfMemory(fmt::format("it needs {} ({} of tensors and {} of workspace), and {} is {}",
+                                format_bytes(needed), format_bytes(tensors), format_bytes(needed - tensors),
+                                what, format_bytes(static_cast<double>(available))));
 }
 
 }  // namespace
@@ -30,10 +30,13 @@ void Worker::open(const Request& request, Reply& reply) {
 
 void Worker::assess(const Problem& problem, Reply& reply) {
   const CallWatch::Call watched(watch_);
-  if (auto reasons = backend_->supports(problem, *device_); !reasons.empty()) throw Unsupported(std::move(reasons));
+  if (auto reasons = backend_->supports(problem, *device_); !reasons.empty())
+    throw Unsupported(std::move(reasons));
   reply.row.selected = backend_->selected(problem, *device_);
-  const double bytes = tensor_bytes(problem) + static_cast<double>(backend_->expected_workspace(problem, *device_));
+  const double bytes =
+      tensor_bytes(problem) + static_cast<double>(backend_->expected_workspace(problem, *device_));
   reply.bytes = static_cast<std::int64_t>(std::min(bytes, 0x1p62));
+  reply.free_bytes = device_->free_memory();
 }
 
 void Worker::load(const Request& request, Reply& reply) {
@@ -42,8 +45,9 @@ void Worker::load(const Request& request, Reply& reply) {
   const double tensors = tensor_bytes(request.item.problem);
   const auto needed = static_cast<double>(reply.bytes);
   check_memory(needed, tensors, request.settings.memory_limit, "the memory limit");
-  check_memory(needed, tensors, device_->free_memory(), "the free memory");
-  if (device_->id().kind != DeviceKind::cpu) check_memory(tensors, tensors, free_host_memory(), "the host's free memory");
+  check_memory(needed, tensors, reply.free_bytes, "the free memory");
+  if (device_->id().kind != DeviceKind::cpu)
+    check_memory(tensors, tensors, free_host_memory(), "the host's free memory");
   trial_ = std::make_unique<Trial>(*backend_, *device_, watch_, request.item, request.settings);
 }
 

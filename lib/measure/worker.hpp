@@ -6,8 +6,8 @@
 
 namespace sdpa {
 
-/// Called once the device is open. Throws Unsupported for a backend that is not available here, saying what to
-/// install, and InputError for the user's mistake, such as a file that is no plugin.
+/// Called once the device is open. Throws Unsupported for a backend that is not available here, saying what
+/// to install, and InputError for the user's mistake, such as a file that is no plugin.
 using BackendFactory = std::function<std::shared_ptr<const Implementation>(Device& device)>;
 
 class Worker {

@@ -9,14 +9,16 @@ namespace {
 using Edit = std::function<void(const Tensors&)>;
 
 /// Sets each element for which value(head, row, column) gives one.
-void set_elements(const TensorView& view,
-                  const std::function<std::optional<double>(std::int64_t, std::int64_t, std::int64_t)>& value) {
+void set_elements(
+    const TensorView& view,
+    const std::function<std::optional<double>(std::int64_t, std::int64_t, std::int64_t)>& value) {
   const auto [batch, heads, rows, columns] = view.shape;
   for (std::int64_t index = 0; index < batch * heads * rows; ++index) {
     const std::int64_t head = index / rows % heads;
     const std::int64_t offset = row_offset(view, index / rows / heads, head, index % rows);
     for (std::int64_t column = 0; column < columns; ++column) {
-      if (const auto given = value(head, index % rows, column)) store_element(view.data, view.dtype, offset + column, *given);
+      if (const auto given = value(head, index % rows, column))
+        store_element(view.data, view.dtype, offset + column, *given);
     }
   }
 }
@@ -30,8 +32,8 @@ class Catalogue {
   Catalogue(DType dtype, Pass pass) : dtype_(dtype), pass_(pass) {}
 
   /// The reference is good until the next call.
-  Case& add(std::string name, std::int64_t heads, std::int64_t seq_len, std::int64_t kv_len, std::int64_t head_dim,
-            Edit edit = {}) {
+  Case& add(std::string name, std::int64_t heads, std::int64_t seq_len, std::int64_t kv_len,
+            std::int64_t head_dim, Edit edit = {}) {
     const Problem problem{.heads = heads,
                           .kv_heads = heads,
                           .seq_len = seq_len,
@@ -44,7 +46,8 @@ class Catalogue {
   }
 
   std::vector<Probe> finish() {
-    for (Probe& probe : probes_) probe.item.problem.mask = generated_mask_shape(probe.item.mask, probe.item.problem);
+    for (Probe& probe : probes_)
+      probe.item.problem.mask = generated_mask_shape(probe.item.mask, probe.item.problem);
     return std::move(probes_);
   }
 
@@ -58,26 +61,37 @@ void add_mask_cases(Catalogue& cases, DType dtype) {
   for (const MaskKind kind : {MaskKind::boolean, MaskKind::additive}) {
     const double shown = kind == MaskKind::boolean ? 1 : 0;
     const double hidden = kind == MaskKind::boolean ? 0 : -INFINITY;
-    cases.add("row with no visible key", 2, 6, 10, 8, [=](const Tensors& host) {
-           set_elements(host.mask, [=](auto, auto row, auto) { return row == 5 ? hidden : shown; });
-         }).mask = kind;
-    cases.add("leading tiles all masked", 1, 2, 1100, 8, [=](const Tensors& host) {
-           set_elements(host.mask, [=](auto, auto, auto key) { return key < 1024 ? hidden : shown; });
-         }).mask = kind;
+    cases
+        .add("row with no visible key", 2, 6, 10, 8,
+             [=](const Tensors& host) {
+               set_elements(host.mask, [=](auto, auto row, auto) { return row == 5 ? hidden : shown; });
+             })
+        .mask = kind;
+    cases
+        .add("leading tiles all masked", 1, 2, 1100, 8,
+             [=](const Tensors& host) {
+               set_elements(host.mask, [=](auto, auto, auto key) { return key < 1024 ? hidden : shown; });
+             })
+        .mask = kind;
   }
   // float16 has no value large enough to swallow a score whole.
   if (dtype == DType::float16) return;
   const double lowest = dtype == DType::bfloat16 ? -0x1.fep127 : std::numeric_limits<float>::lowest();
   for (const double value : {lowest, -1e9}) {
-    cases.add(value == lowest ? "lowest finite mask value" : "mask value of -1e9", 1, 3, 3, 4, [=](const Tensors& host) {
-           set_elements(host.mask, [=](auto, auto row, auto) { return row == 0 ? value : 0; });
-         }).mask = MaskKind::additive;
+    cases
+        .add(value == lowest ? "lowest finite mask value" : "mask value of -1e9", 1, 3, 3, 4,
+             [=](const Tensors& host) {
+               set_elements(host.mask, [=](auto, auto row, auto) { return row == 0 ? value : 0; });
+             })
+        .mask = MaskKind::additive;
   }
 }
 
 void add_value_cases(Catalogue& cases, DType dtype) {
   cases.add("NaN in a query", 1, 5, 5, 8, [](const Tensors& host) {
-    set_elements(host.q, [](auto, auto row, auto column) { return row == 2 && column == 3 ? std::optional<double>(NAN) : std::nullopt; });
+    set_elements(host.q, [](auto, auto row, auto column) {
+      return row == 2 && column == 3 ? std::optional<double>(NAN) : std::nullopt;
+    });
   });
   for (const std::int64_t keys : {1, 63, 65, 127, 129}) {
     cases.add("tile padding takes weight", 1, 3, keys, 64, [](const Tensors& host) {
@@ -87,7 +101,8 @@ void add_value_cases(Catalogue& cases, DType dtype) {
   }
   for (const std::int64_t head_dim : {8, 72}) {
     cases.add("very large logits", 1, 1, 1, head_dim, [=](const Tensors& host) {
-      for (const TensorView& view : {host.q, host.k, host.v}) set_all(view, dtype == DType::float16 ? 2080 : 133120);
+      for (const TensorView& view : {host.q, host.k, host.v})
+        set_all(view, dtype == DType::float16 ? 2080 : 133120);
       // Gradients of order 1 times such values would overflow float16, or be all rounding.
       if (host.grad_out) set_all(host.grad_out, 0x1p-12);
     });
@@ -102,17 +117,24 @@ void add_value_cases(Catalogue& cases, DType dtype) {
 void add_shape_cases(Catalogue& cases) {
   for (const Causal causal : {Causal::top_left, Causal::bottom_right}) {
     for (const std::int64_t queries : {2, 5}) {
-      cases.add("causal corner", 1, queries, 7 - queries, 8, [](const Tensors& host) {
-             set_all(host.q, 0);
-             set_elements(host.v, [](auto, auto key, auto) { return static_cast<double>(key); });
-           }).problem.causal = causal;
+      cases
+          .add("causal corner", 1, queries, 7 - queries, 8,
+               [](const Tensors& host) {
+                 set_all(host.q, 0);
+                 set_elements(host.v, [](auto, auto key, auto) { return static_cast<double>(key); });
+               })
+          .problem.causal = causal;
     }
   }
-  for (const std::int64_t head_dim : {1, 40, 63, 72, 80, 96, 160, 256, 264}) cases.add("odd head size", 2, 33, 33, head_dim);
+  for (const std::int64_t head_dim : {1, 40, 63, 72, 80, 96, 160, 256, 264})
+    cases.add("odd head size", 2, 33, 33, head_dim);
   cases.add("unequal head sizes", 1, 33, 70, 192).problem.value_dim = 128;
-  cases.add("head groups", 6, 4, 4, 8, [](const Tensors& host) {
-         set_elements(host.v, [](auto head, auto, auto) { return static_cast<double>(head); });
-       }).problem.kv_heads = 2;
+  cases
+      .add("head groups", 6, 4, 4, 8,
+           [](const Tensors& host) {
+             set_elements(host.v, [](auto head, auto, auto) { return static_cast<double>(head); });
+           })
+      .problem.kv_heads = 2;
   for (const std::int64_t queries : {1, 3}) {
     Problem& problem = cases.add("decode with split keys", 6, queries, 1300, 32).problem;
     problem.kv_heads = 1;

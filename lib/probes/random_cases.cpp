@@ -15,7 +15,8 @@ std::int64_t random_length(Random& random, std::int64_t longest) {
 
 std::int64_t random_head_size(Random& random, std::int64_t largest) {
   if (random.chance(0.2)) return random.between(1, largest);
-  return std::min(largest, random.pick<std::int64_t>({8, 16, 24, 32, 40, 64, 64, 64, 80, 96, 128, 128, 192, 256}));
+  return std::min(largest,
+                  random.pick<std::int64_t>({8, 16, 24, 32, 40, 64, 64, 64, 80, 96, 128, 128, 192, 256}));
 }
 
 void draw_shape(Random& random, const RandomLimits& limits, Problem& problem) {
@@ -61,8 +62,10 @@ Case random_case(Random& random, const RandomLimits& limits, DType dtype, Pass p
   draw_shape(random, limits, problem);
   problem.causal = random.pick({Causal::none, Causal::none, Causal::top_left, Causal::bottom_right});
   if (random.chance(0.2)) problem.scale = random.pick({0.0, -0.15, 0.03, 0.3});
-  if (random.chance(0.25)) item.mask = random.pick({MaskKind::boolean, MaskKind::additive, MaskKind::padding});
-  item.distribution = random.pick({Distribution::normal, Distribution::normal, Distribution::uniform, Distribution::outliers});
+  if (random.chance(0.25))
+    item.mask = random.pick({MaskKind::boolean, MaskKind::additive, MaskKind::padding});
+  item.distribution = random.pick(
+      {Distribution::normal, Distribution::normal, Distribution::uniform, Distribution::outliers});
   // Half of the cases stay plain, as most kernels refuse the rest.
   if (random.chance(0.5)) draw_options(random, problem);
   problem.mask = generated_mask_shape(item.mask, problem);

@@ -15,10 +15,12 @@ constexpr double exponential_roundings = 256;
 double rounding_variance(int bits) { return square(0.425 * std::ldexp(1.0, -bits)); }
 
 Roundings roundings_of(DType dtype) {
-  // Kernels flush float32 to zero below 2^-126. For float64 the floor only keeps the variance from underflowing.
+  // Kernels flush float32 to zero below 2^-126. For float64 the floor only keeps the variance from
+  // underflowing.
   if (dtype == DType::float64) return {rounding_variance(53), rounding_variance(53), 0x1p-1000, 0x1p-53};
   const int bits = dtype == DType::float16 ? 11 : (dtype == DType::bfloat16 ? 8 : 24);
-  return {rounding_variance(bits), rounding_variance(24), dtype == DType::float16 ? 0x1p-48 / 12 : 0x1p-248, 0x1p-24};
+  return {rounding_variance(bits), rounding_variance(24), dtype == DType::float16 ? 0x1p-48 / 12 : 0x1p-248,
+          0x1p-24};
 }
 
 std::uint32_t murmur_finalise(std::uint32_t bits) {
@@ -31,7 +33,10 @@ std::uint32_t murmur_finalise(std::uint32_t bits) {
 }  // namespace
 
 Definition::Definition(const Problem& problem, const Tensors& host)
-    : problem_(problem), host_(host), scale_(problem.effective_scale()), roundings_(roundings_of(problem.dtype)) {}
+    : problem_(problem),
+      host_(host),
+      scale_(problem.effective_scale()),
+      roundings_(roundings_of(problem.dtype)) {}
 
 void Definition::load(TensorMember member, const RowPosition& position, std::vector<double>& values) const {
   const TensorView& view = host_.*member;
@@ -49,7 +54,8 @@ KeyRange Definition::keys_of(const RowPosition& query) const {
   KeyRange keys{0, problem_.kv_len_of(query.entry) - 1};
   if (problem_.causal != Causal::none) keys.last = std::min(keys.last, centre);
   if (problem_.window_left && *problem_.window_left < centre) keys.first = centre - *problem_.window_left;
-  if (problem_.window_right && *problem_.window_right < keys.last - centre) keys.last = centre + *problem_.window_right;
+  if (problem_.window_right && *problem_.window_right < keys.last - centre)
+    keys.last = centre + *problem_.window_right;
   return keys;
 }
 
@@ -57,7 +63,8 @@ double Definition::mask_bias(const RowPosition& query, std::int64_t key) const {
   const TensorView& mask = host_.mask;
   const Extents index{query.entry, query.head, query.row, key};
   std::int64_t offset = 0;
-  for (std::size_t axis = 0; axis < 4; ++axis) offset += mask.shape[axis] == 1 ? 0 : index[axis] * mask.strides[axis];
+  for (std::size_t axis = 0; axis < 4; ++axis)
+    offset += mask.shape[axis] == 1 ? 0 : index[axis] * mask.strides[axis];
   const double entry = load_element(mask.data, mask.dtype, offset);
   if (mask.dtype != DType::boolean) return entry;
   return entry != 0 ? 0 : -INFINITY;
@@ -119,9 +126,11 @@ Weight Definition::weight(const Score& score, const Softmax& softmax) const {
 
 double Definition::dropout_factor(const RowPosition& query, std::int64_t key) const {
   if (problem_.dropout == 0) return 1;
-  const auto row = static_cast<std::uint64_t>((query.entry * problem_.heads + query.head) * problem_.seq_len + query.row);
+  const auto row =
+      static_cast<std::uint64_t>((query.entry * problem_.heads + query.head) * problem_.seq_len + query.row);
   const std::uint64_t bits = Random(problem_.dropout_seed + row * 0x9e3779b97f4a7c15ULL).next();
-  const std::uint32_t first = murmur_finalise(static_cast<std::uint32_t>(bits + static_cast<std::uint64_t>(key)));
+  const std::uint32_t first =
+      murmur_finalise(static_cast<std::uint32_t>(bits + static_cast<std::uint64_t>(key)));
   const std::uint32_t draw = murmur_finalise(first ^ static_cast<std::uint32_t>(bits >> 32));
   return draw < std::floor(problem_.dropout * 0x1p32) ? 0 : 1 / (1 - problem_.dropout);
 }
@@ -132,12 +141,14 @@ double Definition::dot_variance(const Dot& dot, std::int64_t length) const {
          roundings_.stored * (dot.squares + square(dot.sum)) + roundings_.underflow;
 }
 
-ScoreGradient Definition::score_gradient(const Score& score, const Weight& weight, const Softmax& softmax, double kept,
-                                         const Dot& upstream) const {
+ScoreGradient Definition::score_gradient(const Score& score, const Weight& weight, const Softmax& softmax,
+                                         double kept, const Dot& upstream) const {
   const double excess = kept * upstream.sum - softmax.delta;
-  const double excess_variance = square(kept) * dot_variance(upstream, problem_.value_dim) + softmax.delta_variance;
-  const double weight_variance =
-      weight.variance + square(weight.value) * (softmax.sum_variance + 3 * roundings_.stored) + roundings_.underflow;
+  const double excess_variance =
+      square(kept) * dot_variance(upstream, problem_.value_dim) + softmax.delta_variance;
+  const double weight_variance = weight.variance +
+                                 square(weight.value) * (softmax.sum_variance + 3 * roundings_.stored) +
+                                 roundings_.underflow;
   double variance = square(score.slope) * (weight_variance * square(excess) +
                                            (square(weight.value) + weight.variance) * excess_variance);
   if (const auto cap = problem_.softcap) {
@@ -150,8 +161,8 @@ ScoreGradient Definition::score_gradient(const Score& score, const Weight& weigh
 
 double Definition::sum_variance(double terms, double squared_terms, std::span<const double> result) const {
   const double size = squared_norm(result);
-  return roundings_.accumulated * (terms / 2 * squared_terms + (terms + 4) * size) + 2 * roundings_.stored * size +
-         roundings_.underflow * static_cast<double>(result.size());
+  return roundings_.accumulated * (terms / 2 * squared_terms + (terms + 4) * size) +
+         2 * roundings_.stored * size + roundings_.underflow * static_cast<double>(result.size());
 }
 
 }  // namespace sdpa::reference

@@ -1,8 +1,9 @@
 // Attention for one query and one key, straight from its definition, in float64.
 //
-// Beside each value goes the variance of the error that plain arithmetic of the problem's dtype makes in it: every
-// stored intermediate rounded to the dtype, and every sum taken in order in the accumulator type. The roundings are
-// propagated and not simulated, because one simulated run can be exact by luck on a row where the next is not.
+// Beside each value goes the variance of the error that plain arithmetic of the problem's dtype makes in it:
+// every stored intermediate rounded to the dtype, and every sum taken in order in the accumulator type. The
+// roundings are propagated and not simulated, because one simulated run can be exact by luck on a row where
+// the next is not.
 #pragma once
 
 #include <cmath>
@@ -70,7 +71,8 @@ class Definition {
   /// The keys that causality and the window leave.
   KeyRange keys_of(const RowPosition& query) const;
   /// For a key within keys_of(query).
-  Score score(const RowPosition& query, std::int64_t key, std::span<const double> q, std::span<const double> k) const;
+  Score score(const RowPosition& query, std::int64_t key, std::span<const double> q,
+              std::span<const double> k) const;
   /// Minus infinity without sinks.
   double sink(std::int64_t head) const;
   Weight weight(const Score& score, const Softmax& softmax) const;

@@ -23,7 +23,8 @@ constexpr double spot_budget = 2e7;
 /// A value is not finite if its exponent bits are all set.
 template <typename Bits>
 std::int64_t count_exponent_set(const TensorView& view, Bits exponent) {
-  const std::span values(static_cast<const Bits*>(view.data), static_cast<std::size_t>(element_count(view.shape)));
+  const std::span values(static_cast<const Bits*>(view.data),
+                         static_cast<std::size_t>(element_count(view.shape)));
   std::int64_t count = 0;
 #pragma omp simd reduction(+ : count)
   for (std::size_t i = 0; i < values.size(); ++i) count += (values[i] & exponent) == exponent ? 1 : 0;
@@ -77,10 +78,12 @@ class Comparison {
   void tally_blocks(const std::vector<Block>& blocks, void (Comparison::*compare)(Block, Tallies&)) {
     std::vector<Tallies> parts(std::min<std::size_t>(blocks.size(), 1024));
     pool_.run(std::ssize(parts), [&](std::int64_t task, int /*thread*/) {
-      for (auto i = static_cast<std::size_t>(task); i < blocks.size(); i += parts.size()) (this->*compare)(blocks[i], parts[task]);
+      for (auto i = static_cast<std::size_t>(task); i < blocks.size(); i += parts.size())
+        (this->*compare)(blocks[i], parts[task]);
     });
     for (const Tallies& part : parts) {
-      for (const auto tally : {&Tallies::out, &Tallies::dq, &Tallies::dk, &Tallies::dv}) (tallies_.*tally).merge(part.*tally);
+      for (const auto tally : {&Tallies::out, &Tallies::dq, &Tallies::dk, &Tallies::dv})
+        (tallies_.*tally).merge(part.*tally);
     }
   }
 
@@ -108,18 +111,23 @@ class Comparison {
       if (!result.dq.values.empty()) compare_row(tallies.dq, &Tensors::dq, rows[i], result.dq, has_answer);
       if (result.ill_conditioned) ++ill_conditioned_;
       if (softmaxes_.empty()) continue;
-      Softmax& kept = softmaxes_[static_cast<std::size_t>(&rows[i] - sample_.queries.data())] = result.softmax;
+      Softmax& kept = softmaxes_[static_cast<std::size_t>(&rows[i] - sample_.queries.data())] =
+          result.softmax;
       if (!has_answer) kept.delta = NAN;
     }
   }
 
   void compare_keys(Block rows, Tallies& tallies) {
     const RowPosition first_query{rows[0].entry, rows[0].head * definition_.group(), 0};
-    const auto softmaxes = std::span(softmaxes_).subspan(
-        static_cast<std::size_t>(std::ranges::lower_bound(sample_.queries, first_query) - sample_.queries.begin()),
-        static_cast<std::size_t>(definition_.group() * definition_.problem().seq_len_of(rows[0].entry)));
+    const auto softmaxes =
+        std::span(softmaxes_)
+            .subspan(static_cast<std::size_t>(std::ranges::lower_bound(sample_.queries, first_query) -
+                                              sample_.queries.begin()),
+                     static_cast<std::size_t>(definition_.group() *
+                                              definition_.problem().seq_len_of(rows[0].entry)));
     // Zero times NaN is NaN, so how far a NaN row spreads among the keys depends on a kernel's tiles.
-    const bool has_answer = std::ranges::all_of(softmaxes, [](const Softmax& row) { return std::isfinite(row.delta); });
+    const bool has_answer =
+        std::ranges::all_of(softmaxes, [](const Softmax& row) { return std::isfinite(row.delta); });
     const std::vector<KeyResult> results = compute_keys(definition_, rows, softmaxes);
     for (std::size_t i = 0; i < rows.size(); ++i) {
       compare_row(tallies.dk, &Tensors::dk, rows[i], results[i].dk, has_answer);
@@ -137,24 +145,28 @@ class Comparison {
 
 }  // namespace
 
-Judgement judge(const Problem& problem, const Tensors& host, CheckDepth depth, std::uint64_t seed, ThreadPool& pool) {
+Judgement judge(const Problem& problem, const Tensors& host, CheckDepth depth, std::uint64_t seed,
+                ThreadPool& pool) {
   Judgement judgement;
   const bool odd_keys = count_non_finite(host.k) + count_non_finite(host.v) > 0;
   if (odd_keys) {
-    judgement.warnings.emplace_back("k or v holds NaN or infinity, which a kernel may spread to rows that do not see it");
+    judgement.warnings.emplace_back(
+        "k or v holds NaN or infinity, which a kernel may spread to rows that do not see it");
   }
   // Only the reference can tell which values that are not finite are meant to be so.
   const bool odd_inputs = odd_keys || count_non_finite(host.q) + count_non_finite(host.grad_out) > 0;
-  const double budget = depth == CheckDepth::all || odd_inputs ? INFINITY
-                                                               : (depth == CheckDepth::spot ? spot_budget : sample_budget);
+  const double budget = depth == CheckDepth::all || odd_inputs
+                            ? INFINITY
+                            : (depth == CheckDepth::spot ? spot_budget : sample_budget);
   const bool compared = depth != CheckDepth::finite_only;
   if (!compared && odd_inputs) return judgement;
   const Comparison comparison(
-      problem, host, compared ? choose_rows(problem, budget, depth != CheckDepth::spot, seed) : RowSample{}, pool);
+      problem, host, compared ? choose_rows(problem, budget, depth != CheckDepth::spot, seed) : RowSample{},
+      pool);
 
   const auto conclude = [&](std::string_view name, const Tally& tally, TensorMember member) {
-    const std::int64_t rows =
-        is_key_shaped(member) ? problem.total_keys() * problem.kv_heads : problem.total_queries() * problem.heads;
+    const std::int64_t rows = is_key_shaped(member) ? problem.total_keys() * problem.kv_heads
+                                                    : problem.total_queries() * problem.heads;
     const Deviation deviation = tally.deviation(count_non_finite(host.*member), rows);
     for (std::string& fault : tally.faults(name, deviation)) judgement.faults.push_back(std::move(fault));
     return deviation;
@@ -162,7 +174,8 @@ Judgement judge(const Problem& problem, const Tensors& host, CheckDepth depth, s
   const Comparison::Tallies& tallies = comparison.tallies();
   judgement.deviation = conclude("out", tallies.out, &Tensors::out);
   if (problem.has_backward()) {
-    judgement.gradient_deviation = {conclude("dq", tallies.dq, &Tensors::dq), conclude("dk", tallies.dk, &Tensors::dk),
+    judgement.gradient_deviation = {conclude("dq", tallies.dq, &Tensors::dq),
+                                    conclude("dk", tallies.dk, &Tensors::dk),
                                     conclude("dv", tallies.dv, &Tensors::dv)};
   }
   if (!compared) {
@@ -170,10 +183,11 @@ Judgement judge(const Problem& problem, const Tensors& host, CheckDepth depth, s
     judgement.gradient_deviation.reset();
   }
   if (const std::int64_t rows = comparison.ill_conditioned_rows(); rows > 0) {
-    judgement.warnings.push_back(fmt::format(
-        "in {} of the checked rows the scores or mask values are so large that {} cannot tell them apart; a correct "
-        "kernel may differ from float64 there, so those rows are judged loosely",
-        rows, problem.dtype == DType::float64 ? "float64" : "float32"));
+    judgement.warnings.push_back(
+        fmt::format("in {} of the checked rows the scores or mask values are so large that {} cannot tell "
+                    "them apart; a correct "
+                    "kernel may differ from float64 there, so those rows are judged loosely",
+                    rows, problem.dtype == DType::float64 ? "float64" : "float32"));
   }
   return judgement;
 }

@@ -22,6 +22,7 @@ struct Judgement {
 };
 
 /// The whole of each output is scanned for values that are not finite, at any depth.
-Judgement judge(const Problem& problem, const Tensors& host, CheckDepth depth, std::uint64_t seed, ThreadPool& pool);
+Judgement judge(const Problem& problem, const Tensors& host, CheckDepth depth, std::uint64_t seed,
+                ThreadPool& pool);
 
 }  // namespace sdpa

@@ -28,12 +28,14 @@ void add_pair(const Definition& definition, const Query& query, const Softmax& s
   ++key.terms;
 
   add_scaled(key.result.dv.values, kept * weight.value, query.grad_out);
-  const double weight_variance =
-      weight.variance + square(weight.value) * (softmax.sum_variance + roundings.stored) + roundings.underflow;
+  const double weight_variance = weight.variance +
+                                 square(weight.value) * (softmax.sum_variance + roundings.stored) +
+                                 roundings.underflow;
   key.result.dv.variance += square(kept) * weight_variance * query.grad_norm;
   key.dv_squared_terms += square(kept * weight.value) * query.grad_norm;
 
-  const ScoreGradient gradient = definition.score_gradient(score, weight, softmax, kept, dot(query.grad_out, key.v));
+  const ScoreGradient gradient =
+      definition.score_gradient(score, weight, softmax, kept, dot(query.grad_out, key.v));
   add_scaled(key.result.dk.values, gradient.value, query.q);
   key.result.dk.variance += gradient.variance * query.q_norm;
   key.dk_squared_terms += square(gradient.value) * query.q_norm;

@@ -32,11 +32,14 @@ struct Key {
 class QueryBlock {
  public:
   QueryBlock(const Definition& definition, std::span<const RowPosition> positions)
-      : definition_(definition), roundings_(definition.roundings()), backward_(definition.problem().has_backward()) {
+      : definition_(definition),
+        roundings_(definition.roundings()),
+        backward_(definition.problem().has_backward()) {
     for (const RowPosition& position : positions) {
       Query& query = queries_.emplace_back(position, definition.keys_of(position));
       definition.load(&Tensors::q, position, query.q);
-      query.scores.resize(static_cast<std::size_t>(std::max<std::int64_t>(query.keys.last - query.keys.first + 1, 0)));
+      query.scores.resize(
+          static_cast<std::size_t>(std::max<std::int64_t>(query.keys.last - query.keys.first + 1, 0)));
       query.result.out.values.resize(static_cast<std::size_t>(definition.problem().value_dim));
       if (!backward_) continue;
       definition.load(&Tensors::grad_out, position, query.grad_out);
@@ -72,20 +75,23 @@ class QueryBlock {
     const std::int64_t kv_head = queries_[0].position.head / definition_.group();
     Key key;
     for (; key.index < definition_.problem().kv_len_of(entry); ++key.index) {
-      if (std::ranges::none_of(queries_, [&](const Query& query) { return query.keys.holds(key.index); })) continue;
+      if (std::ranges::none_of(queries_, [&](const Query& query) { return query.keys.holds(key.index); }))
+        continue;
       if (with_k) definition_.load(&Tensors::k, {entry, kv_head, key.index}, key.k);
       if (with_v) definition_.load(&Tensors::v, {entry, kv_head, key.index}, key.v);
       key.k_norm = squared_norm(key.k);
       key.v_norm = squared_norm(key.v);
       for (Query& query : queries_) {
-        if (query.keys.holds(key.index)) visit(query, key, static_cast<std::size_t>(key.index - query.keys.first));
+        if (query.keys.holds(key.index))
+          visit(query, key, static_cast<std::size_t>(key.index - query.keys.first));
       }
     }
   }
 
   void sweep_visible(bool with_k, void (QueryBlock::*step)(Query&, const Key&, std::size_t, double) const) {
     sweep(with_k, true, [&](Query& query, const Key& key, std::size_t at) {
-      if (query.scores[at].visible()) (this->*step)(query, key, at, definition_.dropout_factor(query.position, key.index));
+      if (query.scores[at].visible())
+        (this->*step)(query, key, at, definition_.dropout_factor(query.position, key.index));
     });
   }
 
@@ -111,7 +117,8 @@ class QueryBlock {
       if (weight.value < roundings_.absorbed) query.absorbed += weight.value;
       if (weight.variance > 1e-4) ++query.contenders;
     }
-    softmax.sum_variance += square(query.absorbed) + roundings_.accumulated * (query.visible + 4 * square(softmax.max));
+    softmax.sum_variance +=
+        square(query.absorbed) + roundings_.accumulated * (query.visible + 4 * square(softmax.max));
     softmax.sum_variance = std::min(softmax.sum_variance, 1.0);
     query.result.ill_conditioned = softmax.max_deviation > 0.05 && query.contenders > 1;
   }
@@ -129,8 +136,9 @@ class QueryBlock {
   void finish_output(Query& query) const {
     ExactRow& out = query.result.out;
     Softmax& softmax = query.result.softmax;
-    out.variance += definition_.sum_variance(query.visible, std::exchange(query.squared_terms, 0), out.values) +
-                    square(query.absorbed) * squared_norm(out.values) + square(query.absorbed_size);
+    out.variance +=
+        definition_.sum_variance(query.visible, std::exchange(query.squared_terms, 0), out.values) +
+        square(query.absorbed) * squared_norm(out.values) + square(query.absorbed_size);
     if (const double sink = definition_.sink(query.position.head); sink != -INFINITY && query.visible > 0) {
       // A sink is a key whose value is zero.
       const Score score{.value = sink, .variance = roundings_.stored * square(sink)};
@@ -140,9 +148,10 @@ class QueryBlock {
     const Dot delta = dot(query.grad_out, out.values);
     softmax.delta = delta.sum;
     const auto length = static_cast<double>(out.values.size());
-    softmax.delta_variance = definition_.dot_variance(delta, std::ssize(out.values)) +
-                             out.variance * squared_norm(query.grad_out) / length +
-                             (roundings_.accumulated * query.visible + square(query.absorbed)) * square(delta.sum);
+    softmax.delta_variance =
+        definition_.dot_variance(delta, std::ssize(out.values)) +
+        out.variance * squared_norm(query.grad_out) / length +
+        (roundings_.accumulated * query.visible + square(query.absorbed)) * square(delta.sum);
   }
 
   /// An error in one weight moves the output towards that key's value, or away from it.
@@ -152,13 +161,14 @@ class QueryBlock {
     if (!backward_) return;
     Softmax& softmax = query.result.softmax;
     const Dot upstream = dot(query.grad_out, key.v);
-    softmax.delta_variance += weight.variance * square(kept * upstream.sum - softmax.delta) +
-                              square(kept * weight.value) * definition_.dot_variance(upstream, std::ssize(key.v));
+    softmax.delta_variance +=
+        weight.variance * square(kept * upstream.sum - softmax.delta) +
+        square(kept * weight.value) * definition_.dot_variance(upstream, std::ssize(key.v));
   }
 
   void add_gradient(Query& query, const Key& key, std::size_t at, double kept) const {
-    const ScoreGradient gradient = definition_.score_gradient(query.scores[at], query.weights[at], query.result.softmax,
-                                                              kept, dot(query.grad_out, key.v));
+    const ScoreGradient gradient = definition_.score_gradient(
+        query.scores[at], query.weights[at], query.result.softmax, kept, dot(query.grad_out, key.v));
     add_scaled(query.result.dq.values, gradient.value, key.k);
     query.result.dq.variance += gradient.variance * key.k_norm;
     query.squared_terms += square(gradient.value) * key.k_norm;

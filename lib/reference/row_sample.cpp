@@ -44,8 +44,10 @@ void add_spread_queries(Rows& rows, const Problem& problem, double count, Random
   std::int64_t entry = 0;
   std::int64_t start = 0;
   for (const std::int64_t index : spread(problem.total_queries() * problem.heads, count, random)) {
-    while (index - start >= problem.seq_len_of(entry) * problem.heads) start += problem.seq_len_of(entry++) * problem.heads;
-    rows.push_back({entry, (index - start) / problem.seq_len_of(entry), (index - start) % problem.seq_len_of(entry)});
+    while (index - start >= problem.seq_len_of(entry) * problem.heads)
+      start += problem.seq_len_of(entry++) * problem.heads;
+    rows.push_back(
+        {entry, (index - start) / problem.seq_len_of(entry), (index - start) % problem.seq_len_of(entry)});
   }
 }
 
@@ -53,7 +55,8 @@ void add_spread_queries(Rows& rows, const Problem& problem, double count, Random
 void add_kv_heads(RowSample& sample, const Problem& problem, double count, double share, Random& random) {
   std::vector<std::int64_t> entries;
   for (std::int64_t entry = 0; entry < problem.batch; ++entry) {
-    if (problem.kv_len_of(entry) > 0 && (share >= 1 || problem.seq_len_of(entry) > 0)) entries.push_back(entry);
+    if (problem.kv_len_of(entry) > 0 && (share >= 1 || problem.seq_len_of(entry) > 0))
+      entries.push_back(entry);
   }
   const std::int64_t group = problem.heads / problem.kv_heads;
   for (const std::int64_t index : spread(std::ssize(entries) * problem.kv_heads, count, random)) {
@@ -64,7 +67,8 @@ void add_kv_heads(RowSample& sample, const Problem& problem, double count, doubl
     }
     const std::int64_t keys = problem.kv_len_of(entry);
     add_edges(sample.keys, entry, kv_head, keys);
-    for (const std::int64_t key : spread(keys, std::max(fewest_rows, share * static_cast<double>(keys)), random)) {
+    for (const std::int64_t key :
+         spread(keys, std::max(fewest_rows, share * static_cast<double>(keys)), random)) {
       sample.keys.push_back({entry, kv_head, key});
     }
   }
@@ -90,7 +94,8 @@ RowSample choose_rows(const Problem& problem, double budget, bool always_keys, s
   add_edges(sample.queries, problem.batch - 1, problem.heads - 1, problem.seq_len_of(problem.batch - 1));
   if (problem.has_backward()) {
     const double kv_heads = share * static_cast<double>(problem.batch * problem.kv_heads);
-    if (kv_heads >= 1 || always_keys) add_kv_heads(sample, problem, std::max(1.0, kv_heads), std::min(1.0, kv_heads), random);
+    if (kv_heads >= 1 || always_keys)
+      add_kv_heads(sample, problem, std::max(1.0, kv_heads), std::min(1.0, kv_heads), random);
   }
   sort_distinct(sample.queries);
   sort_distinct(sample.keys);

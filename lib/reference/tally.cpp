@@ -9,8 +9,9 @@
 namespace sdpa::reference {
 namespace {
 
-/// Plain arithmetic has a ratio near 1, and fused kernels in half precision near 0.4. One row's error is a single
-/// draw, so its limit is wider; the limit on the whole narrows from that towards 2 as the rows average out.
+/// Plain arithmetic has a ratio near 1, and fused kernels in half precision near 0.4. One row's error is a
+/// single draw, so its limit is wider; the limit on the whole narrows from that towards 2 as the rows average
+/// out.
 constexpr double row_limit = 6;
 constexpr double whole_limit = 2;
 /// Keeps every figure finite, and so a number in JSON.
@@ -18,7 +19,8 @@ constexpr double largest = 1e150;
 
 }  // namespace
 
-void Tally::add(const RowPosition& position, std::span<const double> actual, const ExactRow& exact, DType dtype) {
+void Tally::add(const RowPosition& position, std::span<const double> actual, const ExactRow& exact,
+                DType dtype) {
   ++rows_;
   double row_error = 0;
   for (std::size_t i = 0; i < actual.size(); ++i) {
@@ -70,7 +72,8 @@ void Tally::merge(const Tally& other) {
 }
 
 Deviation Tally::deviation(std::int64_t non_finite, std::int64_t rows_total) const {
-  Deviation result{.non_finite = non_finite - expected_non_finite_, .rows_checked = rows_, .rows_total = rows_total};
+  Deviation result{
+      .non_finite = non_finite - expected_non_finite_, .rows_checked = rows_, .rows_total = rows_total};
   if (values_ == 0) return result;
   result.max_abs = max_abs_;
   result.mean_abs = sum_abs_ / static_cast<double>(values_);
@@ -87,22 +90,24 @@ Deviation Tally::deviation(std::int64_t non_finite, std::int64_t rows_total) con
 std::vector<std::string> Tally::faults(std::string_view name, const Deviation& deviation) const {
   std::vector<std::string> reasons;
   if (deviation.non_finite > 0) {
-    reasons.push_back(fmt::format("{} has {} NaN or infinite {} where the reference is finite",
-                                  name, deviation.non_finite, deviation.non_finite == 1 ? "value" : "values"));
+    reasons.push_back(fmt::format("{} has {} NaN or infinite {} where the reference is finite", name,
+                                  deviation.non_finite, deviation.non_finite == 1 ? "value" : "values"));
   }
   if (swallowed_nans_ > 0) {
-    reasons.push_back(fmt::format("{} has {} finite values where the reference is NaN", name, swallowed_nans_));
+    reasons.push_back(
+        fmt::format("{} has {} finite values where the reference is NaN", name, swallowed_nans_));
   }
   if (!deviation.error_ratio) return reasons;
   const double limit = whole_limit + (row_limit - whole_limit) / std::sqrt(static_cast<double>(rated_rows_));
   if (!(*deviation.error_ratio <= limit)) {
-    reasons.push_back(fmt::format("{} is off by {:.3g} times what rounding explains; the limit is {:.2g}", name,
-                                  *deviation.error_ratio, limit));
+    reasons.push_back(fmt::format("{} is off by {:.3g} times what rounding explains; the limit is {:.2g}",
+                                  name, *deviation.error_ratio, limit));
   }
   if (!(worst_ratio_ <= row_limit)) {
-    reasons.push_back(fmt::format("{}'s worst row (batch {}, head {}, row {}) is off by {:.3g} times what rounding explains; "
-                                  "the limit is {}",
-                                  name, worst_row_.entry, worst_row_.head, worst_row_.row, worst_ratio_, row_limit));
+    reasons.push_back(fmt::format(
+        "{}'s worst row (batch {}, head {}, row {}) is off by {:.3g} times what rounding explains; "
+        "the limit is {}",
+        name, worst_row_.entry, worst_row_.head, worst_row_.row, worst_ratio_, row_limit));
   }
   return reasons;
 }

@@ -26,7 +26,8 @@ SDPA_WIDE void add_scaled(std::span<double> target, double factor, std::span<con
   for (std::size_t i = 0; i < target.size(); ++i) target[i] += factor * source[i];
 }
 
-SDPA_WIDE double squared_distance(double factor, std::span<const double> left, std::span<const double> right) {
+SDPA_WIDE double squared_distance(double factor, std::span<const double> left,
+                                  std::span<const double> right) {
   double sum = 0;
 #pragma omp simd reduction(+ : sum)
   for (std::size_t i = 0; i < left.size(); ++i) sum += square(factor * left[i] - right[i]);

@@ -63,7 +63,9 @@ class Resolver {
     }
   };
 
-  const Axis& axis_of(std::string_view name) const { return axes_[find_case_field(name) - case_fields().data()]; }
+  const Axis& axis_of(std::string_view name) const {
+    return axes_[find_case_field(name) - case_fields().data()];
+  }
 
   [[noreturn]] void fail(const std::string& message) const {
     throw InputError(grid_.path.empty() ? message : fmt::format("{}: {}", grid_.path, message));
@@ -75,7 +77,8 @@ class Resolver {
       step();
     } catch (const InputError& error) {
       const std::string element = axis.given->is_list ? fmt::format("[{}]", axis.index) : "";
-      const std::string user = axis.given->is_default && !grid_.path.empty() ? fmt::format(" (for {})", grid_.path) : "";
+      const std::string user =
+          axis.given->is_default && !grid_.path.empty() ? fmt::format(" (for {})", grid_.path) : "";
       throw InputError(fmt::format("{}{}{}: {}", axis.given->path, element, user, error.what()));
     }
   }
@@ -93,7 +96,8 @@ class Resolver {
     item_.tensors_hash = file->hash;
     item_.problem = file->file.problem();
     constexpr const char* source = "the tensors file";
-    fix({"batch", "heads", "kv_heads", "seq_len", "kv_len", "head_dim", "value_dim", "dtype", "distribution"}, source);
+    fix({"batch", "heads", "kv_heads", "seq_len", "kv_len", "head_dim", "value_dim", "dtype", "distribution"},
+        source);
     if (item_.problem.alibi) fix({"alibi"}, source);
     if (item_.problem.sinks) fix({"sinks"}, source);
     if (const auto& mask = item_.problem.mask) {
@@ -126,8 +130,10 @@ class Resolver {
     at(axis, [&] {
       const FieldValue settled = field.get(item_);
       field.set(item_, *axis.value());
-      if (std::holds_alternative<std::monostate>(settled)) reject(*axis.value(), "none, as the data is the tensors file's");
-      if (field.get(item_) != settled) reject(*axis.value(), fmt::format("{}, which {} sets", to_text(settled), fixed->second));
+      if (std::holds_alternative<std::monostate>(settled))
+        reject(*axis.value(), "none, as the data is the tensors file's");
+      if (field.get(item_) != settled)
+        reject(*axis.value(), fmt::format("{}, which {} sets", to_text(settled), fixed->second));
     });
   }
 
@@ -161,7 +167,8 @@ double expanded_bytes(const CaseGrid& grid) {
     std::size_t all_values = 0;
     for (const FieldValue& value : field.values) {
       if (const auto* text = std::get_if<std::string>(&value)) all_values += text->size();
-      if (const auto* ragged = std::get_if<Ragged>(&value)) all_values += 2 * sizeof(std::int64_t) * ragged->seq_lens.size();
+      if (const auto* ragged = std::get_if<Ragged>(&value))
+        all_values += 2 * sizeof(std::int64_t) * ragged->seq_lens.size();
     }
     each += static_cast<double>(all_values) / static_cast<double>(field.values.size());
   }

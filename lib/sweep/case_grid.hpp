@@ -13,7 +13,8 @@ struct GridField {
   std::vector<FieldValue> values;
   std::string path;  ///< In the JSON, for messages.
   bool is_list = false;
-  bool is_default = false;  ///< It came from the top level, so a case's tensors or ragged lengths overrule it.
+  bool is_default =
+      false;  ///< It came from the top level, so a case's tensors or ragged lengths overrule it.
 };
 
 struct CaseGrid {
@@ -25,8 +26,8 @@ double case_count(const CaseGrid& grid);
 /// Roughly what the expanded cases take, since each has its own copy of a name or a list of lengths.
 double expanded_bytes(const CaseGrid& grid);
 
-/// Calls `add` for each case, with the later of case_fields() varying fastest. Relative `tensors` paths start from
-/// `folder`. Throws an InputError that starts with the JSON path at fault.
+/// Calls `add` for each case, with the later of case_fields() varying fastest. Relative `tensors` paths start
+/// from `folder`. Throws an InputError that starts with the JSON path at fault.
 void expand(const CaseGrid& grid, const std::filesystem::path& folder, const std::function<void(Case)>& add);
 
 }  // namespace sdpa

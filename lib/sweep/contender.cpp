@@ -24,11 +24,14 @@ void warn_if_unsteady(Row& row) {
   const double drift = medians.back() / medians.front() - 1;
   const double spread = timing.repetition_std_ms.value_or(0) / timing.mean_ms;
   if (medians.size() >= 5 && one_way && std::abs(drift) > notable_drift) {
-    row.warnings.push_back(fmt::format(
-        "its time drifted steadily by {:+.0f}% over the repetitions, as when clocks change; try a longer --warmup", drift * 100));
+    row.warnings.push_back(
+        fmt::format("its time drifted steadily by {:+.0f}% over the repetitions, as when clocks change; try "
+                    "a longer --warmup",
+                    drift * 100));
   } else if (spread > unsteady_spread) {
-    row.warnings.push_back(fmt::format(
-        "its repetitions vary by {:.0f}%; stop other work on the machine, or raise --iterations", spread * 100));
+    row.warnings.push_back(
+        fmt::format("its repetitions vary by {:.0f}%; stop other work on the machine, or raise --iterations",
+                    spread * 100));
   }
 }
 
@@ -46,11 +49,13 @@ void add_timing(Row& row, Samples samples) {
 
 }  // namespace
 
-Contender::Contender(BackendSpec spec, const WorkerOptions& options) : spec_(std::move(spec)), options_(options) {
+Contender::Contender(BackendSpec spec, const WorkerOptions& options)
+    : spec_(std::move(spec)), options_(options) {
   start();
   const Row& opened = opened_.row;
   if (is_failure(opened.status) || (spec_.name.empty() && opened.status != Status::ok)) {
-    throw InputError(fmt::format("cannot start {}: {}", printable(spec_.name.empty() ? join(spec_.command, " ") : spec_.name),
+    throw InputError(fmt::format("cannot start {}: {}",
+                                 printable(spec_.name.empty() ? join(spec_.command, " ") : spec_.name),
                                  join(opened.reasons, "\n")));
   }
   if (spec_.name.empty()) spec_.name = opened.backend;
@@ -58,7 +63,8 @@ Contender::Contender(BackendSpec spec, const WorkerOptions& options) : spec_(std
 
 void Contender::start() {
   if (options_.in_process) {
-    if (!spec_.factory) throw InputError(fmt::format("{} cannot run with --in-process", printable(spec_.name)));
+    if (!spec_.factory)
+      throw InputError(fmt::format("{} cannot run with --in-process", printable(spec_.name)));
     local_watch_ = std::make_unique<CallWatch>();
     local_worker_ = std::make_unique<Worker>(spec_.factory, *local_watch_);
   } else {

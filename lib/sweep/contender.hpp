@@ -1,4 +1,5 @@
-// The supervisor's side of one backend. Whatever the backend does ends as a row, and a dead worker is replaced.
+// The supervisor's side of one backend. Whatever the backend does ends as a row, and a dead worker is
+// replaced.
 #pragma once
 
 #include "sweep/worker_process.hpp"

@@ -10,7 +10,8 @@ namespace {
 using Indices = std::vector<std::size_t>;
 
 /// Loads as many of `waiting` as fit together, and leaves the others in it.
-Indices load_group(const Case& item, std::span<const Entry> entries, const TrialSettings& settings, Indices& waiting) {
+Indices load_group(const Case& item, std::span<const Entry> entries, const TrialSettings& settings,
+                   Indices& waiting) {
   Indices group;
   std::int64_t held = 0;
   for (const std::size_t index : std::exchange(waiting, {})) {
@@ -28,7 +29,8 @@ Indices load_group(const Case& item, std::span<const Entry> entries, const Trial
 void sample_group(const std::vector<Contender*>& group, const TimingPlan& plan,
                   const std::function<void(double)>& on_progress) {
   std::vector<std::int64_t> iterations(group.size());
-  std::ranges::transform(group, iterations.begin(), [&](Contender* one) { return plan.iterations_for(one->warm_up()); });
+  std::ranges::transform(group, iterations.begin(),
+                         [&](Contender* one) { return plan.iterations_for(one->warm_up()); });
   const auto turns = static_cast<std::size_t>(plan.repetitions) * group.size();
   for (std::size_t turn = 0; turn < turns && std::ranges::any_of(group, &Contender::timed); ++turn) {
     on_progress(static_cast<double>(turn + 1) / static_cast<double>(turns + 2));
@@ -53,11 +55,14 @@ std::vector<Row> measure_case(const Case& item, std::span<const Entry> entries, 
     for (const std::size_t index : group) {
       if (entries[index].contender->timed()) timed.push_back(entries[index].contender);
     }
-    sample_group(timed, plan, [&](double share) { on_progress((done + share * static_cast<double>(group.size())) / all); });
+    sample_group(timed, plan, [&](double share) {
+      on_progress((done + share * static_cast<double>(group.size())) / all);
+    });
     for (const std::size_t index : group) {
       Row& row = rows[index] = entries[index].contender->finish();
       if (!first && row.timing) {
-        row.warnings.emplace_back("it did not fit in memory beside the other backends, so it was timed after them");
+        row.warnings.emplace_back(
+            "it did not fit in memory beside the other backends, so it was timed after them");
       }
       // A library may keep what it has freed; a new process does not.
       if (!waiting.empty() && row.status != Status::unsupported) entries[index].contender->restart();

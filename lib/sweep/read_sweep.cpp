@@ -23,10 +23,10 @@ constexpr double most_expanded_bytes = 256 << 20;
 /// What other tools call our fields.
 std::string_view usual_name(std::string_view key) {
   static const std::map<std::string_view, std::string_view> names{
-      {"is_causal", "causal"},   {"attn_mask", "mask"},         {"dropout_p", "dropout"},
-      {"num_heads", "heads"},    {"num_kv_heads", "kv_heads"},  {"num_key_value_heads", "kv_heads"},
-      {"q_len", "seq_len"},      {"length", "seq_len"},         {"sequence_length", "seq_len"},
-      {"head_size", "head_dim"}, {"softmax_scale", "scale"},    {"sliding_window", "window_left"},
+      {"is_causal", "causal"},   {"attn_mask", "mask"},        {"dropout_p", "dropout"},
+      {"num_heads", "heads"},    {"num_kv_heads", "kv_heads"}, {"num_key_value_heads", "kv_heads"},
+      {"q_len", "seq_len"},      {"length", "seq_len"},        {"sequence_length", "seq_len"},
+      {"head_size", "head_dim"}, {"softmax_scale", "scale"},   {"sliding_window", "window_left"},
       {"iters", "iterations"},   {"repeats", "repetitions"}};
   const auto found = names.find(key);
   return found == names.end() ? key : found->second;
@@ -40,7 +40,8 @@ std::vector<std::string> setting_names(bool in_timing) {
   return names;
 }
 
-[[noreturn]] void refuse_key(const std::string& key, const std::string& path, const std::vector<std::string>& accepted) {
+[[noreturn]] void refuse_key(const std::string& key, const std::string& path,
+                             const std::vector<std::string>& accepted) {
   std::string advice = suggest(usual_name(key), accepted);
   if (const Setting* setting = find_setting(key)) {
     advice = setting->in_timing ? "It belongs in the top level's \"timing\"" : "It belongs at the top level";
@@ -53,15 +54,17 @@ std::vector<std::string> setting_names(bool in_timing) {
 void for_each_member(const Json& object, const std::string& path, const std::vector<std::string>& accepted,
                      const std::function<void(const std::string&, const Json&, const std::string&)>& visit) {
   if (!object.is_object()) {
-    throw InputError(fmt::format("{}: got {} {}, expected an object in braces", path.empty() ? "the top level" : path,
-                                 object.is_array() ? "an" : "a", object.type_name()));
+    throw InputError(fmt::format("{}: got {} {}, expected an object in braces",
+                                 path.empty() ? "the top level" : path, object.is_array() ? "an" : "a",
+                                 object.type_name()));
   }
   std::set<std::string> seen;
   for (const auto& [written, value] : object.items()) {
     const std::string key = lowercase(trim(written));
     const std::string member_path = (path.empty() ? "" : path + ".") + printable(written.substr(0, 80));
     if (std::ranges::find(accepted, key) == accepted.end()) refuse_key(key, member_path, accepted);
-    if (!seen.insert(key).second) throw InputError(fmt::format("{}: duplicate key \"{}\"; keep one of the two", member_path, key));
+    if (!seen.insert(key).second)
+      throw InputError(fmt::format("{}: duplicate key \"{}\"; keep one of the two", member_path, key));
     visit(key, value, member_path);
   }
 }
@@ -103,32 +106,40 @@ void read_setting(Sweep& sweep, const std::string& key, const Json& value, const
 
 CaseGrid read_entry(const Json& entry, std::size_t index, const CaseGrid& defaults) {
   CaseGrid grid{fmt::format("cases[{}]", index), {}};
-  for_each_member(entry, grid.path, case_field_names(), [&](const auto& key, const Json& value, const auto& path) {
-    grid.fields[key] = read_field(key, value, path);
-  });
+  for_each_member(entry, grid.path, case_field_names(),
+                  [&](const auto& key, const Json& value, const auto& path) {
+                    grid.fields[key] = read_field(key, value, path);
+                  });
   for (const auto& [key, field] : defaults.fields) {
-    if (const auto [added, is_new] = grid.fields.try_emplace(key, field); is_new) added->second.is_default = true;
+    if (const auto [added, is_new] = grid.fields.try_emplace(key, field); is_new)
+      added->second.is_default = true;
   }
   return grid;
 }
 
 /// One at a time, since each has a copy of the defaults.
-void for_each_grid(const Json* entries, const CaseGrid& defaults, const std::function<void(const CaseGrid&)>& visit) {
+void for_each_grid(const Json* entries, const CaseGrid& defaults,
+                   const std::function<void(const CaseGrid&)>& visit) {
   if (entries == nullptr) return visit(defaults);
-  if (!entries->is_array() || entries->empty()) throw InputError("cases: expected a list of at least one object");
-  for (std::size_t index = 0; index < entries->size(); ++index) visit(read_entry((*entries)[index], index, defaults));
+  if (!entries->is_array() || entries->empty())
+    throw InputError("cases: expected a list of at least one object");
+  for (std::size_t index = 0; index < entries->size(); ++index)
+    visit(read_entry((*entries)[index], index, defaults));
 }
 
-void read_cases(Sweep& sweep, const Json* entries, const CaseGrid& defaults, const std::filesystem::path& folder) {
+void read_cases(Sweep& sweep, const Json* entries, const CaseGrid& defaults,
+                const std::filesystem::path& folder) {
   double count = 0;
   double bytes = 0;
   for_each_grid(entries, defaults, [&](const CaseGrid& grid) {
     count += case_count(grid);
     bytes += expanded_bytes(grid);
     if (count > most_cases) {
-      throw InputError(fmt::format("the lists multiply to at least {:.0f} cases; the limit is 1,000,000", count));
+      throw InputError(
+          fmt::format("the lists multiply to at least {:.0f} cases; the limit is 1,000,000", count));
     }
-    if (bytes > most_expanded_bytes) throw InputError("the cases' names and lengths expand past the limit of 256 MiB");
+    if (bytes > most_expanded_bytes)
+      throw InputError("the cases' names and lengths expand past the limit of 256 MiB");
   });
 
   std::unordered_set<std::string> seen;
@@ -143,7 +154,8 @@ void read_cases(Sweep& sweep, const Json* entries, const CaseGrid& defaults, con
     });
   });
   if (repeats > 0) {
-    sweep.warnings.push_back(fmt::format("{} of the cases repeat an earlier one, and run once; another name keeps one apart", repeats));
+    sweep.warnings.push_back(fmt::format(
+        "{} of the cases repeat an earlier one, and run once; another name keeps one apart", repeats));
   }
 }
 
@@ -187,10 +199,12 @@ Sweep read_sweep(const std::string& config) {
       names.emplace_back(preset.name);
     }
     if (status.type() == std::filesystem::file_type::not_found) {
-      throw InputError(fmt::format("{} is neither a file nor a preset. {}", in_quotes(config), suggest(config, names)));
+      throw InputError(
+          fmt::format("{} is neither a file nor a preset. {}", in_quotes(config), suggest(config, names)));
     }
   }
-  return parse_sweep(read_text_file(config, largest_file), config, std::filesystem::path(config).parent_path());
+  return parse_sweep(read_text_file(config, largest_file), config,
+                     std::filesystem::path(config).parent_path());
 }
 
 }  // namespace sdpa

@@ -15,7 +15,8 @@ void place_on_roofline(Row& row, const Limits& limits) {
   if (limits.flops_per_second) row.peak_tflops = *limits.flops_per_second * 1e-12;
   if (limits.bytes_per_second) row.peak_gb_per_s = *limits.bytes_per_second * 1e-9;
   const auto least = limits.least_seconds(row.flops, row.bytes);
-  if (least && row.timing && row.timing->mean_ms > 0) row.fraction_of_roofline = *least * 1e3 / row.timing->mean_ms;
+  if (least && row.timing && row.timing->mean_ms > 0)
+    row.fraction_of_roofline = *least * 1e3 / row.timing->mean_ms;
 }
 
 bool is_above_roofline(const Row& row) { return row.fraction_of_roofline.value_or(0) > 1.05; }

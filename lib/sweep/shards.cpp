@@ -11,10 +11,12 @@ namespace sdpa {
 
 Shard parse_shard(const std::string& text) {
   const std::vector<std::string> parts = split(text, '/');
-  const auto index = parts.size() == 2 ? parse_integer(parts[0]) : std::nullopt;
-  const auto count = parts.size() == 2 ? parse_integer(parts[1]) : std::nullopt;
-  if (!index || !count || *index < 0 || *index >= *count) reject(text, "I/N, with I from 0 to N - 1, such as 0/4");
-  return {*index, *count};
+  const auto part = [&](std::size_t i) {
+    return parts.size() == 2 ? parse_integer(parts[i]).value_or(-1) : -1;
+  };
+  const Shard shard{part(0), part(1)};
+  if (shard.index < 0 || shard.index >= shard.count) reject(text, "I/N, with I from 0 to N - 1, such as 0/4");
+  return shard;
 }
 
 std::vector<std::size_t> cases_of_shard(const Sweep& sweep, DeviceKind device, Shard shard) {
@@ -26,14 +28,17 @@ std::vector<std::size_t> cases_of_shard(const Sweep& sweep, DeviceKind device, S
   // Whole milliseconds, so that no two machines can round their way to different splits.
   std::vector<std::int64_t> costs(order.size());
   std::ranges::transform(sweep.cases, costs.begin(), [&](const Case& item) {
-    return static_cast<std::int64_t>(std::min(estimate_seconds(item.problem, sweep.timing, nominal), 1e9) * 1e3) + 1;
+    return static_cast<std::int64_t>(std::min(estimate_seconds(item.problem, sweep.timing, nominal), 1e9) *
+                                     1e3) +
+           1;
   });
   std::ranges::stable_sort(order, std::greater{}, [&](std::size_t position) { return costs[position]; });
 
   // The costliest case left goes to the shard with the least so far.
   using Load = std::pair<std::int64_t, std::int64_t>;
   std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
-  for (std::int64_t index = 0; index < std::min(shard.count, std::ssize(order)); ++index) loads.emplace(0, index);
+  for (std::int64_t index = 0; index < std::min(shard.count, std::ssize(order)); ++index)
+    loads.emplace(0, index);
   std::vector<std::size_t> chosen;
   for (const std::size_t position : order) {
     const auto [load, index] = loads.top();

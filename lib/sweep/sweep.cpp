@@ -39,7 +39,8 @@ double as_duration(const FieldValue& value) {
 
 std::int64_t as_count(const FieldValue& value, std::int64_t least) {
   const std::int64_t count = as_integer(value, least);
-  if (count > most_samples_in_a_row) reject(value, fmt::format("at most the limit of {} samples a row", most_samples_in_a_row));
+  if (count > most_samples_in_a_row)
+    reject(value, fmt::format("at most the limit of {} samples a row", most_samples_in_a_row));
   return count;
 }
 
@@ -59,8 +60,10 @@ const std::vector<Setting>& sweep_settings() {
       {"description", false, [](Sweep& sweep, Value value) { sweep.description = to_text(value); }},
       {"backends", false, set_backends},
       {"device", false, set_device},
-      {"threads", false, [](Sweep& sweep, Value value) { sweep.threads = as_integer(value, 1, most_threads); }},
-      {"seed", false, [](Sweep& sweep, Value value) { sweep.seed = static_cast<std::uint64_t>(as_integer(value, 0)); }},
+      {"threads", false,
+       [](Sweep& sweep, Value value) { sweep.threads = as_integer(value, 1, most_threads); }},
+      {"seed", false,
+       [](Sweep& sweep, Value value) { sweep.seed = static_cast<std::uint64_t>(as_integer(value, 0)); }},
       {"warmup", true, [](Sweep& sweep, Value value) { sweep.timing.warmup = as_count(value, 0); }},
       {"warmup_ms", true, [](Sweep& sweep, Value value) { sweep.timing.warmup_ms = as_duration(value); }},
       {"iterations", true,
@@ -70,7 +73,9 @@ const std::vector<Setting>& sweep_settings() {
       {"budget_ms", true, [](Sweep& sweep, Value value) { sweep.timing.budget_ms = as_duration(value); }},
       {"repetitions", true, [](Sweep& sweep, Value value) { sweep.timing.repetitions = as_count(value, 1); }},
       {"cache", true,
-       [](Sweep& sweep, Value value) { sweep.timing.cache = static_cast<CacheMode>(as_choice(value, {"warm", "cold"})); }},
+       [](Sweep& sweep, Value value) {
+         sweep.timing.cache = static_cast<CacheMode>(as_choice(value, {"warm", "cold"}));
+       }},
       {"cuda_graph", true, [](Sweep& sweep, Value value) { sweep.timing.cuda_graph = as_boolean(value); }},
   };
   return settings;
@@ -84,8 +89,9 @@ const Setting* find_setting(std::string_view name) {
 void check_settings(const Sweep& sweep) {
   const TimingPlan& timing = sweep.timing;
   if (timing.iterations.value_or(1) * timing.repetitions <= most_samples_in_a_row) return;
-  throw InputError(fmt::format("{} iterations in each of {} repetitions is past the limit of {} samples a row",
-                               *timing.iterations, timing.repetitions, most_samples_in_a_row));
+  throw InputError(
+      fmt::format("{} iterations in each of {} repetitions is past the limit of {} samples a row",
+                  *timing.iterations, timing.repetitions, most_samples_in_a_row));
 }
 
 }  // namespace sdpa

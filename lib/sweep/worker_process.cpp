@@ -23,7 +23,8 @@ namespace sdpa {
 namespace {
 
 constexpr std::size_t output_kept = 2000;
-/// A child of the worker can hold the channel open after a crash, so the worker itself is looked at this often.
+/// A child of the worker can hold the channel open after a crash, so the worker itself is looked at this
+/// often.
 constexpr double longest_wait_ms = 2000;
 
 bool send_all(int socket, std::string_view bytes) {
@@ -38,7 +39,8 @@ bool send_all(int socket, std::string_view bytes) {
 /// Without reaping it, so that its number still names its process group.
 bool has_ended(pid_t process) {
   siginfo_t info{};
-  return waitid(P_PID, static_cast<id_t>(process), &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+  return waitid(P_PID, static_cast<id_t>(process), &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+         info.si_pid != 0;
 }
 
 void await_end(pid_t process, double longest_ms) {
@@ -50,7 +52,8 @@ void await_end(pid_t process, double longest_ms) {
 }  // namespace
 
 WorkerProcess::WorkerProcess(const BackendSpec& spec, double timeout_seconds)
-    : timeout_seconds_(timeout_seconds), watch_(nullptr, [](CallWatch* page) { munmap(page, sizeof *page); }) {
+    : timeout_seconds_(timeout_seconds),
+      watch_(nullptr, [](CallWatch* page) { munmap(page, sizeof *page); }) {
   const auto require = [&](bool done) {
     if (!done) throw_file_error("start a worker for", spec.command[0]);
   };
@@ -113,7 +116,8 @@ std::string WorkerProcess::take_output() {
 Reply WorkerProcess::failure(Status status, std::string reason) {
   if (process_ >= 0) stop();
   Reply reply{.row = {.status = status, .reasons = {std::move(reason)}}, .tainted = true};
-  if (const std::string output = take_output(); !output.empty()) reply.row.reasons.push_back("it printed: " + output);
+  if (const std::string output = take_output(); !output.empty())
+    reply.row.reasons.push_back("it printed: " + output);
   return reply;
 }
 
@@ -122,10 +126,12 @@ Reply WorkerProcess::crash() {
   const bool ended = has_ended(process_);
   const int status = stop();
   if (!ended) return failure(Status::crashed, "the worker closed its channel");
-  if (WIFEXITED(status)) return failure(Status::crashed, fmt::format("the worker exited with code {}", WEXITSTATUS(status)));
+  if (WIFEXITED(status))
+    return failure(Status::crashed, fmt::format("the worker exited with code {}", WEXITSTATUS(status)));
   const int signal = WTERMSIG(status);
-  return failure(Status::crashed, fmt::format("the worker died of signal {} ({}){}", signal, strsignal(signal),
-                                              signal == SIGKILL ? ", as when the system runs out of memory" : ""));
+  return failure(Status::crashed,
+                 fmt::format("the worker died of signal {} ({}){}", signal, strsignal(signal),
+                             signal == SIGKILL ? ", as when the system runs out of memory" : ""));
 }
 
 Reply WorkerProcess::ask(const Request& request) {
@@ -135,11 +141,14 @@ Reply WorkerProcess::ask(const Request& request) {
   while (!line.ends_with('\n')) {
     const double seconds_left = timeout_seconds_ - watch_->seconds_in_call();
     if (seconds_left <= 0) {
-      return failure(Status::timeout, fmt::format("one call took longer than the --timeout of {} s", timeout_seconds_));
+      return failure(Status::timeout,
+                     fmt::format("one call took longer than the --timeout of {} s", timeout_seconds_));
     }
-    std::array<pollfd, 3> sources{
-        {{channel_.get(), POLLIN, 0}, {output_pipe_.get(), POLLIN, 0}, {interruption_descriptor(), POLLIN, 0}}};
-    poll(sources.data(), sources.size(), static_cast<int>(std::min(seconds_left * 1000 + 1, longest_wait_ms)));
+    std::array<pollfd, 3> sources{{{channel_.get(), POLLIN, 0},
+                                   {output_pipe_.get(), POLLIN, 0},
+                                   {interruption_descriptor(), POLLIN, 0}}};
+    poll(sources.data(), sources.size(),
+         static_cast<int>(std::min(seconds_left * 1000 + 1, longest_wait_ms)));
     throw_if_interrupted();
     if (sources[1].revents != 0) read_output();
     if (sources[0].revents == 0) {

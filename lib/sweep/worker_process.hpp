@@ -10,8 +10,8 @@ namespace sdpa {
 
 class WorkerProcess {
  public:
-  /// Throws an InputError if the command cannot be run. Call it from the main thread: a worker dies with the thread
-  /// that started it.
+  /// Throws an InputError if the command cannot be run. Call it from the main thread: a worker dies with the
+  /// thread that started it.
   WorkerProcess(const BackendSpec& spec, double timeout_seconds);
   ~WorkerProcess();
   WorkerProcess(const WorkerProcess&) = delete;

@@ -16,7 +16,8 @@ constexpr std::array dtypes{DType::float32, DType::float16, DType::bfloat16, DTy
 void check_near(const Trial& trial, std::int64_t head, std::int64_t row, double expected) {
   const DType dtype = trial.problem().dtype;
   const double rounding = dtype == DType::bfloat16 ? 0x1p-7 : (dtype == DType::float16 ? 0x1p-10 : 1e-6);
-  CHECK(std::abs(trial.at(&Tensors::out, head, row) - expected) <= rounding * std::max(1.0, std::abs(expected)));
+  CHECK(std::abs(trial.at(&Tensors::out, head, row) - expected) <=
+        rounding * std::max(1.0, std::abs(expected)));
 }
 
 void check_mean_of_v(const Trial& trial, std::int64_t row, std::int64_t keys) {
@@ -28,7 +29,8 @@ void check_mean_of_v(const Trial& trial, std::int64_t row, std::int64_t keys) {
 void check_causal_corner(const Trial& trial) {
   const bool top_left = trial.problem().causal == Causal::top_left;
   std::vector<double> rows = top_left ? std::vector{0.0, 0.5} : std::vector{1.5, 2.0};
-  if (trial.problem().seq_len == 5) rows = top_left ? std::vector{0.0, 0.5, 0.5, 0.5, 0.5} : std::vector{0.0, 0.0, 0.0, 0.0, 0.5};
+  if (trial.problem().seq_len == 5)
+    rows = top_left ? std::vector{0.0, 0.5, 0.5, 0.5, 0.5} : std::vector{0.0, 0.0, 0.0, 0.0, 0.5};
   for (std::int64_t row = 0; row < std::ssize(rows); ++row) check_near(trial, 0, row, rows[row]);
 }
 
@@ -45,15 +47,18 @@ const std::map<std::string, void (*)(const Trial&)> known_values{
      }},
     {"lowest finite mask value", [](const Trial& trial) { check_mean_of_v(trial, 0, 3); }},
     {"causal corner", check_causal_corner},
-    {"tile padding takes weight", [](const Trial& trial) { check_mean_of_v(trial, 2, trial.problem().kv_len); }},
+    {"tile padding takes weight",
+     [](const Trial& trial) { check_mean_of_v(trial, 2, trial.problem().kv_len); }},
     {"head groups",
      [](const Trial& trial) {
        for (int head = 0; head < 6; ++head) check_near(trial, head, 3, head < 3 ? 0 : 1);
      }},
-    {"very large logits", [](const Trial& trial) { CHECK(trial.at(&Tensors::out, 0, 0) == trial.at(&Tensors::v, 0, 0)); }},
+    {"very large logits",
+     [](const Trial& trial) { CHECK(trial.at(&Tensors::out, 0, 0) == trial.at(&Tensors::v, 0, 0)); }},
     {"zero or negative scale",
      [](const Trial& trial) {
-       for (int row = 0; trial.problem().scale == 0 && row < 65; row += 16) check_mean_of_v(trial, row, row + 1);
+       for (int row = 0; trial.problem().scale == 0 && row < 65; row += 16)
+         check_mean_of_v(trial, row, row + 1);
      }},
 };
 
@@ -65,8 +70,10 @@ void check_edge_cases(Pass pass) {
       for_each_backend(probe.item.problem, [&](const Implementation& backend) {
         trial.run(backend);
         const Judgement judgement = trial.require_right();
-        if (probe.item.name == "mask value of -1e9") CHECK(judgement.warnings.empty() == (dtype == DType::float64));
-        if (const auto known = known_values.find(probe.item.name); known != known_values.end()) known->second(trial);
+        if (probe.item.name == "mask value of -1e9")
+          CHECK(judgement.warnings.empty() == (dtype == DType::float64));
+        if (const auto known = known_values.find(probe.item.name); known != known_values.end())
+          known->second(trial);
       });
     }
   }
@@ -97,17 +104,25 @@ void check_random_cases(std::initializer_list<Pass> passes) {
 
 TEST_CASE("edge cases, forward", "[forward]") { check_edge_cases(Pass::forward); }
 TEST_CASE("edge cases, backward", "[backward]") { check_edge_cases(Pass::forward_backward); }
-TEST_CASE("random cases, forward, twice with the same bits", "[forward]") { check_random_cases({Pass::forward}); }
+TEST_CASE("random cases, forward, twice with the same bits", "[forward]") {
+  check_random_cases({Pass::forward});
+}
 TEST_CASE("random cases, backward, twice with the same bits", "[backward]") {
   check_random_cases({Pass::backward, Pass::forward_backward});
 }
 
 TEST_CASE("masks broadcast along any dimensions, in any type", "[forward]") {
   for (int axes = 0; axes < 16; ++axes) {
-    Case item{.problem = {.batch = 2, .heads = 2, .seq_len = 19, .kv_len = 37, .head_dim = 16, .value_dim = 16,
+    Case item{.problem = {.batch = 2,
+                          .heads = 2,
+                          .seq_len = 19,
+                          .kv_len = 37,
+                          .head_dim = 16,
+                          .value_dim = 16,
                           .dtype = dtypes[axes % 4]}};
     const auto size = [&](int axis, std::int64_t full) { return (axes >> axis & 1) != 0 ? full : 1; };
-    item.problem.mask = MaskShape{static_cast<DType>(axes % 5), {size(0, 2), size(1, 2), size(2, 19), size(3, 37)}};
+    item.problem.mask =
+        MaskShape{static_cast<DType>(axes % 5), {size(0, 2), size(1, 2), size(2, 19), size(3, 37)}};
     INFO("axes " << axes << ", " << name_of(item.problem.mask->dtype) << " mask");
     Trial trial({item, {}});
     for_each_backend(item.problem, [&](const Implementation& backend) {
@@ -118,8 +133,15 @@ TEST_CASE("masks broadcast along any dimensions, in any type", "[forward]") {
 }
 
 TEST_CASE("dropout differs between heads, with a counter past 32 bits", "[backward]") {
-  const Case item{.problem = {.heads = 2, .seq_len = 9, .kv_len = 40, .head_dim = 8, .value_dim = 8,
-                              .dtype = DType::float16, .scale = 0, .pass = Pass::forward_backward, .dropout = 0.5}};
+  const Case item{.problem = {.heads = 2,
+                              .seq_len = 9,
+                              .kv_len = 40,
+                              .head_dim = 8,
+                              .value_dim = 8,
+                              .dtype = DType::float16,
+                              .scale = 0,
+                              .pass = Pass::forward_backward,
+                              .dropout = 0.5}};
   for (const std::uint64_t seed : {std::uint64_t{7}, (std::uint64_t{1} << 32) + 7}) {
     Trial trial({item, {}}, seed);
     for_each_backend(item.problem, [&](const Implementation& backend) {

@@ -9,6 +9,7 @@
 #include "device/devices.hpp"
 #include "inputs/generate.hpp"
 #include "kernels/cpu/kernels.hpp"
+#include "kernels/cpu/loops.hpp"
 
 namespace sdpa::test {
 namespace {
@@ -18,8 +19,8 @@ bool may_refuse(Backend backend, const Problem& problem) {
   if (problem.dtype == DType::float64) return true;
   if (backend == Backend::efficient) return false;
   if (problem.mask || std::max(problem.head_dim, problem.value_dim) > 256) return true;
-  return device().id().kind == DeviceKind::cuda &&
-         (!is_half(problem.dtype) || problem.head_dim % 8 != 0 || problem.value_dim % 8 != 0 || !problem.aligned);
+  return device().id().kind == DeviceKind::cuda && (!is_half(problem.dtype) || problem.head_dim % 8 != 0 ||
+                                                    problem.value_dim % 8 != 0 || !problem.aligned);
 }
 
 }  // namespace
@@ -30,7 +31,9 @@ Device& device() {
   static std::unique_ptr<Device> opened;
   const char* const name = std::getenv("SDPA_TEST_DEVICE");
   try {
-    if (!opened) opened = open_device({name != nullptr && name == std::string("cuda") ? DeviceKind::cuda : DeviceKind::cpu}, pool);
+    if (!opened)
+      opened = open_device(
+          {name != nullptr && name == std::string("cuda") ? DeviceKind::cuda : DeviceKind::cpu}, pool);
   } catch (const InputError& error) {
     SKIP(error.what());
   }
@@ -39,8 +42,16 @@ Device& device() {
 
 void for_each_backend(const Problem& problem, const std::function<void(const Implementation&)>& body) {
   const bool on_cpu = device().id().kind == DeviceKind::cpu;
-  for (const std::string& instruction_set : on_cpu ? kernels::cpu::instruction_sets() : std::vector<std::string>{"CUDA"}) {
-    if (on_cpu) kernels::cpu::use_instruction_set(instruction_set);
+  std::vector<std::string> instruction_sets =
+      on_cpu ? kernels::cpu::instruction_sets() : std::vector<std::string>{"CUDA"};
+  // The best once more, on the path of processors that have a bfloat16 dot product.
+  const std::size_t native_count = instruction_sets.size();
+  if (on_cpu && problem.dtype == DType::bfloat16) instruction_sets.push_back(instruction_sets[0]);
+  for (std::size_t i = 0; i < instruction_sets.size(); ++i) {
+    const std::string instruction_set =
+        instruction_sets[i] + (i < native_count ? "" : " with bfloat16 pairs");
+    if (on_cpu) kernels::cpu::use_instruction_set(instruction_sets[i]);
+    kernels::cpu::force_bfloat16_pairs(i >= native_count);
     for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
       const Implementation& implementation = implementation_of(backend);
       const std::string refusals = join(implementation.supports(problem, device()), "; ");
@@ -51,7 +62,8 @@ void for_each_backend(const Problem& problem, const std::function<void(const Imp
   }
 }
 
-Trial::Trial(const Probe& probe, std::uint64_t seed) : problem_(probe.item.problem), tensors_(problem_, device()) {
+Trial::Trial(const Probe& probe, std::uint64_t seed)
+    : problem_(probe.item.problem), tensors_(problem_, device()) {
   problem_.dropout_seed = seed;
   fill_inputs(probe.item, seed, tensors_.on_host(), device().host_threads());
   if (probe.edit) probe.edit(tensors_.on_host());

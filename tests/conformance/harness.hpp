@@ -20,7 +20,8 @@ class Trial {
  public:
   explicit Trial(const Probe& probe, std::uint64_t seed = 1);
 
-  /// Runs on outputs full of NaN, and requires that nothing else is written to. Returns the outputs' fingerprint.
+  /// Runs on outputs full of NaN, and requires that nothing else is written to. Returns the outputs'
+  /// fingerprint.
   std::uint64_t run(const Implementation& backend);
   /// Requires the reference's approval of the last run.
   Judgement require_right();

@@ -10,10 +10,13 @@ using namespace sdpa::test;
 namespace {
 
 /// Puts K and V side by side in one buffer, `offset` elements in. Only the rows themselves are touched.
-void check_strides(DType dtype, std::int64_t keys, std::int64_t offset, std::int64_t row_stride, std::int64_t kv_heads) {
+void check_strides(DType dtype, std::int64_t keys, std::int64_t offset, std::int64_t row_stride,
+                   std::int64_t kv_heads) {
   constexpr std::int64_t dim = 16;
   const std::int64_t size = size_of(dtype);
-  Case item{.problem = {.heads = 2, .seq_len = 21, .kv_len = keys, .head_dim = dim, .value_dim = dim, .dtype = dtype}};
+  Case item{
+      .problem = {
+          .heads = 2, .seq_len = 21, .kv_len = keys, .head_dim = dim, .value_dim = dim, .dtype = dtype}};
   Trial trial({item, {}});
   const Buffer fused = device().allocate((offset + (keys - 1) * row_stride + 2 * dim) * size);
 
@@ -21,7 +24,8 @@ void check_strides(DType dtype, std::int64_t keys, std::int64_t offset, std::int
   for (const TensorMember member : {&Tensors::k, &Tensors::v}) {
     char* const start = static_cast<char*>(fused.get()) + (offset + (member == &Tensors::v ? dim : 0)) * size;
     const char* const dense = static_cast<const char*>((trial.tensors().on_host().*member).data);
-    for (std::int64_t key = 0; key < keys; ++key) device().upload(start + key * row_stride * size, dense + key * dim * size, dim * size);
+    for (std::int64_t key = 0; key < keys; ++key)
+      device().upload(start + key * row_stride * size, dense + key * dim * size, dim * size);
     strided.*member = {start, dtype, {1, kv_heads, keys, dim}, {0, 0, row_stride, 1}, device().id()};
   }
 
@@ -49,4 +53,6 @@ TEST_CASE("slices of a fused buffer, with head stride 0, offset by one element",
   }
 }
 
-TEST_CASE("offsets past 32 bits", "[forward][huge]") { check_strides(DType::float16, 3, 0, std::int64_t{1} << 30, 1); }
+TEST_CASE("offsets past 32 bits", "[forward][huge]") {
+  check_strides(DType::float16, 3, 0, std::int64_t{1} << 30, 1);
+}

@@ -57,7 +57,8 @@ Backend scaled_dot_product_attention(const TensorView& q, const TensorView& k, c
 
 /// The forward pass and then the backward pass. Sequences must not share pages.
 Backend scaled_dot_product_attention(const TensorView& q, const TensorView& k, const TensorView& v,
-                                     const TensorView& out, const Gradients& gradients, const Options& options);
+                                     const TensorView& out, const Gradients& gradients,
+                                     const Options& options);
 
 /// Whether a backend accepts some inputs: true if there is no reason against it.
 struct Usability {

@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(sdpa-gbench ${sources})
+target_link_libraries(sdpa-gbench PRIVATE benchmark::benchmark sdpa_backends sdpa_device sdpa_inputs sdpa_sweep)
+set_target_properties(sdpa-gbench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,67 @@
+#include "app/machine_limits.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cpu_launcher.hpp"
+#include "backends/kernel_params.hpp"
+#include "core/host.hpp"
+#include "core/work.hpp"
+#include "kernels/cpu/limits.hpp"
+
+namespace sdpa::app {
+namespace {
+
+/// Rounded down to a power of two, or one and a half times one: a smaller set is faster, so the limit stays
+/// one.
+std::int64_t working_set_of(const Problem& problem, CacheMode cache) {
+  static const auto beyond_caches =
+      static_cast<double>(std::min(8 * total_cache_bytes(), free_host_memory() / 4));
+  const double bytes =
+      cache == CacheMode::cold ? beyond_caches : std::min(bytes_moved(problem), beyond_caches);
+  const auto size = static_cast<std::uint64_t>(std::max(bytes, 16384.0));
+  const std::uint64_t step = std::bit_floor(size) / 2;
+  return static_cast<std::int64_t>(size / step * step);
+}
+
+}  // namespace
+
+Limits MachineLimits::of(const Problem& problem, bool measure_again) {
+  const DeviceInfo& device = setup_.device;
+  if (setup_.workers.device.kind != DeviceKind::cpu) {
+    const auto peak = device.peak_flops.find(problem.dtype);
+    return {peak == device.peak_flops.end() ? std::nullopt : std::optional(peak->second),
+            device.peak_bytes_per_second};
+  }
+  const std::int64_t working_set = working_set_of(problem, setup_.trial.timer.cache);
+  double& flops = flops_[problem.dtype];
+  double& bandwidth = bandwidths_[working_set];
+  if (flops == 0 || bandwidth == 0 || measure_again) {
+    ThreadPool pool(setup_.workers.threads);
+    // A disturbance only ever lowers a measurement, so the highest is the truest.
+    flops = std::max(flops, kernels::cpu::peak_flops(element_of(problem.dtype), workers_of(pool)));
+    bandwidth = std::max(bandwidth, kernels::cpu::peak_bytes_per_second(working_set, workers_of(pool)));
+  }
+  return {flops, bandwidth};
+}
+
+void MachineLimits::place(std::span<Row> rows) {
+  if (std::ranges::none_of(rows, [](const Row& row) { return row.timing.has_value(); })) return;
+  for (int attempt = 0; attempt < 3 && (attempt == 0 || std::ranges::any_of(rows, is_above_roofline));
+       ++attempt) {
+    const Limits limits = of(rows[0].item.problem, attempt > 0);
+    for (Row& row : rows) place_on_roofline(row, limits);
+  }
+  for (Row& row : rows) {
+    if (!is_above_roofline(row)) continue;
+    row.warnings.push_back(
+        fmt::format("it is {:.3g} times as fast as this machine's limits allow: it skips work, or has a "
+                    "cache or a matrix unit that "
+                    "they do not count",
+                    *row.fraction_of_roofline));
+  }
+}
+
+}  // namespace sdpa::app

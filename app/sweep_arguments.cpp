@@ -1,0 +1,170 @@
+#include "app/sweep_arguments.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+
+#include "app/build_info.hpp"
+#include "core/errors.hpp"
+#include "core/host.hpp"
+#include "kernels/cpu/kernels.hpp"
+#include "sweep/filter.hpp"
+#include "sweep/read_sweep.hpp"
+
+namespace sdpa::app {
+namespace {
+
+/// "4GiB", "500 MB", "1.5g" or a count of bytes. A bare letter is binary, as in Slurm and Docker.
+std::int64_t parse_size(const std::string& text) {
+  const std::string word = lowercase(trim(text));
+  const std::size_t digits = word.find_last_of("0123456789.") + 1;
+  const std::string_view unit = trim(std::string_view(word).substr(digits));
+  double bytes = parse_number(word.substr(0, digits)).value_or(0);
+  if (!unit.empty() && unit != "b") {
+    const std::size_t prefix = std::string_view("kmgt").find(unit[0]);
+    const std::string_view rest = unit.substr(1);
+    const bool known =
+        prefix != std::string_view::npos && (rest.empty() || rest == "b" || rest == "i" || rest == "ib");
+    bytes *= known ? std::pow(rest == "b" ? 1000 : 1024, prefix + 1) : 0;
+  }
+  if (!(bytes >= 1 && bytes < 0x1p63)) reject(text, "a size such as 4GiB, 500MB or a number of bytes");
+  return static_cast<std::int64_t>(bytes);
+}
+
+void choose_device(Setup& setup) {
+  WorkerOptions& workers = setup.workers;
+  workers.device = setup.sweep.device.value_or(DeviceId{DeviceKind::cuda});
+  std::string why_not_cuda;
+  try {
+    setup.device = probe_device(workers);
+  } catch (const InputError& error) {
+    if (setup.sweep.device)
+      throw InputError(fmt::format("cannot use {}: {}", name_of(workers.device), error.what()));
+    why_not_cuda = fmt::format("; no CUDA: {}", error.what());
+    workers.device = {};
+    setup.device = probe_device(workers);
+  }
+  if (!setup.sweep.device && !setup.quiet) {
+    note(fmt::format("Using {} ({}){}", name_of(workers.device), setup.device.name, why_not_cuda));
+  }
+  setup.sweep.device = workers.device;
+}
+
+}  // namespace
+
+void note(const std::string& text) { std::fprintf(stderr, "%s\n", text.c_str()); }
+
+DeviceInfo probe_device(const WorkerOptions& workers) {
+  return Contender(backend_spec("math", {}), workers).device();
+}
+
+void SweepArguments::add_setting(Arguments& arguments, const std::string& flag,
+                                 const std::string& placeholder, const std::string& help) {
+  std::string key = flag.substr(2);
+  std::ranges::replace(key, '-', '_');
+  arguments.value(flag, placeholder, help, [this, setting = find_setting(key)](const std::string& value) {
+    Sweep scratch;
+    setting->set(scratch, value);  // Now, so that a fault is reported under the flag's name.
+    settings_.emplace_back(setting, value);
+  });
+}
+
+void SweepArguments::add_case_flags(Arguments& arguments) {
+  arguments.value("--config", "FILE|PRESET", "The sweep (default: quick; `list` shows the presets)",
+                  [this](const std::string& value) { config_ = value; });
+  arguments.value("--filter", "REGEX", "Only the cases whose name or id it matches",
+                  [this](const std::string& value) { filter_ = value; });
+}
+
+void SweepArguments::add_backend_list(Arguments& arguments) {
+  add_setting(arguments, "--backends", "A,B", "The backends (default: flash,efficient,math and any plugins)");
+}
+
+void SweepArguments::add_worker_flags(Arguments& arguments) {
+  add_setting(arguments, "--device", "DEVICE", "auto (default), cpu, cuda or cuda:N");
+  add_setting(arguments, "--threads", "N", "CPU threads (default: one for each core)");
+  add_setting(arguments, "--seed", "N", "Of the inputs (default: 0)");
+  arguments.value("--instruction-set", "NAME", "Hold our CPU kernels to one of those that `list` shows",
+                  [this](const std::string& value) {
+                    hold_to_instruction_set(value);
+                    setup_.backends.instruction_set = value;
+                  });
+  arguments.value("--timeout", "SECONDS", "For one call of a backend (default: 600)",
+                  [this](const std::string& value) {
+                    setup_.workers.timeout_seconds = as_finite_number(value);
+                    if (setup_.workers.timeout_seconds <= 0) reject(value, "a positive number of seconds");
+                  });
+  arguments.value("--memory-limit", "SIZE", "For tensors and workspace, such as 4GiB (default: what is free)",
+                  [this](const std::string& value) { setup_.trial.memory_limit = parse_size(value); });
+  arguments.flag("--in-process", "Without workers or --timeout, for debuggers and profilers",
+                 setup_.workers.in_process);
+  arguments.flag("--quiet", "No progress or notes on standard error", setup_.quiet);
+}
+
+void SweepArguments::add_timing_flags(Arguments& arguments) {
+  add_setting(arguments, "--warmup", "N", "Untimed calls, at least (default: 3)");
+  add_setting(arguments, "--warmup-ms", "MS", "Time to warm up for, at least (default: 100)");
+  add_setting(arguments, "--iterations", "N", "Timed calls in each repetition (default: as fit --budget-ms)");
+  add_setting(arguments, "--budget-ms", "MS",
+              "Time for a row's samples, without --iterations (default: 1000)");
+  add_setting(arguments, "--repetitions", "N",
+              "Blocks of iterations, interleaved across backends (default: 5)");
+  add_setting(arguments, "--cache", "MODE", "cold or warm (default: cold on CUDA, warm on the CPU)");
+  arguments.flag("--cuda-graph", "Replay each call from a CUDA graph, for very short kernels", cuda_graph_);
+  arguments.value(
+      "--check", "ROWS", "sample (default: all of a small case, a sample of a large one) or all",
+      [this](const std::string& value) {
+        setup_.trial.check = as_choice(value, {"sample", "all"}) == 0 ? CheckDepth::sample : CheckDepth::all;
+      });
+}
+
+Setup SweepArguments::resolve() const { return resolve(read_sweep(config_)); }
+
+Setup SweepArguments::resolve(Sweep given) const {
+  Setup setup = setup_;
+  Sweep& sweep = setup.sweep = std::move(given);
+  TimingPlan& timing = sweep.timing;
+  const auto flagged = [&](std::string_view name) {
+    return std::ranges::any_of(settings_, [&](const auto& flag) { return flag.first->name == name; });
+  };
+  // The flag overrides the file, where a count of iterations would otherwise win.
+  if (flagged("budget_ms")) timing.iterations.reset();
+  for (const auto& [setting, value] : settings_) setting->set(sweep, value);
+  if (flagged("warmup") && timing.warmup == 0 && !flagged("warmup_ms")) timing.warmup_ms = 0;
+  timing.cuda_graph = timing.cuda_graph || cuda_graph_;
+  check_settings(sweep);
+  if (filter_) keep_matching_cases(sweep.cases, *filter_);
+  for (const std::string& warning : sweep.warnings) note("warning: " + warning);
+
+  sweep.threads = setup.workers.threads = sweep.threads.value_or(usable_cores());
+  choose_device(setup);
+  const bool on_cuda = setup.workers.device.kind == DeviceKind::cuda;
+  if (timing.cuda_graph && !on_cuda)
+    throw InputError("--cuda-graph needs a CUDA device, and the device is the CPU");
+  timing.cache = timing.cache.value_or(on_cuda ? CacheMode::cold : CacheMode::warm);
+  setup.trial.seed = sweep.seed;
+  setup.trial.timer = {*timing.cache, timing.cuda_graph};
+  setup.trial.warmup = timing.warmup;
+  setup.trial.warmup_ms = timing.warmup_ms;
+  return setup;
+}
+
+Environment describe_environment(const Setup& setup) {
+  Environment environment{build_info.version, setup.device.name, setup.device.emulated, setup.workers.threads,
+                          setup.device.details};
+  std::array<char, 32> date{};
+  const std::time_t now = std::time(nullptr);
+  std::strftime(date.data(), date.size(), "%FT%TZ", std::gmtime(&now));
+  environment.details.insert({{"cpu", processor_name()},
+                              {"instruction_set", kernels::cpu::current_instruction_set()},
+                              {"compiler", build_info.compiler},
+                              {"commit", build_info.commit},
+                              {"build", build_info.options},
+                              {"os", operating_system()},
+                              {"date", date.data()}});
+  return environment;
+}
+
+}  // namespace sdpa::app

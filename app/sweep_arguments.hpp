@@ -1,0 +1,57 @@
+// The flags that `run` shares with the other commands that measure, and what they resolve to.
+#pragma once
+
+#include "app/backend_specs.hpp"
+#include "app/command.hpp"
+#include "results/results.hpp"
+#include "sweep/sweep.hpp"
+
+namespace sdpa::app {
+
+/// A sweep with the flags applied, on a device that works. Its device, threads and cache mode are all set.
+struct Setup {
+  Sweep sweep;
+  DeviceInfo device;
+  BackendOptions backends;
+  WorkerOptions workers;
+  TrialSettings trial;
+  bool quiet = false;
+};
+
+/// The flags write into this object, so it must stay where it is.
+class SweepArguments {
+ public:
+  /// --config and --filter.
+  void add_case_flags(Arguments& arguments);
+  /// --backends.
+  void add_backend_list(Arguments& arguments);
+  /// --device, --threads and the rest of where and how backends run.
+  void add_worker_flags(Arguments& arguments);
+  /// --warmup, --iterations, --repetitions, --cache and the like.
+  void add_timing_flags(Arguments& arguments);
+
+  /// Reads --config, or the `quick` preset. Throws an InputError for anything amiss.
+  Setup resolve() const;
+  /// For a command that brings its own cases.
+  Setup resolve(Sweep sweep) const;
+
+ private:
+  void add_setting(Arguments& arguments, const std::string& flag, const std::string& placeholder,
+                   const std::string& help);
+
+  std::string config_ = "quick";
+  std::optional<std::string> filter_;
+  std::vector<std::pair<const Setting*, std::string>> settings_;
+  bool cuda_graph_ = false;
+  Setup setup_;
+};
+
+/// The device as a worker sees it: this process never touches CUDA. Throws an InputError with the reason.
+DeviceInfo probe_device(const WorkerOptions& workers);
+
+Environment describe_environment(const Setup& setup);
+
+/// A line on standard error.
+void note(const std::string& text);
+
+}  // namespace sdpa::app
