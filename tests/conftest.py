@@ -15,6 +15,7 @@ class Bench:
     root = ROOT
     build = BUILD
     executable = BUILD / "sdpa-bench"
+    sanitized = bool(os.environ.get("SDPA_SANITIZE"))
 
     def __init__(self, folder):
         self.folder = folder

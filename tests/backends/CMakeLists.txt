@@ -1,0 +1,1 @@
+sdpa_test(library sdpa::sdpa)

@@ -1,0 +1,1 @@
+sdpa_test(reference sdpa_backends sdpa_device sdpa_reference sdpa_sweep)

@@ -1,0 +1,188 @@
+#include <algorithm>
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+
+#include "backends/own_backends.hpp"
+#include "core/addressing.hpp"
+#include "core/dtype.hpp"
+#include "core/text.hpp"
+#include "device/cpu_device.hpp"
+#include "inputs/case_tensors.hpp"
+#include "inputs/generate.hpp"
+#include "inputs/tensor_file.hpp"
+#include "reference/judge.hpp"
+#include "reference/row_sample.hpp"
+#include "sweep/read_sweep.hpp"
+
+using namespace sdpa;
+
+namespace {
+
+constexpr std::array dtypes{DType::float32, DType::float16, DType::bfloat16};
+
+Case shaped(std::int64_t heads, std::int64_t queries, std::int64_t keys, DType dtype,
+            Distribution distribution = Distribution::normal) {
+  return {.problem = {1, heads, heads, queries, keys, 64, 64, dtype}, .distribution = distribution};
+}
+
+struct Bench {
+  explicit Bench(Case given) : item(std::move(given)), tensors(item.problem, *device) { fill_inputs(item, 0, host, pool); }
+
+  void run(const Problem& problem) { implementation_of(Backend::flash).prepare(problem, *device)->run(host); }
+  Judgement judged(CheckDepth depth = CheckDepth::sample) { return judge(item.problem, host, depth, 0, pool); }
+  double get(TensorMember member, std::int64_t head, std::int64_t row, std::int64_t column) const {
+    return load_element((host.*member).data, item.problem.dtype, offset_of(host, member, {0, head, row}) + column);
+  }
+  void set(TensorMember member, std::int64_t head, std::int64_t row, std::int64_t column, double value) const {
+    store_element((host.*member).data, item.problem.dtype, offset_of(host, member, {0, head, row}) + column, value);
+  }
+
+  /// The textbook steps on one head: float32 sums in order, and each intermediate stored in `stored`.
+  void run_plainly(DType stored) const {
+    const auto round = [&](double value) { return static_cast<float>(round_to(stored, value)); };
+    const auto rounded = [&](const TensorView& view) {
+      std::vector<float> values(element_count(view.shape));
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] = round(load_element(view.data, view.dtype, i));
+      return values;
+    };
+    const std::vector<float> q = rounded(host.q), k = rounded(host.k), v = rounded(host.v);
+    for (std::int64_t row = 0; row < item.problem.seq_len; ++row) {
+      std::vector<float> weights(item.problem.kv_len);
+      for (std::size_t key = 0; key < weights.size(); ++key) {
+        float sum = 0;
+        for (int i = 0; i < 64; ++i) sum += q[row * 64 + i] * k[key * 64 + i];
+        weights[key] = round(sum / 8);
+      }
+      const float largest = std::ranges::max(weights);
+      float total = 0;
+      for (float& weight : weights) total += weight = std::exp(weight - largest);
+      for (float& weight : weights) weight = round(weight / total);
+      for (int i = 0; i < 64; ++i) {
+        float sum = 0;
+        for (std::size_t key = 0; key < weights.size(); ++key) sum += weights[key] * v[key * 64 + i];
+        set(&Tensors::out, 0, row, i, sum);
+      }
+    }
+  }
+
+  ThreadPool pool{1};
+  std::unique_ptr<Device> device = open_cpu_device(pool);
+  Case item;
+  CaseTensors tensors;
+  const Tensors& host = tensors.on_host();
+};
+
+}  // namespace
+
+TEST_CASE("the reference agrees with PyTorch's float64 outputs and gradients") {
+  const Sweep sweep = read_sweep(SDPA_SOURCE_DIR "/tests/reference/pytorch/cases.json");
+  REQUIRE(sweep.cases.size() == 12);
+  for (const Case& item : sweep.cases) {
+    INFO(item.name);
+    Bench bench(item);
+    for (const TensorSpec& spec : tensor_specs(item.problem)) {
+      if (!spec.is_output) continue;
+      bench.device->fill((bench.host.*spec.member).data, 0, byte_size(spec.view));
+      REQUIRE(TensorFile(item.tensors).load(item.problem, spec, bench.host, bench.pool));
+    }
+    const Judgement judgement = bench.judged();
+    CHECK(join(judgement.faults, "; ").empty());
+    const auto& [dq, dk, dv] = *judgement.gradient_deviation;
+    for (const Deviation& deviation : {*judgement.deviation, dq, dk, dv}) {
+      CHECK(deviation.max_abs.value() <= 1e-12);
+      CHECK(deviation.rows_checked == deviation.rows_total);
+    }
+  }
+}
+
+TEST_CASE("the expected error is about what a plain computation really makes") {
+  for (const DType dtype : dtypes) {
+    for (const Distribution distribution : {Distribution::normal, Distribution::uniform, Distribution::outliers}) {
+      Bench bench(shaped(1, 48, 512, dtype, distribution));
+      bench.run_plainly(dtype);
+      const Judgement judgement = bench.judged();
+      INFO(case_id(bench.item));
+      CHECK(judgement.faults.empty());
+      CHECK(*judgement.deviation->error_ratio > 0.3);
+      CHECK(*judgement.deviation->error_ratio < 1.3);
+    }
+  }
+}
+
+TEST_CASE("float32 computed in half precision is wrong") {
+  Bench bench(shaped(1, 16, 256, DType::float32));
+  bench.run_plainly(DType::float16);
+  CHECK(*bench.judged().deviation->error_ratio > 100);
+  CHECK_FALSE(bench.judged().faults.empty());
+}
+
+TEST_CASE("dropping one of 4096 keys is wrong") {
+  for (const DType dtype : dtypes) {
+    INFO(name_of(dtype));
+    Bench bench(shaped(1, 128, 4096, dtype));
+    Problem problem = bench.item.problem;
+    bench.run(problem);
+    CHECK(bench.judged().faults.empty());
+    problem.kv_len = 4095;
+    bench.run(problem);
+    CHECK_FALSE(bench.judged().faults.empty());
+  }
+}
+
+TEST_CASE("the mean of V is wrong, even on uniform inputs") {
+  for (const DType dtype : dtypes) {
+    for (const Distribution distribution : {Distribution::normal, Distribution::uniform}) {
+      Bench bench(shaped(2, 128, 128, dtype, distribution));
+      Problem problem = bench.item.problem;
+      problem.scale = 0;
+      bench.run(problem);
+      INFO(case_id(bench.item));
+      CHECK_FALSE(bench.judged().faults.empty());
+    }
+  }
+}
+
+TEST_CASE("one NaN is wrong, in a row that is sampled or not") {
+  Bench bench(shaped(4, 1024, 256, DType::bfloat16));
+  bench.run(bench.item.problem);
+  bench.set(&Tensors::out, 2, 700, 5, NAN);
+  const Judgement judgement = bench.judged(CheckDepth::spot);
+  CHECK(judgement.deviation->rows_checked < 400);
+  CHECK(judgement.deviation->rows_total == 4096);
+  CHECK(judgement.deviation->non_finite == 1);
+  CHECK_FALSE(judgement.faults.empty());
+}
+
+TEST_CASE("a swallowed NaN is wrong") {
+  Bench bench(shaped(1, 5, 5, DType::float32));
+  bench.run(bench.item.problem);
+  bench.set(&Tensors::q, 0, 2, 0, NAN);
+  CHECK(bench.judged().faults == std::vector<std::string>{"out has 64 finite values where the reference is NaN"});
+}
+
+TEST_CASE("one bad row among thousands is wrong, in the output or any gradient") {
+  Case item = shaped(16, 128, 128, DType::float16);
+  item.problem.pass = Pass::forward_backward;
+  Bench bench(item);
+  for (const TensorSpec& spec : tensor_specs(item.problem)) {
+    if (!spec.is_output) continue;
+    bench.run(item.problem);
+    for (int i = 0; i < 64; ++i) bench.set(spec.member, 9, 77, i, bench.get(spec.member, 9, 77, i) * 1.02);
+    const std::vector<std::string> faults = bench.judged().faults;
+    REQUIRE(faults.size() == 1);
+    CHECK(faults[0].starts_with(std::string(spec.name) + "'s worst row (batch 0, head 9, row 77)"));
+  }
+}
+
+TEST_CASE("a sample has the ends, the tile edges and every head") {
+  Problem problem = shaped(8, 1000, 1000, DType::float32).problem;
+  problem.batch = 3;
+  const std::vector<RowPosition> rows = reference::choose_rows(problem, 1, true, 0).queries;
+  CHECK(rows.size() < 200);
+  for (const RowPosition edge : {RowPosition{0, 0, 0}, {0, 0, 63}, {0, 0, 64}, {2, 7, 960}, {2, 7, 999}}) {
+    CHECK(std::ranges::binary_search(rows, edge));
+  }
+  for (int head = 0; head < 24; ++head) {
+    CHECK(std::ranges::any_of(rows, [&](const RowPosition& row) { return row.entry * 8 + row.head == head; }));
+  }
+}
