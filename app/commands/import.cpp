@@ -17,7 +17,8 @@ std::string format_sweep(const Json& sweep) {
   for (const auto& [key, value] : sweep.items()) {
     std::vector<std::string> cases;
     for (std::size_t i = 0; key == "cases" && i < value.size(); ++i) cases.push_back(dump_json(value[i]));
-    lines.push_back(fmt::format("\"{}\": {}", key, cases.empty() ? dump_json(value) : "[\n    " + join(cases, ",\n    ") + "\n  ]"));
+    lines.push_back(fmt::format(
+        "\"{}\": {}", key, cases.empty() ? dump_json(value) : "[\n    " + join(cases, ",\n    ") + "\n  ]"));
   }
   return "{\n  " + join(lines, ",\n  ") + "\n}\n";
 }
@@ -37,7 +38,8 @@ Exit import_model(std::filesystem::path path) {
 
 Action define(Arguments& arguments) {
   auto path = std::make_shared<std::string>();
-  arguments.value("config", "CONFIG.json", "A model's config.json, or its folder", [path](const std::string& value) { *path = value; });
+  arguments.value("config", "CONFIG.json", "A model's config.json, or its folder",
+                  [path](const std::string& value) { *path = value; });
   return [path] { return import_model(*path); };
 }
 

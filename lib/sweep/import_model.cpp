@@ -43,8 +43,9 @@ class Config {
 
   std::int64_t required_count(const Names& names, std::string_view otherwise = "") const {
     if (const auto value = count(names)) return *value;
-    throw InputError(fmt::format("{}{} is missing (so are {}{}); a config may leave out its model's defaults: add it",
-                                 prefix_, names[0], join({names.begin() + 1, names.end()}, ", "), otherwise));
+    throw InputError(
+        fmt::format("{}{} is missing (so are {}{}); a config may leave out its model's defaults: add it",
+                    prefix_, names[0], join({names.begin() + 1, names.end()}, ", "), otherwise));
   }
 
   /// From the outer config too, where a multimodal model keeps its name and dtype.
@@ -58,11 +59,14 @@ class Config {
     return "";
   }
 
-  bool is_one_of(const Names& types) const { return std::ranges::find(types, text({"model_type"})) != types.end(); }
+  bool is_one_of(const Names& types) const {
+    return std::ranges::find(types, text({"model_type"})) != types.end();
+  }
 
  private:
   template <typename Reader>
-  std::optional<std::invoke_result_t<Reader, FieldValue>> read(const Names& names, const Reader& reader) const {
+  std::optional<std::invoke_result_t<Reader, FieldValue>> read(const Names& names,
+                                                               const Reader& reader) const {
     for (const std::string& name : names) {
       try {
         if (const Json* value = find({name})) return reader(field_from_json(*value));
@@ -81,14 +85,15 @@ class Config {
 std::int64_t kv_heads_of(const Config& config, std::int64_t heads) {
   // The first Falcon models carry a count of KV heads that they do not use.
   if (config.flag({"multi_query"}) == true && config.flag({"new_decoder_architecture"}) != true) return 1;
-  return config.count({"num_key_value_heads", "num_kv_heads", "n_head_kv", "n_kv_heads", "multi_query_group_num",
-                       "attn_config/kv_n_heads"})
+  return config
+      .count({"num_key_value_heads", "num_kv_heads", "n_head_kv", "n_kv_heads", "multi_query_group_num",
+              "attn_config/kv_n_heads"})
       .value_or(heads);
 }
 
 void add_heads(const Config& config, Json& sweep) {
-  const std::int64_t heads =
-      config.required_count({"num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads", "attention_heads"});
+  const std::int64_t heads = config.required_count({"num_attention_heads", "n_head", "n_heads", "num_heads",
+                                                    "decoder_attention_heads", "attention_heads"});
   sweep["heads"] = heads;
   sweep["kv_heads"] = kv_heads_of(config, heads);
   if (const auto unrotated = config.count({"qk_nope_head_dim"})) {
@@ -98,9 +103,11 @@ void add_heads(const Config& config, Json& sweep) {
   } else if (config.text({"model_type"}).starts_with("gemma")) {
     sweep["head_dim"] = 256;  // The family's default, which is not hidden_size / heads.
   } else {
-    const std::int64_t hidden = config.required_count({"hidden_size", "n_embd", "n_embed", "d_model", "dim"}, " and head_dim");
+    const std::int64_t hidden =
+        config.required_count({"hidden_size", "n_embd", "n_embed", "d_model", "dim"}, " and head_dim");
     if (hidden % heads != 0) {
-      throw InputError(fmt::format("head_dim is missing, and {} heads do not divide the hidden size of {}", heads, hidden));
+      throw InputError(fmt::format("head_dim is missing, and {} heads do not divide the hidden size of {}",
+                                   heads, hidden));
     }
     sweep["head_dim"] = hidden / heads;
   }
@@ -112,7 +119,8 @@ void add_score_options(const Config& config, Json& sweep) {
   if (const auto multiplier = config.number({"attention_multiplier"})) sweep["scale"] = *multiplier;
   if (config.is_one_of({"t5", "mt5", "gpt_neo"})) sweep["scale"] = 1;
   if (const auto cap = config.number({"attn_logit_softcapping"})) sweep["softcap"] = *cap;
-  if (config.flag({"alibi", "attn_config/alibi"}) == true || config.is_one_of({"bloom"})) sweep["alibi"] = true;
+  if (config.flag({"alibi", "attn_config/alibi"}) == true || config.is_one_of({"bloom"}))
+    sweep["alibi"] = true;
   if (config.is_one_of({"gpt_oss"})) sweep["sinks"] = true;
 }
 
@@ -144,20 +152,28 @@ bool is_encoder(const Config& config) {
 
 void add_cases(const Config& config, Json& sweep) {
   const bool encoder = is_encoder(config);
-  const std::int64_t longest = image_tokens(config).value_or(
-      config.count({"max_position_embeddings", "n_positions", "n_ctx", "max_seq_len", "seq_length", "max_target_positions"})
-          .value_or(INT32_MAX));
+  const std::int64_t longest =
+      image_tokens(config).value_or(config
+                                        .count({"max_position_embeddings", "n_positions", "n_ctx",
+                                                "max_seq_len", "seq_length", "max_target_positions"})
+                                        .value_or(INT32_MAX));
   const auto lengths = [&](std::int64_t shorter, std::int64_t longer) {
     return longest <= shorter ? Json(longest) : Json{shorter, std::min(longer, longest)};
   };
-  const double dropout = config.number({"attention_dropout", "attention_probs_dropout_prob", "attn_pdrop"}).value_or(0);
-  Json training{{"name", "training"}, {"seq_len", std::min<std::int64_t>(longest, 2048)}, {"pass", "forward_backward"}};
+  const double dropout =
+      config.number({"attention_dropout", "attention_probs_dropout_prob", "attn_pdrop"}).value_or(0);
+  Json training{
+      {"name", "training"}, {"seq_len", std::min<std::int64_t>(longest, 2048)}, {"pass", "forward_backward"}};
   if (dropout > 0) training["dropout"] = dropout;
 
   Json cases = Json::array({{{"name", "prefill"}, {"seq_len", lengths(512, 2048)}}});
   if (!encoder) {
     sweep["causal"] = true;
-    cases.push_back({{"name", "decode"}, {"batch", {1, 8}}, {"seq_len", 1}, {"kv_len", lengths(1024, 8192)}, {"causal", false}});
+    cases.push_back({{"name", "decode"},
+                     {"batch", {1, 8}},
+                     {"seq_len", 1},
+                     {"kv_len", lengths(1024, 8192)},
+                     {"causal", false}});
   }
   cases.push_back(training);
   if (const auto [window, alternates] = window_of(config); window && !encoder) {

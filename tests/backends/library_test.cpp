@@ -15,14 +15,17 @@ namespace {
 template <typename Value = float>
 struct Tensor {
   explicit Tensor(const Extents& shape, DType dtype = DType::float32)
-      : values(shape[0] * shape[1] * shape[2] * shape[3]), view(TensorView::contiguous(values.data(), dtype, shape)) {}
+      : values(shape[0] * shape[1] * shape[2] * shape[3]),
+        view(TensorView::contiguous(values.data(), dtype, shape)) {}
   std::vector<Value> values;
   TensorView view;
 };
 
 /// Q is zero and V[j] is j, so an output is the mean index of the keys that its row sees.
 struct Call {
-  explicit Call(std::int64_t head_dim = 1) : q({1, 1, 2, head_dim}), k({1, 1, 5, head_dim}) { v.values.assign({0, 1, 2, 3, 4}); }
+  explicit Call(std::int64_t head_dim = 1) : q({1, 1, 2, head_dim}), k({1, 1, 5, head_dim}) {
+    v.values.assign({0, 1, 2, 3, 4});
+  }
   Backend operator()(const Options& options = {}) const {
     return scaled_dot_product_attention(q.view, k.view, v.view, out.view, options);
   }
@@ -58,10 +61,12 @@ TEST_CASE("the error has every reason of every backend") {
   const Tensor<> mask({1, 1, 2, 5});
   const KernelScope scope(flash);
   CHECK_THROWS_AS(call({.mask = mask.view}), NoBackendError);
-  CHECK_THROWS_WITH(call({.mask = mask.view}), ContainsSubstring("flash: there is a mask tensor") &&
-                                                   ContainsSubstring("flash: head_dim is 300; accepted: up to 256") &&
-                                                   ContainsSubstring("math: it is disabled"));
-  CHECK(can_use(flash, call.q.view, call.k.view, call.v.view, call.out.view, {.mask = mask.view}).reasons.size() == 2);
+  CHECK_THROWS_WITH(call({.mask = mask.view}),
+                    ContainsSubstring("flash: there is a mask tensor") &&
+                        ContainsSubstring("flash: head_dim is 300; accepted: up to 256") &&
+                        ContainsSubstring("math: it is disabled"));
+  CHECK(can_use(flash, call.q.view, call.k.view, call.v.view, call.out.view, {.mask = mask.view})
+            .reasons.size() == 2);
   CHECK(can_use(math, call.q.view, call.k.view, call.v.view, call.out.view));
 }
 

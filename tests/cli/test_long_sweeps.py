@@ -12,7 +12,9 @@ SWEEP = {"seq_len": list(range(1, 41)), "head_dim": 8, "backends": ["flash", "ma
 
 def start(bench, *arguments, **options):
     command = [bench.executable, "run", "--config", bench.folder / "sweep.json", "--out", "out", *arguments]
-    return subprocess.Popen(command, cwd=bench.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+    return subprocess.Popen(
+        command, cwd=bench.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
 
 
 def read_cases(process, count):
@@ -54,8 +56,15 @@ def test_ctrl_c_keeps_the_finished_rows_and_resume_leaves_them_untouched(bench):
     kept = stored(bench)
     assert not kept["complete"] and 4 <= len(kept["results"]) < 80
     assert {row["status"] for row in kept["results"]} == {"ok"}
-    for change, named in [(["--seed", 1], "seed"), (["--filter", "q1"], "cases"), (["--threads", 77], "threads")]:
-        assert named in bench("run", "--config", "sweep.json", "--out", "out", "--resume", *change, code=2).stderr
+    for change, named in [
+        (["--seed", 1], "seed"),
+        (["--filter", "q1"], "cases"),
+        (["--threads", 77], "threads"),
+    ]:
+        assert (
+            named
+            in bench("run", "--config", "sweep.json", "--out", "out", "--resume", *change, code=2).stderr
+        )
     resume_and_check(bench, kept["results"])
 
 

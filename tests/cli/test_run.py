@@ -12,8 +12,16 @@ def statuses(results):
 
 
 def test_figures_follow_from_the_samples(bench):
-    sweep = {**SMALL, "name": "small", "causal": True, "dtype": ["fp16", "float32"], "backends": ["efficient"]}
-    results = bench.run(sweep, "--backends", "flash, math", "--iterations", 4, "--repetitions", 3, "--threads", 2)
+    sweep = {
+        **SMALL,
+        "name": "small",
+        "causal": True,
+        "dtype": ["fp16", "float32"],
+        "backends": ["efficient"],
+    }
+    results = bench.run(
+        sweep, "--backends", "flash, math", "--iterations", 4, "--repetitions", 3, "--threads", 2
+    )
     assert (results["format"], results["version"], results["complete"]) == ("sdpa-bench/results", 1, True)
     assert {"cpu", "instruction_set", "compiler", "commit"} <= results["environment"].keys()
     assert results["environment"]["threads"] == 2
@@ -55,7 +63,10 @@ def test_a_refusal_is_a_row_and_no_other_backend_runs_in_its_place(bench):
 
 
 def test_a_case_too_big_for_memory_is_a_row(bench):
-    sweep = {"head_dim": 8, "cases": [{"name": str(i), "seq_len": n} for i, n in enumerate([128, 65536, 128])]}
+    sweep = {
+        "head_dim": 8,
+        "cases": [{"name": str(i), "seq_len": n} for i, n in enumerate([128, 65536, 128])],
+    }
     results = bench.run(sweep, "--backends", "math", "--memory-limit", "1GiB")
     assert [status for _, status in statuses(results)] == ["ok", "out_of_memory", "ok"]
     assert "1.0 GiB" in results["results"][1]["reasons"][0]
@@ -64,7 +75,12 @@ def test_a_case_too_big_for_memory_is_a_row(bench):
 
 
 def test_a_call_past_the_timeout_costs_one_row(bench):
-    sweep = {"head_dim": 64, "cases": [{"seq_len": 200_000}, {"seq_len": 8}], "backends": ["flash"]}
+    sweep = {
+        "head_dim": 8,
+        "cases": [{"seq_len": 200_000}, {"seq_len": 8}],
+        "backends": ["flash"],
+        "threads": 1,
+    }
     assert statuses(bench.run(sweep, "--timeout", 1, code=1)) == [("flash", "timeout"), ("flash", "ok")]
 
 
@@ -85,7 +101,9 @@ def test_each_run_gets_a_new_folder_by_default(bench):
 
 
 def test_filter_and_dry_run(bench):
-    sweep = bench.sweep({"head_dim": 8, "cases": [{"name": "one", "seq_len": [8, 9]}, {"name": "two", "seq_len": 9}]})
+    sweep = bench.sweep(
+        {"head_dim": 8, "cases": [{"name": "one", "seq_len": [8, 9]}, {"name": "two", "seq_len": 9}]}
+    )
     shown = bench("run", "--config", sweep, "--filter", "q9", "--dry-run").stdout
     assert "2 cases" in shown and "q8" not in shown and "KiB" in shown
     assert not (bench.folder / "results").exists()

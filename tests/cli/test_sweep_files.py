@@ -44,7 +44,10 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time(bench):
     for text, message in [
         (TEXT + " " * (16 << 20), "16 MiB"),
         ("[" * 10**6, "limit of 64"),
-        (json.dumps(dict.fromkeys(["batch", "heads", "seq_len", "kv_len", "head_dim", "value_dim"], many)), "1,000,000"),
+        (
+            json.dumps(dict.fromkeys(["batch", "heads", "seq_len", "kv_len", "head_dim", "value_dim"], many)),
+            "1,000,000",
+        ),
         (json.dumps({"name": "x" * 10**6, "seq_len": many, "head_dim": 8}), "256 MiB"),
         (json.dumps({"seq_len": 2**62, "head_dim": 2**62}), "64 bits"),
         (TEXT[:30], "line 1"),
@@ -57,7 +60,9 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time(bench):
 
 
 def test_the_first_format_version_still_opens(bench):
-    shown = bench("explain", "--config", bench.root / "tests/cli/sweep-version-1.json", "--device", "cpu").stdout
+    shown = bench(
+        "explain", "--config", bench.root / "tests/cli/sweep-version-1.json", "--device", "cpu"
+    ).stdout
     ids = " ".join(shown.split()).split("·")[1:]
     assert [re.match(r" (.*?) flash ", text)[1] for text in ids] == [
         "b8 h12 q512 kv512 d64 float16 causal=top_left",

@@ -28,7 +28,9 @@ def test_the_users_tensors_go_in_and_the_reported_deviation_is_true(bench):
     assert row["deviation"]["max_abs"] == pytest.approx(np.abs(error).max(), rel=1e-9)
     assert row["deviation"]["mean_abs"] == pytest.approx(np.abs(error).mean(), rel=1e-9)
     assert row["deviation"]["rmse"] == pytest.approx(np.sqrt((error**2).mean()), rel=1e-9)
-    assert row["deviation"]["relative_l2"] == pytest.approx(np.linalg.norm(error) / np.linalg.norm(attention(**given)))
+    assert row["deviation"]["relative_l2"] == pytest.approx(
+        np.linalg.norm(error) / np.linalg.norm(attention(**given))
+    )
 
     given["q"][0, 0, 0, 0] += 1
     save_file(given, bench.folder / "in.safetensors")
@@ -43,11 +45,20 @@ def test_saved_tensors_reproduce_their_row(bench):
     assert load_file(path)["dk"].shape == (1, 2, 9, 8)
     assert load_file(path)["alibi_slopes"].tolist() == [2**-4, 2**-8]
     (again,) = bench.run({"tensors": str(path), **options}, "--backends", "efficient", "--seed", 5)["results"]
-    assert (again["deviation"], again["gradient_deviation"]) == (first["deviation"], first["gradient_deviation"])
+    assert (again["deviation"], again["gradient_deviation"]) == (
+        first["deviation"],
+        first["gradient_deviation"],
+    )
 
 
 def test_distributions_are_what_they_say(bench):
-    sweep = {"heads": 8, "seq_len": 1024, "kv_len": 8, "head_dim": 64, "distribution": ["normal", "uniform", "outliers"]}
+    sweep = {
+        "heads": 8,
+        "seq_len": 1024,
+        "kv_len": 8,
+        "head_dim": 64,
+        "distribution": ["normal", "uniform", "outliers"],
+    }
     rows = bench.run(sweep, "--backends", "flash", "--save-tensors")["results"]
     normal, uniform, outliers = (load_file(bench.out / row["saved_tensors"])["q"] for row in rows)
     assert abs(normal.mean()) < 0.01 and abs(normal.std() - 1) < 0.01 and abs(normal).max() < 6

@@ -112,7 +112,9 @@ if __name__ == "__main__":
     folder = Path(__file__).parent / "pytorch"
     for name, case in CASES.items():
         save_file(make(case), folder / f"{name}.safetensors")
-    cases = [json.dumps({"name": name, "tensors": f"{name}.safetensors", **case}) for name, case in CASES.items()]
+    cases = [
+        json.dumps({"name": name, "tensors": f"{name}.safetensors", **case}) for name, case in CASES.items()
+    ]
     title = f"Made by make_pytorch_outputs.py with PyTorch {torch.__version__}"
     listing = ",\n  ".join(cases)
     text = f'{{"title": "{title}", "pass": "forward_backward", "cases": [\n  {listing}\n]}}\n'

@@ -26,15 +26,22 @@ Case shaped(std::int64_t heads, std::int64_t queries, std::int64_t keys, DType d
 }
 
 struct Bench {
-  explicit Bench(Case given) : item(std::move(given)), tensors(item.problem, *device) { fill_inputs(item, 0, host, pool); }
+  explicit Bench(Case given) : item(std::move(given)), tensors(item.problem, *device) {
+    fill_inputs(item, 0, host, pool);
+  }
 
   void run(const Problem& problem) { implementation_of(Backend::flash).prepare(problem, *device)->run(host); }
-  Judgement judged(CheckDepth depth = CheckDepth::sample) { return judge(item.problem, host, depth, 0, pool); }
-  double get(TensorMember member, std::int64_t head, std::int64_t row, std::int64_t column) const {
-    return load_element((host.*member).data, item.problem.dtype, offset_of(host, member, {0, head, row}) + column);
+  Judgement judged(CheckDepth depth = CheckDepth::sample) {
+    return judge(item.problem, host, depth, 0, pool);
   }
-  void set(TensorMember member, std::int64_t head, std::int64_t row, std::int64_t column, double value) const {
-    store_element((host.*member).data, item.problem.dtype, offset_of(host, member, {0, head, row}) + column, value);
+  double get(TensorMember member, std::int64_t head, std::int64_t row, std::int64_t column) const {
+    return load_element((host.*member).data, item.problem.dtype,
+                        offset_of(host, member, {0, head, row}) + column);
+  }
+  void set(TensorMember member, std::int64_t head, std::int64_t row, std::int64_t column,
+           double value) const {
+    store_element((host.*member).data, item.problem.dtype, offset_of(host, member, {0, head, row}) + column,
+                  value);
   }
 
   /// The textbook steps on one head: float32 sums in order, and each intermediate stored in `stored`.
@@ -42,7 +49,8 @@ struct Bench {
     const auto round = [&](double value) { return static_cast<float>(round_to(stored, value)); };
     const auto rounded = [&](const TensorView& view) {
       std::vector<float> values(element_count(view.shape));
-      for (std::size_t i = 0; i < values.size(); ++i) values[i] = round(load_element(view.data, view.dtype, i));
+      for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = round(load_element(view.data, view.dtype, i));
       return values;
     };
     const std::vector<float> q = rounded(host.q), k = rounded(host.k), v = rounded(host.v);
@@ -97,7 +105,8 @@ TEST_CASE("the reference agrees with PyTorch's float64 outputs and gradients") {
 
 TEST_CASE("the expected error is about what a plain computation really makes") {
   for (const DType dtype : dtypes) {
-    for (const Distribution distribution : {Distribution::normal, Distribution::uniform, Distribution::outliers}) {
+    for (const Distribution distribution :
+         {Distribution::normal, Distribution::uniform, Distribution::outliers}) {
       Bench bench(shaped(1, 48, 512, dtype, distribution));
       bench.run_plainly(dtype);
       const Judgement judgement = bench.judged();
@@ -157,7 +166,8 @@ TEST_CASE("a swallowed NaN is wrong") {
   Bench bench(shaped(1, 5, 5, DType::float32));
   bench.run(bench.item.problem);
   bench.set(&Tensors::q, 0, 2, 0, NAN);
-  CHECK(bench.judged().faults == std::vector<std::string>{"out has 64 finite values where the reference is NaN"});
+  CHECK(bench.judged().faults ==
+        std::vector<std::string>{"out has 64 finite values where the reference is NaN"});
 }
 
 TEST_CASE("one bad row among thousands is wrong, in the output or any gradient") {
@@ -183,6 +193,7 @@ TEST_CASE("a sample has the ends, the tile edges and every head") {
     CHECK(std::ranges::binary_search(rows, edge));
   }
   for (int head = 0; head < 24; ++head) {
-    CHECK(std::ranges::any_of(rows, [&](const RowPosition& row) { return row.entry * 8 + row.head == head; }));
+    CHECK(
+        std::ranges::any_of(rows, [&](const RowPosition& row) { return row.entry * 8 + row.head == head; }));
   }
 }

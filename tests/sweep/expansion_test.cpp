@@ -44,12 +44,14 @@ TEST_CASE("lists multiply into every combination once, wherever they stand") {
       levels[in_case ? 1 : 0].push_back(fmt::format(R"("{}": [{}],)", name, fmt::join(lists[name], ",")));
       if (in_case && random.chance(0.5)) levels[0].push_back(fmt::format(R"("{}": [100, 200],)", name));
     }
-    const Sweep sweep = parse(fmt::format(R"({{{} "cases": [{{{}}}]}})", fmt::join(levels[0], ""), fmt::join(levels[1], "")));
+    const Sweep sweep =
+        parse(fmt::format(R"({{{} "cases": [{{{}}}]}})", fmt::join(levels[0], ""), fmt::join(levels[1], "")));
     std::set<std::string> ids;
     int strays = 0;
     for (const Case& item : sweep.cases) {
       ids.insert(case_id(item));
-      for (const auto& [name, list] : lists) strays += !list.contains(std::get<std::int64_t>(find_case_field(name)->get(item)));
+      for (const auto& [name, list] : lists)
+        strays += !list.contains(std::get<std::int64_t>(find_case_field(name)->get(item)));
     }
     REQUIRE(sweep.cases.size() == product);
     REQUIRE(ids.size() == product);
@@ -62,7 +64,8 @@ TEST_CASE("any case survives a sweep file, and the trip to a worker") {
     Random random(seed);
     const Case item = random_case(random, {}, static_cast<DType>(seed % 4), static_cast<Pass>(seed % 3));
     std::string text;
-    for (const CaseField& field : case_fields()) text += fmt::format("\"{}\": {},", field.name, as_json(field.get(item)));
+    for (const CaseField& field : case_fields())
+      text += fmt::format("\"{}\": {},", field.name, as_json(field.get(item)));
     INFO(text);
     REQUIRE(parse("{" + text + "}").cases == std::vector{item});
     REQUIRE(decode_request(encode(Request{.step = Step::load, .item = item})).item == item);
@@ -70,9 +73,11 @@ TEST_CASE("any case survives a sweep file, and the trip to a worker") {
 }
 
 TEST_CASE("a sweep as people write it reads as the clean one") {
-  const Sweep clean = parse(R"({"backends": ["flash", "math"], "seq_len": 1024, "head_dim": 64, "dtype": "bfloat16", "causal": "top_left"})");
+  const Sweep clean = parse(
+      R"({"backends": ["flash", "math"], "seq_len": 1024, "head_dim": 64, "dtype": "bfloat16", "causal": "top_left"})");
   const Sweep untidy = parse(
-      "// A comment\r\n{\"Backends\": \"flash, math\", \"SEQ_LEN\": [1024.0, \"1024\",], /* , */ \"head_dim\": 6.4e1,\r\n"
+      "// A comment\r\n{\"Backends\": \"flash, math\", \"SEQ_LEN\": [1024.0, \"1024\",], /* , */ "
+      "\"head_dim\": 6.4e1,\r\n"
       "\"dtype\": \"torch.BFloat16\", \"causal\": \"TRUE\", \"mask\": null, // ]\r\n}");
   CHECK(untidy.cases == clean.cases);
   CHECK(untidy.backends == clean.backends);
@@ -81,7 +86,8 @@ TEST_CASE("a sweep as people write it reads as the clean one") {
 
 TEST_CASE("a fault is reported with the file, the place, the value and what is accepted") {
   const std::vector<std::pair<std::string, std::string>> faults{
-      {R"("cases": [{}, {"dtype": ["half", "flaot16"]}])", R"(cases[1].dtype[1]: got "flaot16". Did you mean "float16"?)"},
+      {R"("cases": [{}, {"dtype": ["half", "flaot16"]}])",
+       R"(cases[1].dtype[1]: got "flaot16". Did you mean "float16"?)"},
       {R"("cases": [{"seqlen": 4}])", R"(cases[0].seqlen: unknown key. Did you mean "seq_len"?)"},
       {R"("is_causal": true)", R"(Did you mean "causal"?)"},
       {R"("iterations": 5)", R"(iterations: unknown key. It belongs in the top level's "timing")"},
@@ -95,7 +101,8 @@ TEST_CASE("a fault is reported with the file, the place, the value and what is a
       {R"("batch": 1e30)", "64 bits"},
       {R"("batch": 4294967296, "heads": 4294967296)", "overflow the limit of 64 bits"},
       {R"("heads": 4, "kv_heads": 3)", "heads (4) must be a multiple of kv_heads (3)"},
-      {R"("kv_len": 9, "causal": true)", "causal: true is ambiguous when the lengths differ (seq_len 8, kv_len 9)"},
+      {R"("kv_len": 9, "causal": true)",
+       "causal: true is ambiguous when the lengths differ (seq_len 8, kv_len 9)"},
       {R"("scale": "nan")", "expected a finite number"},
       {R"("dropout": 1)", "not including, 1"},
       {R"("window_left": -1)", "window_left: got -1"},
@@ -117,7 +124,8 @@ TEST_CASE("a fault is reported with the file, the place, the value and what is a
 }
 
 TEST_CASE("shards divide the cases among them, evenly by cost") {
-  Sweep sweep = parse(R"({"seq_len": [256, 512, 1024, 2048, 4096], "batch": [1, 2, 3, 4], "heads": 8, "head_dim": 64})");
+  Sweep sweep = parse(
+      R"({"seq_len": [256, 512, 1024, 2048, 4096], "batch": [1, 2, 3, 4], "heads": 8, "head_dim": 64})");
   sweep.timing.iterations = 100;
   std::multiset<std::size_t> seen;
   std::set<double> costs;

@@ -14,8 +14,12 @@ class Logged final : public Implementation {
 
   std::string name() const override { return {letter_}; }
   std::string description(const Device& /*device*/) const override { return "logged"; }
-  std::vector<std::string> supports(const Problem& /*problem*/, const Device& /*device*/) const override { return {}; }
-  std::int64_t expected_workspace(const Problem& /*problem*/, const Device& /*device*/) const override { return 1 << 20; }
+  std::vector<std::string> supports(const Problem& /*problem*/, const Device& /*device*/) const override {
+    return {};
+  }
+  std::int64_t expected_workspace(const Problem& /*problem*/, const Device& /*device*/) const override {
+    return 1 << 20;
+  }
   std::unique_ptr<Plan> prepare(const Problem& problem, Device& device) const override {
     return std::make_unique<LoggedPlan>(*this, implementation_of(Backend::math).prepare(problem, device));
   }
@@ -38,8 +42,9 @@ class Logged final : public Implementation {
 std::vector<Row> measure(std::string& log, std::int64_t memory_limit) {
   std::vector<Contender> contenders;
   for (const char letter : {'a', 'b', 'c'}) {
-    contenders.emplace_back(BackendSpec{.factory = [&log, letter](Device&) { return std::make_shared<Logged>(letter, log); }},
-                            WorkerOptions{.in_process = true});
+    contenders.emplace_back(
+        BackendSpec{.factory = [&log, letter](Device&) { return std::make_shared<Logged>(letter, log); }},
+        WorkerOptions{.in_process = true});
   }
   const std::array<Entry, 3> entries{{{contenders.data()}, {&contenders[1]}, {&contenders[2]}}};
   return measure_case({.problem = {1, 1, 1, 4, 4, 4, 4}}, entries, {.iterations = 2, .repetitions = 3},
@@ -55,13 +60,21 @@ TEST_CASE("repetitions are interleaved, in an order that rotates") {
     REQUIRE(row.timing->samples_ms.size() == 3);
     CHECK(row.timing->samples_ms[2].size() == 2);
   }
-  CHECK(log.starts_with("abc" "aabbcc" "bbccaa" "ccaabb"));
+  CHECK(
+      log.starts_with("abc"
+                      "aabbcc"
+                      "bbccaa"
+                      "ccaabb"));
 }
 
 TEST_CASE("backends that do not fit in memory together take turns") {
   std::string log;
   const std::vector<Row> rows = measure(log, 5 << 19);
-  CHECK(log.starts_with("ab" "aabb" "bbaa" "aabb"));
+  CHECK(
+      log.starts_with("ab"
+                      "aabb"
+                      "bbaa"
+                      "aabb"));
   CHECK(log.find('c') > log.rfind('b'));
   CHECK(rows[2].status == Status::ok);
   CHECK(rows[2].warnings.back().starts_with("it did not fit in memory"));
