@@ -34,17 +34,17 @@ class Deltas {
 void write_key_gradients(const BackwardParams& params, const Group& group, KeyGradients sums, Index splits,
                          Range keys);
 
-/// A Worker has tiling(shape, threads), a constructor (arena, shape, tiling), a QueryBlock `block`, and
-/// differentiate(params, sums), which writes the block's dq.
+/// A Worker has tiling(shape, threads), a constructor (arena, shape, tiling), and
+/// differentiate(params, block, sums), which writes the block's dq.
 template <class Worker>
 class BackwardPass {
  public:
   BackwardPass(Arena& arena, const Shape& shape, int threads)
       : tiling_(Worker::tiling(shape, threads)),
-        splits_(choose_splits(group_count(shape), threads, tiling_.blocks)),
+        splits_(choose_splits(shape, group_count(shape), threads, tiling_.blocks)),
         tasks_(group_count(shape) * splits_),
         sums_by_task_(splits_ > 1 || tasks_ <= threads),
-        workers_(arena, threads, shape, tiling_) {
+        scratch_(arena, threads, shape, tiling_) {
     const Index rows = saturating_product(sums_by_task_ ? tasks_ : threads, shape.kv_len);
     sums_ = {arena.matrix<float>(rows, shape.head_dim), arena.matrix<float>(rows, shape.value_dim)};
   }
@@ -58,10 +58,10 @@ class BackwardPass {
       const KeyGradients sums = sums_.from((sums_by_task_ ? task : thread) * shape.kv_len);
       clear(sums.dk, group.sequence.kv_len);
       clear(sums.dv, group.sequence.kv_len);
-      Worker worker = workers_.make(thread, shape, tiling_);
+      Scratch<Worker> scratch = scratch_.make(thread, shape, tiling_);
       for (Index first = task % splits_ * tiling_.rows; first < group.rows; first += splits_ * tiling_.rows) {
-        worker.block.select(forward, group, first);
-        worker.differentiate(params, sums);
+        scratch.block.select(forward, group, first);
+        scratch.worker.differentiate(params, scratch.block, sums);
       }
       if (splits_ == 1) write_key_gradients(params, group, sums, 1, {0, group.sequence.kv_len});
     });
@@ -79,7 +79,7 @@ class BackwardPass {
   Tiling tiling_;
   Index splits_, tasks_;
   bool sums_by_task_;
-  PerThread<Worker> workers_;
+  PerThread<Scratch<Worker>> scratch_;
   KeyGradients sums_;
 };
 

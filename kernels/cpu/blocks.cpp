@@ -12,10 +12,11 @@ std::byte* address(const Rows& tensor, Index offset, Element element) {
 
 }  // namespace
 
-Group group_at(const ForwardParams& params, Index index) {
+Group group_at(const ForwardParams& params, Index index, Index bundle) {
   const Shape& shape = params.shape;
-  const Sequence sequence = sequence_at(params, index / shape.kv_heads);
-  return {sequence, index % shape.kv_heads, sequence.seq_len * heads_per_group(shape)};
+  const Sequence sequence = sequence_at(params, index * bundle / shape.kv_heads);
+  const Index heads = bundle * heads_per_group(shape);
+  return {sequence, index * bundle % shape.kv_heads, heads, sequence.seq_len * heads};
 }
 
 QueryBlock::QueryBlock(Arena& arena, Index capacity)
@@ -27,11 +28,12 @@ QueryBlock::QueryBlock(Arena& arena, Index capacity)
 void QueryBlock::select(const ForwardParams& params, const Group& group, Index first_row) {
   group_ = group;
   size_ = std::clamp<Index>(group.rows - first_row, 0, capacity_);
-  const Index heads = heads_per_group(params.shape);
+  const Index heads = group.heads;
+  const Index first_head = group.kv_head * heads_per_group(params.shape);
   Index query = first_row / heads;
   Index head = first_row % heads;
   for (Index row = 0; row < size_; ++row) {
-    rows_[row] = {group.kv_head * heads + head, query, visible_keys(params.shape, group.sequence, query)};
+    rows_[row] = {first_head + head, query, visible_keys(params.shape, group.sequence, query)};
     if (++head == heads) {
       head = 0;
       ++query;

@@ -17,11 +17,12 @@ inline Range relative_to(Range range, Range within) {
 
 struct Group {
   Sequence sequence;
-  Index kv_head = 0;
+  Index kv_head = 0;  ///< The first, in a bundle.
+  Index heads = 0;
   Index rows = 0;
 };
 
-Group group_at(const ForwardParams& params, Index index);
+Group group_at(const ForwardParams& params, Index index, Index bundle = 1);
 
 struct QueryRow {
   Index head = 0;
@@ -36,6 +37,8 @@ class QueryBlock {
 
   /// Takes as many rows as fit, or as are left: none past the end of the group.
   void select(const ForwardParams& params, const Group& group, Index first_row);
+
+  void select_none() { size_ = 0; }
 
   const Group& group() const { return group_; }
   Index size() const { return size_; }
@@ -68,6 +71,33 @@ class KeyLister {
 
  private:
   void** addresses_;
+};
+
+/// Collects the rows for a Lookahead.
+class Prefetcher {
+ public:
+  Prefetcher(Arena& arena, Index capacity) : addresses_(arena.array<void*>(capacity)) {}
+
+  void clear() { lookahead_ = {addresses_, addresses_}; }
+  void add(const RowList& list) {
+    lookahead_.end = std::copy_n(list.rows, list.count, addresses_ + (lookahead_.end - addresses_));
+    lookahead_.row_bytes = std::max(lookahead_.row_bytes, list.width * element_bytes(list.element));
+  }
+  void add(Matrix<float> matrix, Index rows, Index width) {
+    void** next = addresses_ + (lookahead_.end - addresses_);
+    for (Index row = 0; row < rows; ++row) *next++ = matrix.row(row);
+    lookahead_.end = next;
+    lookahead_.row_bytes = std::max<Index>(lookahead_.row_bytes, width * sizeof(float));
+  }
+  /// Spreads the rows over products that come to `tiles` register tiles.
+  void spread_over(Index tiles) {
+    lookahead_.rows_per_tile = divide_up(lookahead_.end - addresses_, std::max<Index>(tiles, 1));
+  }
+  Lookahead* lookahead() { return &lookahead_; }
+
+ private:
+  void** addresses_;
+  Lookahead lookahead_;
 };
 
 /// Packs rows as columns, a vector's worth at a time. Columns up to the next whole vector are zero.

@@ -23,12 +23,22 @@ struct Strip {
   Index columns = 0;  ///< Their number, in whole vectors.
 };
 
+/// The strip's part of the mask, to be fetched while its scores are multiplied.
+Lookahead look_ahead_to_mask(const ForwardParams& params, const QueryBlock& block, const Strip& strip,
+                             void** rows) {
+  if (params.shape.mask == MaskType::none || params.mask.key_stride != 1) return {};
+  for (Index row = 0; row < strip.rows; ++row)
+    rows[row] = mask_entry(params, block, strip.first + row, strip.keys.begin);
+  const Index tiles = divide_up(strip.rows, product_rows) * divide_up(strip.columns, loops().panel);
+  return {rows, rows + strip.rows, length_of(strip.keys) * mask_bytes(params.shape.mask),
+          divide_up(strip.rows, tiles)};
+}
+
 /// What both passes keep: the block's queries, and a chunk's keys as columns.
 class Chunks {
  public:
   Chunks(Arena& arena, const Shape& shape, const Tiling& tiling)
-      : block(arena, tiling.rows),
-        loops_(loops().floats),
+      : loops_(loops().floats),
         chunk_keys_(tiling.keys),
         lister_(arena, tiling.keys),
         transposer_(arena, shape),
@@ -37,18 +47,17 @@ class Chunks {
         key_columns_(arena.matrix<float>(Transposer<float>::height(shape.head_dim), tiling.keys)),
         scores_(arena.matrix<float>(strip_rows, tiling.keys)) {}
 
-  QueryBlock block;
-
  protected:
   /// Calls pack(chunk) for each chunk, then use(strip) for each strip, with its products in scores_.
   template <class Pack, class Use>
-  void for_each_strip(const ForwardParams& params, Range keys, const Pack& pack, const Use& use) {
+  void for_each_strip(const ForwardParams& params, QueryBlock& block, Range keys, const Pack& pack,
+                      const Use& use) {
     const Shape& shape = params.shape;
     loops_.widen(block.list(shape, params.q, shape.head_dim), queries_);
     const Index step = even_step(length_of(keys), chunk_keys_, cache_line / sizeof(float));
     for (Index begin = keys.begin; begin < keys.end; begin += step) {
       const Range chunk{begin, std::min(keys.end, begin + step)};
-      transposer_.pack(loops_.widen, key_rows(params, chunk), shape.head_dim, key_columns_);
+      transposer_.pack(loops_.widen, key_rows(params, block, chunk), shape.head_dim, key_columns_);
       pack(chunk);
       for (Index first = 0; first < block.size(); first += strip_rows) {
         const Index rows = std::min(strip_rows, block.size() - first);
@@ -56,17 +65,19 @@ class Chunks {
         if (length_of(seen) == 0) continue;
         const Index offset = seen.begin - seen.begin % loops_.lanes;
         const Strip strip{first, rows, {begin + offset, begin + seen.end}, offset, padded(seen.end - offset)};
+        std::array<void*, strip_rows> mask_rows;
+        Lookahead mask = look_ahead_to_mask(params, block, strip, mask_rows.data());
         loops_.multiply({queries_.row(first), queries_.stride, 1, key_columns_.from(0, offset), scores_, rows,
-                         strip.columns, shape.head_dim});
+                         strip.columns, shape.head_dim, false, nullptr, &mask});
         use(strip);
       }
     }
   }
 
-  RowList key_rows(const ForwardParams& params, Range keys) {
+  RowList key_rows(const ForwardParams& params, const QueryBlock& block, Range keys) {
     return lister_.list(params, block.group(), params.k, params.shape.head_dim, keys);
   }
-  RowList value_rows(const ForwardParams& params, Range keys) {
+  RowList value_rows(const ForwardParams& params, const QueryBlock& block, Range keys) {
     return lister_.list(params, block.group(), params.v, params.shape.value_dim, keys);
   }
   Index padded(Index count) const { return round_up(count, loops_.lanes); }
@@ -85,22 +96,29 @@ class EfficientForward : public Chunks {
 
   EfficientForward(Arena& arena, const Shape& shape, const Tiling& tiling)
       : Chunks(arena, shape, tiling),
+        prefetcher_(arena, look_ahead_capacity(tiling)),
         values_(arena.matrix<float>(tiling.keys, shape.value_dim)),
         chunk_sums_(arena.matrix<float>(strip_rows, shape.value_dim)),
         sums_(arena.matrix<float>(tiling.rows, shape.value_dim)),
         softmaxes_(arena.array<Softmax<float>>(tiling.rows)) {}
 
-  void attend(const ForwardParams& params, Range keys, const Output& output) {
+  void attend(const Job& job) {
+    const ForwardParams& params = job.params;
+    QueryBlock& block = job.block;
     clear(sums_, block.size());
     std::fill_n(softmaxes_, block.size(), no_keys<float>);
-    for_each_strip(
-        params, keys, [&](Range chunk) { loops_.widen(value_rows(params, chunk), values_); },
-        [&](const Strip& strip) { attend_strip(params, strip); });
-    for (Index row = 0; row < block.size(); ++row) output.put(row, sums_.row(row), softmaxes_[row]);
+    const auto pack = [&](Range chunk) {
+      loops_.widen(value_rows(params, block, chunk), values_);
+      look_ahead(job, chunk, chunk_keys_, lister_, prefetcher_);
+      prefetcher_.spread_over(block.size() / product_rows * divide_up(params.shape.value_dim, loops().panel));
+    };
+    for_each_strip(params, block, job.keys, pack,
+                   [&](const Strip& strip) { attend_strip(params, block, strip); });
+    for (Index row = 0; row < block.size(); ++row) job.output.put(row, sums_.row(row), softmaxes_[row]);
   }
 
  private:
-  void attend_strip(const ForwardParams& params, const Strip& strip) {
+  void attend_strip(const ForwardParams& params, const QueryBlock& block, const Strip& strip) {
     const float exponent_factor = scorer_.exponent_factor();
     const Index width = padded(params.shape.value_dim);
     std::array<Merged<float>, strip_rows> merged;
@@ -113,7 +131,7 @@ class EfficientForward : public Chunks {
       merged[row] = merge(softmaxes_[strip.first + row], own, exponent_factor);
     }
     loops_.multiply({scores_.data, scores_.stride, 1, values_.from(strip.offset), chunk_sums_, strip.rows,
-                     width, length_of(strip.keys)});
+                     width, length_of(strip.keys), false, nullptr, prefetcher_.lookahead()});
     for (Index row = 0; row < strip.rows; ++row) {
       softmaxes_[strip.first + row] = merged[row].softmax;
       loops_.blend(sums_.row(strip.first + row), merged[row].left_factor, chunk_sums_.row(row),
@@ -121,6 +139,7 @@ class EfficientForward : public Chunks {
     }
   }
 
+  Prefetcher prefetcher_;
   Matrix<float> values_, chunk_sums_, sums_;
   Softmax<float>* softmaxes_;
 };
@@ -139,24 +158,25 @@ class EfficientBackward : public Chunks {
         gradients_(arena.matrix<float>(strip_rows, tiling.keys)),
         deltas_(arena.array<float>(tiling.rows)) {}
 
-  void differentiate(const BackwardParams& params, KeyGradients sums) {
+  void differentiate(const BackwardParams& params, QueryBlock& block, KeyGradients sums) {
     const ForwardParams& forward = params.forward;
     const Shape& shape = forward.shape;
     delta_maker_.compute(params, block, deltas_);
     loops_.widen(block.list(shape, params.grad_out, shape.value_dim), grad_out_);
     clear(dq_, block.size());
     const auto pack = [&](Range chunk) {
-      loops_.widen(key_rows(forward, chunk), keys_);
-      transposer_.pack(loops_.widen, value_rows(forward, chunk), shape.value_dim, value_columns_);
+      loops_.widen(key_rows(forward, block, chunk), keys_);
+      transposer_.pack(loops_.widen, value_rows(forward, block, chunk), shape.value_dim, value_columns_);
     };
-    for_each_strip(forward, block.keys(), pack, [&](const Strip& strip) {
-      differentiate_strip(forward, strip, sums.from(strip.keys.begin));
+    for_each_strip(forward, block, block.keys(), pack, [&](const Strip& strip) {
+      differentiate_strip(forward, block, strip, sums.from(strip.keys.begin));
     });
     write_rows(dq_, static_cast<float>(shape.scale), block.list(shape, params.dq, shape.head_dim));
   }
 
  private:
-  void differentiate_strip(const ForwardParams& params, const Strip& strip, KeyGradients sums) {
+  void differentiate_strip(const ForwardParams& params, const QueryBlock& block, const Strip& strip,
+                           KeyGradients sums) {
     const Shape& shape = params.shape;
     const GradientRule<float> rule = gradient_rule<float>(shape);
     loops_.multiply({grad_out_.row(strip.first), grad_out_.stride, 1, value_columns_.from(0, strip.offset),

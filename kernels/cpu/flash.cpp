@@ -7,31 +7,55 @@
 namespace sdpa::kernels::cpu {
 namespace {
 
+/// The backward pass must get the very same scores again, and it sums them in the panels' order.
+bool decodes(const ForwardParams& params, Index rows) {
+  return rows <= FlashDecode::most_rows && params.row_statistics == nullptr;
+}
+
+/// Chooses block by block, since a ragged batch may mix prefill with decoding.
 class FlashForward {
  public:
   static Tiling tiling(const Shape& shape, int threads) { return choose_tiling(shape, threads, 1, 1); }
 
   FlashForward(Arena& arena, const Shape& shape, const Tiling& tiling)
-      : block(arena, tiling.rows), panels_(arena, shape, tiling), decode_(arena, shape) {}
+      : panels_(arena, shape, tiling), decode_(arena, shape, tiling) {}
 
-  void attend(const ForwardParams& params, Range keys, const Output& output) {
-    // The backward pass must get the very same scores again, and it sums them in the panels' order.
-    if (block.size() <= FlashDecode::most_rows && params.row_statistics == nullptr) {
-      decode_.attend(params, block, keys, output);
+  void attend(const Job& job) {
+    if (decodes(job.params, job.block.size())) {
+      decode_.attend(job);
     } else {
-      panels_.attend(params, block, keys, output);
+      panels_.attend(job);
     }
   }
-
-  QueryBlock block;
 
  private:
   FlashPanels panels_;
   FlashDecode decode_;
 };
 
+Index group_rows(const Shape& shape) { return shape.seq_len * heads_per_group(shape); }
+
+Index forward_workspace(const Shape& shape, int threads) {
+  const Index bytes = workspace_of<ForwardPass<FlashForward>>(shape, threads);
+  if (group_rows(shape) > FlashDecode::most_rows) return bytes;
+  return std::max(bytes, workspace_of<ForwardPass<FlashDecode>>(shape, threads));
+}
+
+void forward(const ForwardParams& params, void* workspace, const Workers& workers) {
+  if (decodes(params, group_rows(params.shape)) && FlashDecode::bundles_pay(params)) {
+    run_pass<ForwardPass<FlashDecode>>(params, params.shape, workspace, workers);
+  } else {
+    run_pass<ForwardPass<FlashForward>>(params, params.shape, workspace, workers);
+  }
+}
+
 }  // namespace
 
-Kernel flash() { return kernel_of<ForwardPass<FlashForward>, BackwardPass<FlashBackward>>(); }
+Kernel flash() {
+  Kernel kernel = kernel_of<ForwardPass<FlashForward>, BackwardPass<FlashBackward>>();
+  kernel.forward_workspace = forward_workspace;
+  kernel.forward = forward;
+  return kernel;
+}
 
 }  // namespace sdpa::kernels::cpu

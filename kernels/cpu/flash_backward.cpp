@@ -3,12 +3,12 @@
 namespace sdpa::kernels::cpu {
 
 FlashBackward::FlashBackward(Arena& arena, const Shape& shape, const Tiling& tiling)
-    : block(arena, tiling.rows),
-      loops_(loops()),
+    : loops_(loops()),
       operands_(operands_for(shape.element)),
       key_block_(tiling.keys),
       dq_height_(round_up(shape.head_dim, loops_.floats.lanes)),
       lister_(arena, tiling.keys),
+      prefetcher_(arena, 4 * tiling.keys),
       transposer_(arena, shape),
       delta_maker_(arena, shape, operands_),
       queries_(make_packed(arena, shape.head_dim, tiling.rows)),
@@ -39,7 +39,7 @@ void FlashBackward::pack(const RowList& from, const Packed& to) const {
                      to.columns_of(first));
 }
 
-void FlashBackward::differentiate(const BackwardParams& params, KeyGradients sums) {
+void FlashBackward::differentiate(const BackwardParams& params, QueryBlock& block, KeyGradients sums) {
   const ForwardParams& forward = params.forward;
   const Shape& shape = forward.shape;
   const Index rows = block.size();
@@ -63,6 +63,14 @@ void FlashBackward::differentiate(const BackwardParams& params, KeyGradients sum
     operands_.pack_along(key_rows, keys_);
     if (operands_.per_word > 1) operands_.pack_across(key_rows, keys_across_);
     operands_.pack_along(lister_.list(forward, block.group(), forward.v, shape.value_dim, packed), values_);
+    const Range next = clamped_range(packed.end, packed.end + step, keys.end);
+    prefetcher_.clear();
+    prefetcher_.add(sums.dv.from(next.begin), length_of(next), shape.value_dim);
+    prefetcher_.add(sums.dk.from(next.begin), length_of(next), shape.head_dim);
+    prefetcher_.add(lister_.list(forward, block.group(), forward.k, shape.head_dim, next));
+    prefetcher_.add(lister_.list(forward, block.group(), forward.v, shape.value_dim, next));
+    prefetcher_.spread_over(divide_up(rows, strip) * step / product_rows *
+                            divide_up(shape.head_dim + shape.value_dim, loops_.panel));
     for (Index first = 0; first < rows; first += strip)
       differentiate_strip({forward, block, first, std::min(strip, rows - first)}, packed, sums);
   }
@@ -80,7 +88,7 @@ void FlashBackward::differentiate(const BackwardParams& params, KeyGradients sum
 void FlashBackward::differentiate_strip(const Columns& columns, Range packed, KeyGradients sums) {
   const Shape& shape = columns.params.shape;
   const Index first = columns.first;
-  Range seen = relative_to(block.keys(first, columns.count), packed);
+  Range seen = relative_to(columns.block.keys(first, columns.count), packed);
   if (length_of(seen) == 0) return;
   const Index per_word = operands_.per_word;
   seen.begin -= seen.begin % per_word;
@@ -107,7 +115,7 @@ void FlashBackward::differentiate_strip(const Columns& columns, Range packed, Ke
 }
 
 void FlashBackward::add_key_gradients(const Tile& tile, const Columns& columns, const Packed& right,
-                                      Matrix<float> sums) const {
+                                      Matrix<float> sums) {
   const Index per_word = operands_.per_word;
   Matrix<float> left = tile.scores;
   if (per_word > 1) {
@@ -117,7 +125,8 @@ void FlashBackward::add_key_gradients(const Tile& tile, const Columns& columns, 
     left = rounded_;
   }
   operands_.multiply({left.data, left.stride, 1, right.rows.from(columns.first / per_word), sums, tile.keys,
-                      round_up(right.width, loops_.floats.lanes), divide_up(columns.count, per_word), true});
+                      round_up(right.width, loops_.floats.lanes), divide_up(columns.count, per_word), true,
+                      nullptr, prefetcher_.lookahead()});
 }
 
 }  // namespace sdpa::kernels::cpu

@@ -16,9 +16,7 @@ class FlashBackward {
 
   FlashBackward(Arena& arena, const Shape& shape, const Tiling& tiling);
 
-  void differentiate(const BackwardParams& params, KeyGradients sums);
-
-  QueryBlock block;
+  void differentiate(const BackwardParams& params, QueryBlock& block, KeyGradients sums);
 
  private:
   /// Long enough for the sums over queries to pay for loading and storing dK and dV.
@@ -37,14 +35,14 @@ class FlashBackward {
   Packed make_packed(Arena& arena, Index width, Index rows) const;
   void pack(const RowList& from, const Packed& to) const;
   void differentiate_strip(const Columns& columns, Range packed, KeyGradients sums);
-  void add_key_gradients(const Tile& tile, const Columns& columns, const Packed& right,
-                         Matrix<float> sums) const;
+  void add_key_gradients(const Tile& tile, const Columns& columns, const Packed& right, Matrix<float> sums);
   Matrix<float> dq_of(Index first_row) const { return dq_.from(first_row / strip * dq_height_); }
 
   const Loops& loops_;
   const Operands& operands_;
   Index key_block_, dq_height_;
   KeyLister lister_;
+  Prefetcher prefetcher_;
   Transposer<float> transposer_;
   Deltas delta_maker_;
   Packed queries_, grad_out_;

@@ -1,54 +1,166 @@
 #include "kernels/cpu/flash_decode.hpp"
 
-#include <array>
+#include <cstdlib>
 
 namespace sdpa::kernels::cpu {
+namespace {
 
 static_assert(FlashDecode::most_rows % stream_rows == 0);
 
-FlashDecode::FlashDecode(Arena& arena, const Shape& shape)
-    : key_block_(128),
-      key_lister_(arena, key_block_),
-      value_lister_(arena, key_block_),
+constexpr Index streams = 4;
+constexpr Index largest_bundle = 8;
+constexpr Index shortest_turn = 32;
+
+/// Enough for a row's softmax and the change from keys to values to cost little.
+Index keys_per_block(const Shape& shape, Index bundle) {
+  return std::min(Index{bundle == 1 ? 1024 : 256}, round_up(shape.kv_len, shortest_turn));
+}
+
+bool heads_innermost(const Rows& tensor) {
+  return std::abs(tensor.row_stride) > std::abs(tensor.head_stride);
+}
+
+/// Whether the order of these keys is nothing to the weights.
+bool interchangeable(const Shape& shape, const QueryBlock& block, Range keys) {
+  return !shape.alibi && shape.dropout == 0 && block[block.size() - 1].keys.begin <= keys.begin &&
+         keys.end <= block[0].keys.end;
+}
+
+}  // namespace
+
+Tiling FlashDecode::tiling(const Shape& shape, int /*threads*/) {
+  Index bundle = largest_bundle;
+  while (shape.kv_heads % bundle != 0) --bundle;
+  return {.rows = bundle * shape.seq_len * heads_per_group(shape), .blocks = 1, .bundle = bundle};
+}
+
+bool FlashDecode::bundles_pay(const ForwardParams& params) {
+  const Index page_size = params.shape.page_size;
+  return heads_innermost(params.k) ||
+         (page_size != 0 && page_size * streams <= keys_per_block(params.shape, largest_bundle));
+}
+
+FlashDecode::FlashDecode(Arena& arena, const Shape& shape, const Tiling& tiling)
+    : loops_(loops()),
+      bundle_(tiling.bundle),
+      key_block_(keys_per_block(shape, bundle_)),
+      lister_(arena, key_block_),
+      key_order_(arena.array<void*>(bundle_ * key_block_ + stream_overrun)),
+      value_order_(arena.array<void*>(bundle_ * key_block_ + stream_overrun)),
       scorer_(arena, shape, key_block_),
-      queries_(arena.matrix<float>(most_rows, shape.head_dim)),
-      scores_(arena.matrix<float>(most_rows, key_block_)),
-      value_sums_(arena.matrix<float>(most_rows, shape.value_dim)) {}
+      queries_(arena.matrix<float>(bundle_ * most_rows, shape.head_dim)),
+      scores_(arena.matrix<float>(bundle_ * most_rows, key_block_)),
+      value_sums_(arena.matrix<float>(bundle_ * most_rows, shape.value_dim)),
+      softmaxes_(arena.array<Softmax<float>>(bundle_ * most_rows)) {}
 
-void FlashDecode::attend(const ForwardParams& params, QueryBlock& block, Range keys, const Output& output) {
-  const Shape& shape = params.shape;
-  const Loops& all = loops();
-  const Index rows = block.size();
-  const Index lanes = all.floats.lanes;
-  const float exponent_factor = scorer_.exponent_factor();
-  for (const Matrix<float>& matrix : {queries_, scores_, value_sums_})
-    clear(matrix, round_up(rows, stream_rows));
-  all.floats.widen(block.list(shape, params.q, shape.head_dim), queries_);
-  std::array<Softmax<float>, most_rows> softmaxes{};
-  softmaxes.fill(no_keys<float>);
-
-  const auto block_from = [&](Index begin) { return clamped_range(begin, begin + key_block_, keys.end); };
-  Range part = block_from(keys.begin);
-  RowList key_rows = key_lister_.list(params, block.group(), params.k, shape.head_dim, part);
-  while (length_of(part) > 0) {
-    const RowList value_rows = value_lister_.list(params, block.group(), params.v, shape.value_dim, part);
-    all.streams.score(queries_, rows, key_rows, scores_, value_rows);
-    for (Index row = 0; row < rows; ++row) {
-      float* scores = scores_.row(row);
-      Softmax<float>& softmax = softmaxes[row];
-      scorer_.score(params, block, row, part, scores);
-      const Softmax<float> latest =
-          all.floats.exponentiate(scores, round_up(length_of(part), lanes), exponent_factor, softmax.maximum);
-      scorer_.drop(shape, block, row, part, scores);
-      const float factor = correction(softmax.maximum, latest.maximum, exponent_factor);
-      if (factor != 1) all.floats.scale(value_sums_.row(row), factor, round_up(shape.value_dim, lanes));
-      softmax = {latest.maximum, softmax.sum * factor + latest.sum};
-    }
-    part = block_from(part.end);
-    key_rows = key_lister_.list(params, block.group(), params.k, shape.head_dim, part);
-    all.streams.accumulate(scores_, rows, value_rows, value_sums_, key_rows);
+template <class Use>
+void FlashDecode::for_each_turn(const RowList& list, const Use& use) const {
+  const Index keys = list.count / bundle_;
+  for (Index first = 0; first < keys; first += turn_) {
+    const Index count = std::min(turn_, keys - first);
+    for (Index member = 0; member < bundle_; ++member)
+      use(member, first, list.part(first * bundle_ + member * count, count));
   }
-  for (Index row = 0; row < rows; ++row) output.put(row, value_sums_.row(row), softmaxes[row]);
+}
+
+template <class Use>
+void FlashDecode::for_each_row(const Job& job, const Use& use) const {
+  const Index heads = heads_per_group(job.params.shape);
+  if (bundle_ == 1) {
+    for (Index row = 0; row < job.block.size(); ++row) use(row, row);
+    return;
+  }
+  for (Index row = 0, query = 0; row < job.block.size(); ++query) {
+    for (Index member = 0; member < bundle_; ++member) {
+      for (Index head = 0; head < heads; ++head) use(row++, member * most_rows + query * heads + head);
+    }
+  }
+}
+
+RowList FlashDecode::reading_order(const ForwardParams& params, const QueryBlock& block, Range keys,
+                                   const Rows& tensor, Index width, void** order) {
+  const RowList first_head = lister_.list(params, block.group(), tensor, width, keys);
+  const RowList list{order, bundle_ * first_head.count, width, first_head.element};
+  const bool deal = interchangeable(params.shape, block, keys);
+  const Index head_bytes = tensor.head_stride * element_bytes(list.element);
+  for_each_turn(list, [&](Index member, Index first, const RowList& turn) {
+    const auto address = [&](Index key) {
+      return static_cast<std::byte*>(first_head.rows[first + key]) + member * head_bytes;
+    };
+    const Index share = deal ? turn.count / streams : 0;
+    for (Index step = 0; step < share; ++step) {
+      for (Index stream = 0; stream < streams; ++stream) *order++ = address(stream * share + step);
+    }
+    for (Index key = streams * share; key < turn.count; ++key) *order++ = address(key);
+  });
+  std::fill_n(order, stream_overrun, queries_.data);
+  return list;
+}
+
+void FlashDecode::attend(const Job& job) {
+  const ForwardParams& params = job.params;
+  const Shape& shape = params.shape;
+  QueryBlock& block = job.block;
+  const Index rows = block.size() / bundle_;
+  turn_ = key_block_;
+  if (bundle_ > 1)
+    turn_ = heads_innermost(params.k) ? shortest_turn : round_up(streams * shape.page_size, shortest_turn);
+
+  const Index padded_rows = round_up(rows, stream_rows);
+  for (Index first = 0; first < bundle_ * most_rows; first += most_rows) {
+    clear(queries_.from(first + rows), padded_rows - rows);
+    clear(value_sums_.from(first), padded_rows);
+  }
+  const RowList queries = block.list(shape, params.q, shape.head_dim);
+  for_each_row(job, [&](Index row, Index own_row) {
+    loops_.floats.widen(queries.part(row, 1), queries_.from(own_row));
+    softmaxes_[own_row] = no_keys<float>;
+  });
+
+  const auto first_of = [&](Range keys) {
+    return clamped_range(keys.begin, keys.begin + key_block_, keys.end);
+  };
+  const auto list_keys = [&](const QueryBlock& owner, Range keys) {
+    return reading_order(params, owner, keys, params.k, shape.head_dim, key_order_);
+  };
+  Range part = first_of(job.keys);
+  RowList keys = list_keys(block, part);
+  while (length_of(part) > 0) {
+    const RowList values = reading_order(params, block, part, params.v, shape.value_dim, value_order_);
+    std::copy_n(value_order_, stream_overrun, key_order_ + keys.count);
+    for_each_turn(keys, [&](Index member, Index first, const RowList& turn) {
+      loops_.streams.score(queries_.from(member * most_rows), rows, turn,
+                           scores_.from(member * most_rows, first));
+    });
+    for_each_row(job, [&](Index row, Index own_row) { update_softmax(job, row, own_row, part); });
+
+    part = first_of({part.end, job.keys.end});
+    if (length_of(part) > 0) {
+      keys = list_keys(block, part);
+      std::copy_n(key_order_, stream_overrun, value_order_ + values.count);
+    }
+    for_each_turn(values, [&](Index member, Index first, const RowList& turn) {
+      loops_.streams.accumulate(scores_.from(member * most_rows, first), rows, turn,
+                                value_sums_.from(member * most_rows));
+    });
+  }
+  for_each_row(job, [&](Index row, Index own_row) {
+    job.output.put(row, value_sums_.row(own_row), softmaxes_[own_row]);
+  });
+}
+
+void FlashDecode::update_softmax(const Job& job, Index row, Index own_row, Range keys) const {
+  const Shape& shape = job.params.shape;
+  const RowLoops<float>& floats = loops_.floats;
+  float* scores = scores_.row(own_row);
+  Softmax<float>& softmax = softmaxes_[own_row];
+  scorer_.score(job.params, job.block, row, keys, scores);
+  const Softmax<float> latest = floats.exponentiate(scores, round_up(length_of(keys), floats.lanes),
+                                                    scorer_.exponent_factor(), softmax.maximum);
+  scorer_.drop(shape, job.block, row, keys, scores);
+  const float factor = correction(softmax.maximum, latest.maximum, scorer_.exponent_factor());
+  if (factor != 1) floats.scale(value_sums_.row(own_row), factor, round_up(shape.value_dim, floats.lanes));
+  softmax = {latest.maximum, softmax.sum * factor + latest.sum};
 }
 
 }  // namespace sdpa::kernels::cpu

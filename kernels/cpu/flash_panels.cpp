@@ -12,6 +12,7 @@ FlashPanels::FlashPanels(Arena& arena, const Shape& shape, const Tiling& tiling)
       query_height_(Transposer<float>::height(words_)),
       sum_height_(round_up(shape.value_dim, loops_.floats.lanes)),
       lister_(arena, tiling.keys),
+      prefetcher_(arena, look_ahead_capacity(tiling)),
       transposer_(arena, shape),
       queries_(arena.array<float>(tiling.rows * query_height_)),
       value_sums_(arena.array<float>(tiling.rows * sum_height_)),
@@ -23,7 +24,10 @@ FlashPanels::FlashPanels(Arena& arena, const Shape& shape, const Tiling& tiling)
       corrections_(arena.array<float>(panel_)),
       started_(arena.array<bool>(tiling.rows / panel_)) {}
 
-void FlashPanels::attend(const ForwardParams& params, QueryBlock& block, Range keys, const Output& output) {
+void FlashPanels::attend(const Job& job) {
+  const ForwardParams& params = job.params;
+  QueryBlock& block = job.block;
+  const Range keys = job.keys;
   const Shape& shape = params.shape;
   const Index rows = block.size();
   const RowList queries = block.list(shape, params.q, shape.head_dim);
@@ -39,16 +43,19 @@ void FlashPanels::attend(const ForwardParams& params, QueryBlock& block, Range k
     const Range packed{begin, std::min(keys.end, begin + step)};
     operands_.pack_along(lister_.list(params, block.group(), params.k, shape.head_dim, packed), keys_);
     operands_.pack_across(lister_.list(params, block.group(), params.v, shape.value_dim, packed), values_);
+    look_ahead(job, packed, key_block_, lister_, prefetcher_);
+    prefetcher_.spread_over(divide_up(rows, panel_) * (length_of(packed) + shape.value_dim) / product_rows);
     for (Index first = 0; first < rows; first += panel_)
       attend_panel({params, block, first, std::min(panel_, rows - first)}, packed);
   }
 
   for (Index first = 0; first < rows; first += panel_) {
     if (!started_[first / panel_]) clear(sums_of(first), sum_height_);
-    transposer_.unpack(sums_of(first), shape.value_dim, std::min(panel_, rows - first),
-                       [&](Index column, const float* values) {
-                         output.put(first + column, values, {maxima_[first + column], sums_[first + column]});
-                       });
+    transposer_.unpack(
+        sums_of(first), shape.value_dim, std::min(panel_, rows - first),
+        [&](Index column, const float* values) {
+          job.output.put(first + column, values, {maxima_[first + column], sums_[first + column]});
+        });
   }
 }
 
@@ -67,7 +74,8 @@ void FlashPanels::attend_panel(const Columns& columns, Range packed) {
                       .c = scores_,
                       .rows = tile.keys,
                       .columns = tile.columns,
-                      .steps = words_});
+                      .steps = words_,
+                      .lookahead = prefetcher_.lookahead()});
   columns.score(tile, first_key, rule_, nullptr);
   loops_.tiles.exponentiate(tile, rule_.exponent_factor, maxima_ + columns.first, sums_ + columns.first,
                             corrections_);
@@ -83,7 +91,8 @@ void FlashPanels::attend_panel(const Columns& columns, Range packed) {
                       .columns = tile.columns,
                       .steps = divide_up(tile.keys, per_word),
                       .accumulate = started,
-                      .column_factors = corrections_});
+                      .column_factors = corrections_,
+                      .lookahead = prefetcher_.lookahead()});
   started = true;
 }
 

@@ -17,7 +17,7 @@ class FlashPanels {
  public:
   FlashPanels(Arena& arena, const Shape& shape, const Tiling& tiling);
 
-  void attend(const ForwardParams& params, QueryBlock& block, Range keys, const Output& output);
+  void attend(const Job& job);
 
  private:
   Matrix<float> queries_of(Index first_row) const { return {queries_ + first_row * query_height_, panel_}; }
@@ -29,6 +29,7 @@ class FlashPanels {
   ScoreRule<float> rule_;
   Index panel_, key_block_, words_, query_height_, sum_height_;
   KeyLister lister_;
+  Prefetcher prefetcher_;
   Transposer<float> transposer_;
   float* queries_;
   float* value_sums_;

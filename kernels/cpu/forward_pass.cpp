@@ -45,4 +45,23 @@ void Output::put_merged(Partials results, Index splits, Index stride) const {
   }
 }
 
+void look_ahead(const Job& job, Range current, Index key_block, KeyLister& lister, Prefetcher& prefetcher) {
+  const ForwardParams& params = job.params;
+  const Shape& shape = params.shape;
+  const auto add_keys = [&](const Group& group, Range keys) {
+    prefetcher.add(lister.list(params, group, params.k, shape.head_dim, keys));
+    prefetcher.add(lister.list(params, group, params.v, shape.value_dim, keys));
+  };
+  prefetcher.clear();
+
+  if (current.end < job.keys.end)
+    return add_keys(job.block.group(),
+                    clamped_range(current.end, current.end + length_of(current), job.keys.end));
+  prefetcher.add(job.block.list(shape, params.out, shape.value_dim));
+  if (job.upcoming.size() == 0) return;
+  prefetcher.add(job.upcoming.list(shape, params.q, shape.head_dim));
+  const Range keys = job.upcoming.keys();
+  add_keys(job.upcoming.group(), clamped_range(keys.begin, keys.begin + key_block, keys.end));
+}
+
 }  // namespace sdpa::kernels::cpu

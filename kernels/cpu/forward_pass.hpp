@@ -44,42 +44,86 @@ class Output {
   float exponent_factor_, keep_factor_;
 };
 
-/// A Worker has tiling(shape, threads), a constructor (arena, shape, tiling), a QueryBlock `block`, and
-/// attend(params, keys, output).
+/// A block's work, and the block that the same thread does next, which may be empty.
+struct Job {
+  const ForwardParams& params;
+  QueryBlock& block;
+  Range keys;
+  Output output;
+  QueryBlock& upcoming;
+};
+
+/// Lists what a job reads and writes after the keys `current`: its next keys, or else its output and the
+/// start of the upcoming block.
+void look_ahead(const Job& job, Range current, Index key_block, KeyLister& lister, Prefetcher& prefetcher);
+inline Index look_ahead_capacity(const Tiling& tiling) { return 2 * (tiling.rows + tiling.keys); }
+
+/// What one thread keeps.
+template <class Worker>
+struct Scratch {
+  Scratch(Arena& arena, const Shape& shape, const Tiling& tiling)
+      : block(arena, tiling.rows), upcoming(arena, tiling.rows), worker(arena, shape, tiling) {}
+
+  QueryBlock block, upcoming;
+  Worker worker;
+};
+
+/// A Worker has tiling(shape, threads), a constructor (arena, shape, tiling), and attend(job).
 template <class Worker>
 class ForwardPass {
  public:
   ForwardPass(Arena& arena, const Shape& shape, int threads)
       : tiling_(Worker::tiling(shape, threads)),
-        blocks_(group_count(shape) * tiling_.blocks),
-        splits_(choose_splits(blocks_, threads, shape.kv_len / least_split)),
-        workers_(arena, threads, shape, tiling_) {
+        blocks_(group_count(shape) / tiling_.bundle * tiling_.blocks),
+        splits_(choose_splits(shape, blocks_, threads, shape.kv_len / least_split)),
+        run_length_(std::clamp<Index>(blocks_ / (Index{8} * threads), 1, 16)),
+        runs_(run_length_ == 1 ? 0 : blocks_ / run_length_ - threads),
+        scratch_(arena, threads, shape, tiling_) {
     if (splits_ == 1) return;
     const Index rows = blocks_ * splits_ * tiling_.rows;
     partials_ = {arena.matrix<float>(rows, shape.value_dim), arena.array<Softmax<float>>(rows)};
   }
 
   void run(const ForwardParams& params, const Workers& workers) const {
-    workers.run(blocks_ * splits_, [&](Index task, int thread) {
-      Worker worker = workers_.make(thread, params.shape, tiling_);
-      if (!select(params, task / splits_, worker.block)) return;
-      const Range keys = worker.block.keys();
-      if (splits_ == 1) return worker.attend(params, keys, Output(params, worker.block));
-      const Index share = divide_up(length_of(keys), splits_);
-      const Index begin = keys.begin + task % splits_ * share;
-      worker.attend(params, clamped_range(begin, begin + share, keys.end),
-                    Output(params, worker.block, partials_.from(task * tiling_.rows)));
-    });
-    if (splits_ == 1) return;
-    workers.run(blocks_, [&](Index task, int thread) {
-      Worker worker = workers_.make(thread, params.shape, tiling_);
-      if (!select(params, task, worker.block)) return;
-      Output(params, worker.block)
-          .put_merged(partials_.from(task * splits_ * tiling_.rows), splits_, tiling_.rows);
+    if (splits_ > 1) return run_split(params, workers);
+    // A thread that knows its next block can fetch it early, so most tasks are runs of blocks. The last are
+    // single blocks, which even out the end.
+    workers.run(blocks_ - runs_ * (run_length_ - 1), [&](Index task, int thread) {
+      Scratch<Worker> scratch = scratch_.make(thread, params.shape, tiling_);
+      const Index first = task + std::min(task, runs_) * (run_length_ - 1);
+      const Index end = first + (task < runs_ ? run_length_ : 1);
+      select(params, first, scratch.upcoming);
+      for (Index index = first; index < end; ++index) {
+        std::swap(scratch.block, scratch.upcoming);
+        scratch.upcoming.select_none();
+        if (index + 1 < end) select(params, index + 1, scratch.upcoming);
+        if (scratch.block.size() == 0) continue;
+        scratch.worker.attend(
+            {params, scratch.block, scratch.block.keys(), Output(params, scratch.block), scratch.upcoming});
+      }
     });
   }
 
  private:
+  void run_split(const ForwardParams& params, const Workers& workers) const {
+    workers.run(blocks_ * splits_, [&](Index task, int thread) {
+      Scratch<Worker> scratch = scratch_.make(thread, params.shape, tiling_);
+      if (!select(params, task / splits_, scratch.block)) return;
+      const Range keys = scratch.block.keys();
+      const Index share = round_up(divide_up(length_of(keys), splits_), 64);  // Whole pages, as a rule.
+      const Index begin = keys.begin + task % splits_ * share;
+      scratch.worker.attend({params, scratch.block, clamped_range(begin, begin + share, keys.end),
+                             Output(params, scratch.block, partials_.from(task * tiling_.rows)),
+                             scratch.upcoming});
+    });
+    workers.run(blocks_, [&](Index task, int thread) {
+      Scratch<Worker> scratch = scratch_.make(thread, params.shape, tiling_);
+      if (!select(params, task, scratch.block)) return;
+      Output(params, scratch.block)
+          .put_merged(partials_.from(task * splits_ * tiling_.rows), splits_, tiling_.rows);
+    });
+  }
+
   /// Fewer keys than this take less time than handing them to another thread.
   static constexpr Index least_split = 256;
 
@@ -87,13 +131,13 @@ class ForwardPass {
   /// end.
   bool select(const ForwardParams& params, Index index, QueryBlock& block) const {
     const Index position = tiling_.blocks - 1 - index % tiling_.blocks;
-    block.select(params, group_at(params, index / tiling_.blocks), position * tiling_.rows);
+    block.select(params, group_at(params, index / tiling_.blocks, tiling_.bundle), position * tiling_.rows);
     return block.size() > 0;
   }
 
   Tiling tiling_;
-  Index blocks_, splits_;
-  PerThread<Worker> workers_;
+  Index blocks_, splits_, run_length_, runs_;
+  PerThread<Scratch<Worker>> scratch_;
   Partials partials_;
 };
 

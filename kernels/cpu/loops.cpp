@@ -85,6 +85,15 @@ const std::vector<InstructionSet>& supported() {
   return sets;
 }
 
+/// Intel's cores have the dot product, but get through it more slowly than through float32 multiply-adds.
+bool dot_product_pays() {
+#if HWY_ARCH_X86
+  return !__builtin_cpu_is("intel");
+#else
+  return true;
+#endif
+}
+
 std::atomic<std::size_t> chosen{0};
 std::atomic<bool> pairs_forced{false};
 
@@ -94,7 +103,8 @@ const Loops& loops() { return *supported()[chosen].loops; }
 
 const Operands& operands_for(Element element) {
   const Loops& all = loops();
-  return element == Element::bfloat16 && (all.native_pairs || pairs_forced) ? all.pairs : all.singles;
+  const bool pairs = pairs_forced || (all.native_pairs && dot_product_pays());
+  return element == Element::bfloat16 && pairs ? all.pairs : all.singles;
 }
 
 void force_bfloat16_pairs(bool forced) { pairs_forced = forced; }

@@ -42,6 +42,15 @@ struct RowList {
   RowList part(Index first, Index length) const { return {rows + first, length, width, element}; }
 };
 
+/// Rows that will soon be needed. A product fetches a few into the cache with each register tile, so that
+/// waiting for memory overlaps with arithmetic.
+struct Lookahead {
+  void* const* next = nullptr;
+  void* const* end = nullptr;
+  Index row_bytes = 0;
+  Index rows_per_tile = 0;
+};
+
 /// c[row][column] = sum over step of a[row * a_row_stride + step * a_step_stride] * b[step][column]
 template <class T>
 struct Product {
@@ -54,6 +63,7 @@ struct Product {
   Index steps = 0;
   bool accumulate = false;            ///< Adds to c.
   const T* column_factors = nullptr;  ///< If given, what is in c is first multiplied by these.
+  Lookahead* lookahead = nullptr;
 };
 
 /// score = softcap(scale * product), and a weight is 2 ^ (exponent_factor * (score - maximum)).
@@ -163,15 +173,16 @@ struct Operands {
   void (*round_across)(const Tile& tile);
 };
 
-/// Products of a few rows with keys and values that are read in place, once. Both fetch `ahead` meanwhile.
-/// The float matrices have their rows padded to a multiple of `stream_rows`.
+/// Products of a few rows with keys and values that are read in place, once. The float matrices have their
+/// rows padded to a multiple of `stream_rows`. Each list is followed by `stream_overrun` more addresses, of
+/// whatever is read next: these are fetched, never read.
 struct StreamLoops {
-  void (*score)(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores,
-                const RowList& ahead);
-  void (*accumulate)(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums,
-                     const RowList& ahead);
+  void (*score)(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores);
+  void (*accumulate)(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums);
 };
 inline constexpr Index stream_rows = 4;
+inline constexpr Index stream_distance = 16;  ///< How many rows ahead the fetching is.
+inline constexpr Index stream_overrun = stream_distance + 4;
 
 /// Loops that do nothing but use one resource.
 struct LimitLoops {
@@ -211,7 +222,7 @@ const RowLoops<T>& row_loops() {
   }
 }
 
-/// Pairs for bfloat16 where the processor has the dot product, else single floats.
+/// Pairs for bfloat16 where the processor has a fast dot product, else single floats.
 const Operands& operands_for(Element element);
 
 /// Uses pairs for bfloat16 even where the dot product has to be emulated, so that any machine can test them.

@@ -9,8 +9,8 @@ namespace {
 
 /// A finite entry stays finite, so that a row of the lowest float64 is not a row without keys.
 template <class T, class Stored>
-void gather_mask(const Mask& mask, Index offset, Index count, T* to) {
-  const Stored* from = static_cast<const Stored*>(mask.data) + offset;
+void gather_mask(const Mask& mask, const void* first, Index count, T* to) {
+  const auto* from = static_cast<const Stored*>(first);
   for (Index key = 0; key < count; ++key) {
     const Stored entry = from[key * mask.key_stride];
     if constexpr (std::is_same_v<Stored, std::uint8_t>) {
@@ -26,6 +26,13 @@ void gather_mask(const Mask& mask, Index offset, Index count, T* to) {
 
 }  // namespace
 
+void* mask_entry(const ForwardParams& params, const QueryBlock& block, Index row, Index key) {
+  const Mask& mask = params.mask;
+  const Index offset = block.group().sequence.index * mask.batch_stride + block[row].head * mask.head_stride +
+                       block[row].query * mask.row_stride + key * mask.key_stride;
+  return static_cast<std::byte*>(const_cast<void*>(mask.data)) + offset * mask_bytes(params.shape.mask);
+}
+
 template <class T>
 RowScorer<T>::RowScorer(Arena& arena, const Shape& shape, Index capacity)
     : loops_(row_loops<T>()),
@@ -34,19 +41,18 @@ RowScorer<T>::RowScorer(Arena& arena, const Shape& shape, Index capacity)
       derivatives_(rule_.softcap != 0 ? arena.array<T>(capacity) : nullptr) {}
 
 template <class T>
-void RowScorer<T>::load_mask(const ForwardParams& params, Index offset, Index count) const {
+void RowScorer<T>::load_mask(const ForwardParams& params, void* first, Index count) const {
   const Mask& mask = params.mask;
   const auto load = [&]<class Stored>(Element element) {
     if (mask.key_stride != 1 || (sizeof(T) == sizeof(double)) != (element == Element::float64))
-      return gather_mask<T, Stored>(mask, offset, count, mask_);
-    void* row = const_cast<Stored*>(static_cast<const Stored*>(mask.data) + offset);
-    loops_.widen({&row, 1, count, element}, {mask_, 0});
+      return gather_mask<T, Stored>(mask, first, count, mask_);
+    loops_.widen({&first, 1, count, element}, {mask_, 0});
   };
   std::fill(mask_ + count, mask_ + round_up(count, loops_.lanes), T{0});
   switch (params.shape.mask) {
     case MaskType::boolean:
-      if (mask.key_stride != 1) return gather_mask<T, std::uint8_t>(mask, offset, count, mask_);
-      return loops_.expand_mask(static_cast<const std::uint8_t*>(mask.data) + offset, count, mask_);
+      if (mask.key_stride != 1) return gather_mask<T, std::uint8_t>(mask, first, count, mask_);
+      return loops_.expand_mask(static_cast<const std::uint8_t*>(first), count, mask_);
     case MaskType::float32:
       return load.template operator()<float>(Element::float32);
     case MaskType::float16:
@@ -70,13 +76,7 @@ void RowScorer<T>::score(const ForwardParams& params, const QueryBlock& block, I
     bias.slope = params.alibi_slopes[query.head];
     bias.centre = static_cast<T>(query.query + sequence.centre_shift - keys.begin);
   }
-  if (mask_ != nullptr) {
-    const Mask& mask = params.mask;
-    load_mask(params,
-              sequence.index * mask.batch_stride + query.head * mask.head_stride +
-                  query.query * mask.row_stride + keys.begin * mask.key_stride,
-              length_of(keys));
-  }
+  if (mask_ != nullptr) load_mask(params, mask_entry(params, block, row, keys.begin), length_of(keys));
   loops_.score(products, round_up(length_of(keys), loops_.lanes), rule_, bias, derivatives_);
 }
 

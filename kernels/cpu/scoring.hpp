@@ -57,6 +57,15 @@ T inverse(T sum) {
   return sum == 0 ? 0 : 1 / sum;
 }
 
+constexpr Index mask_bytes(MaskType type) {
+  if (type == MaskType::boolean) return 1;
+  if (type == MaskType::float64) return 8;
+  return type == MaskType::float32 ? 4 : 2;
+}
+
+/// Not const only so that it can stand in a RowList.
+void* mask_entry(const ForwardParams& params, const QueryBlock& block, Index row, Index key);
+
 /// Works on one row of a block at a time, with `keys` across the lanes.
 template <class T>
 class RowScorer {
@@ -71,7 +80,7 @@ class RowScorer {
   T exponent_factor() const { return rule_.exponent_factor; }
 
  private:
-  void load_mask(const ForwardParams& params, Index offset, Index count) const;
+  void load_mask(const ForwardParams& params, void* first, Index count) const;
 
   const RowLoops<T>& loops_;
   ScoreRule<T> rule_;

@@ -59,10 +59,15 @@ Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double 
   return {rows, keys, divide_up(length, rows)};
 }
 
-Index choose_splits(Index tasks, int threads, Index limit) {
-  if (tasks <= 0 || tasks % threads == 0 || tasks >= Index{4} * threads) return 1;
-  Index splits = divide_up(threads, tasks);
-  while (tasks * splits % threads != 0 && tasks * splits < Index{4} * threads) ++splits;
+Index choose_splits(const Shape& shape, Index tasks, int threads, Index limit) {
+  const Index plenty = Index{4} * threads;
+  if (threads == 1 || tasks <= 0 || tasks >= plenty) return 1;
+  // Tasks of one length need only share out evenly.
+  const auto shares_out = [&](Index count) {
+    return count >= plenty || (!shape.ragged && count % threads == 0);
+  };
+  Index splits = 1;
+  while (!shares_out(tasks * splits)) ++splits;
   return std::max<Index>(std::min(splits, limit), 1);
 }
 

@@ -15,13 +15,14 @@ struct Tiling {
   Index rows = 0;    ///< In a block of queries; whole panels.
   Index keys = 0;    ///< In a block of keys; whole cache lines of floats.
   Index blocks = 0;  ///< Of queries, in the longest group.
+  Index bundle = 1;  ///< KV heads in a group, which only decoding takes several of.
 };
 
 /// `row_copies` and `key_copies` say how many times head_dim + value_dim floats are kept for each.
 Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double key_copies);
 
 /// Into how many parts to cut each of `tasks`, at most `limit`, so that no thread is left idle for long.
-Index choose_splits(Index tasks, int threads, Index limit);
+Index choose_splits(const Shape& shape, Index tasks, int threads, Index limit);
 
 /// A block length of at most `limit`, which is a multiple of `unit`, that cuts `length` evenly.
 Index even_step(Index length, Index limit, Index unit);

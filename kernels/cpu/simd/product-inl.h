@@ -16,6 +16,7 @@ HWY_INLINE void multiply_tile(const Product<T>& product, const T* a, const T* b,
   const Index a_row_stride = product.a_row_stride;
   const Index a_step_stride = product.a_step_stride;
   const Index b_stride = product.b.stride;
+#pragma GCC unroll 2
   for (Index step = product.steps; step > 0; --step, a += a_step_stride, b += b_stride) {
     Vector<T> right[vectors];
     SDPA_UNROLLED
@@ -53,6 +54,7 @@ template <class T, class Format, int height, int vectors>
 HWY_NOINLINE void multiply_tiles(const Product<T>& product, Index begin, Index end, Index column) {
   const T* factors = product.column_factors != nullptr ? product.column_factors + column : nullptr;
   for (Index row = begin; row < end; row += height) {
+    if (product.lookahead != nullptr) fetch_some(*product.lookahead);
     multiply_tile<T, Format, height, vectors>(product, product.a + row * product.a_row_stride,
                                               product.b.data + column, product.c.row(row) + column, factors);
   }

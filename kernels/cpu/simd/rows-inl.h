@@ -49,26 +49,15 @@ void score_row(T* scores, Index count, const ScoreRule<T>& given_rule, const Row
 
 template <class T>
 Softmax<T> exponentiate_row(T* scores, Index count, T exponent_factor, T least_maximum) {
-  // Two chains, since a maximum takes longer than a load.
-  Vector<T> even = splat(least_maximum);
-  Vector<T> odd = load(scores + count - lanes<T>);
-  for (Index at = 0; at + lanes<T> < count; at += 2 * lanes<T>) {
-    even = hn::Max(even, load(scores + at));
-    odd = hn::Max(odd, load(scores + at + lanes<T>));
-  }
-  const Vector<T> maximum = hn::MaxOfLanes(Tag<T>(), hn::Max(even, odd));
-  const Vector<T> origin = subtractable<T>(maximum);
+  const Index vectors = count / lanes<T>;
+  const Vector<T> maximum =
+      hn::MaxOfLanes(Tag<T>(), greatest(scores, vectors, lanes<T>, splat(least_maximum)));
   // Summed in stretches, so that the rounding error of a long row stays small.
-  constexpr Index stretch = 64 * lanes<T>;
+  constexpr Index stretch = 64;
   Vector<T> total = splat(T{0});
-  for (Index first = 0; first < count; first += stretch) {
-    Vector<T> sum = splat(T{0});
-    for (Index at = first, end = std::min(count, first + stretch); at < end; at += lanes<T>) {
-      const Vector<T> weights = weight<T>(load(scores + at), origin, splat(exponent_factor));
-      store(weights, scores + at);
-      sum = hn::Add(sum, weights);
-    }
-    total = hn::Add(total, sum);
+  for (Index first = 0; first < vectors; first += stretch) {
+    total = hn::Add(total, exponentiate(scores + first * lanes<T>, std::min(stretch, vectors - first),
+                                        lanes<T>, subtractable<T>(maximum), splat(exponent_factor)));
   }
   return {hn::GetLane(maximum), hn::ReduceSum(Tag<T>(), total)};
 }
@@ -103,13 +92,9 @@ void differentiate_weights(const T* weights, T* gradients, const T* derivatives,
 
 template <class T>
 void differentiate_row(T* scores, T* gradients, const T* derivatives, Index count,
-                       const GradientRule<T>& given_rule, const RowTotals<T>& totals) {
-  const GradientRule<T> rule = given_rule;
-  const Vector<T> maximum = subtractable<T>(splat(totals.maximum));
-  const Vector<T> inverse_sum = splat(totals.inverse_sum);
-  const Vector<T> delta = splat(totals.delta);
-  for (Index at = 0; at < count; at += lanes<T>)
-    differentiate<T>(scores, gradients, derivatives, at, rule, maximum, inverse_sum, delta);
+                       const GradientRule<T>& rule, const RowTotals<T>& totals) {
+  differentiate(scores, gradients, derivatives, count / lanes<T>, lanes<T>, rule, splat(totals.maximum),
+                splat(totals.inverse_sum), splat(totals.delta));
 }
 
 }  // namespace sdpa::kernels::cpu::HWY_NAMESPACE

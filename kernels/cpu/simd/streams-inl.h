@@ -1,5 +1,6 @@
 // The products of decoding: a few query rows against keys and values that are read where they lie, with the
-// features across the lanes. Memory is the limit, so each product fetches the rows that the next one reads.
+// features across the lanes. Memory is the limit, so each product fetches rows a little ahead of those it
+// reads.
 #include "kernels/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -7,28 +8,6 @@ namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 
 /// Accumulators in a register tile.
 constexpr int stream_sums = HWY_REGISTERS >= 32 ? 16 : 8;
-
-/// Spreads the fetching of some rows evenly over a number of turns.
-class Lookahead {
- public:
-  Lookahead(const RowList& rows, Index turns)
-      : next_(rows.rows),
-        end_(rows.rows + rows.count),
-        bytes_(rows.width * element_bytes(rows.element)),
-        per_turn_((rows.count + turns - 1) / std::max<Index>(turns, 1)) {}
-
-  HWY_INLINE void turn() {
-    for (Index left = per_turn_; left > 0 && next_ != end_; --left, ++next_) {
-      for (Index byte = 0; byte < bytes_; byte += cache_line)
-        __builtin_prefetch(static_cast<const char*>(*next_) + byte, 0, 2);
-    }
-  }
-
- private:
-  void* const* next_;
-  void* const* end_;
-  Index bytes_, per_turn_;
-};
 
 template <class D>
 HWY_INLINE hn::Vec128<float> add_blocks(D /*tag*/, hn::Vec<D> vector) {
@@ -64,14 +43,12 @@ HWY_INLINE void add_products(Matrix<float> queries, const Floats* keys, Floats* 
 
 /// A tile past the last key repeats it, and its scores land in the row's padding.
 template <class Stored, int height>
-HWY_NOINLINE void score_rows(Matrix<float> queries, Index rows, const RowList& given, Matrix<float> scores,
-                             const RowList& ahead) {
+HWY_NOINLINE void score_rows(Matrix<float> queries, Index rows, const RowList& given, Matrix<float> scores) {
   constexpr int count = std::min(stream_sums / height, 4);
   const RowList keys = given;
   const Index whole = keys.width / lanes<float> * lanes<float>;
-  Lookahead lookahead(ahead, (keys.count + count - 1) / count);
+  constexpr Index line = cache_line / sizeof(Stored);
   for (Index first = 0; first < keys.count; first += count) {
-    lookahead.turn();
     const Stored* sources[count];
     SDPA_UNROLLED
     for (int key = 0; key < count; ++key)
@@ -87,18 +64,32 @@ HWY_NOINLINE void score_rows(Matrix<float> queries, Index rows, const RowList& g
           loaded[key] = load_part_as<float>(sources[key] + whole, keys.width - whole);
         add_products<height, count>(queries.from(row, whole), loaded, sums);
       }
-      for (Index column = 0; column < whole; column += lanes<float>) {
+      const auto step = [&](Index column) HWY_ATTR {
         SDPA_UNROLLED
         for (int key = 0; key < count; ++key) loaded[key] = load_as<float>(sources[key] + column);
         add_products<height, count>(queries.from(row, column), loaded, sums);
+      };
+      Index column = 0;
+      for (; column + line <= whole; column += line) {
+        SDPA_UNROLLED
+        for (int key = 0; key < count; ++key)
+          fetch(static_cast<const Stored*>(keys.rows[first + key + stream_distance]) + column);
+        SDPA_UNROLLED
+        for (Index part = 0; part < line; part += lanes<float>) step(column + part);
       }
+      if (column < keys.width) {
+        SDPA_UNROLLED
+        for (int key = 0; key < count; ++key)
+          fetch(static_cast<const Stored*>(keys.rows[first + key + stream_distance]) + column);
+      }
+      for (; column < whole; column += lanes<float>) step(column);
       float totals[height * count];
       SDPA_UNROLLED
       for (int sum = 0; sum < height * count; sum += 4)
         hn::StoreU(totals_of(sums + sum), hn::Full128<float>(), totals + sum);
       SDPA_UNROLLED
-      for (Index line = 0; line < height; ++line)
-        std::memcpy(scores.row(row + line) + first, totals + line * count, count * sizeof(float));
+      for (Index at = 0; at < height; ++at)
+        std::memcpy(scores.row(row + at) + first, totals + at * count, count * sizeof(float));
     }
   }
 }
@@ -135,24 +126,27 @@ HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, In
 
 template <class Stored, int height>
 HWY_NOINLINE void accumulate_rows(Matrix<float> weights, Index rows, const RowList& values,
-                                  Matrix<float> sums, const RowList& ahead) {
+                                  Matrix<float> sums) {
   constexpr int vectors = std::min(stream_sums / height, 4);
   constexpr Index span = vectors * lanes<float>;
   // So few rows stay in the first cache from one tile to the next, whatever their stride.
   constexpr Index stretch = 16;
   const Index width = values.width;
-  const Index tiles =
-      (values.count + stretch - 1) / stretch * ((rows + height - 1) / height) * (width / span);
-  Lookahead lookahead(ahead, tiles);
+  const Index tiles = (rows + height - 1) / height * ((width + span - 1) / span);
+  const Index rows_per_tile = (stretch + tiles - 1) / tiles;
   for (Index first = 0; first < values.count; first += stretch) {
     const RowList part = values.part(first, std::min(stretch, values.count - first));
+    void* const* ahead = part.rows + stream_distance;
+    Lookahead lookahead{ahead, ahead + part.count, width * Index{sizeof(Stored)}, rows_per_tile};
     for (Index row = 0; row < rows; row += height) {
       const Matrix<float> factors = weights.from(row, first);
       Index column = 0;
       for (; column + span <= width; column += span) {
-        lookahead.turn();
+        fetch_some(lookahead);
+
         accumulate_tile<Stored, height, vectors>(factors, part, column, sums.from(row));
       }
+      if (column < width) fetch_some(lookahead);
       for (; column + lanes<float> <= width; column += lanes<float>)
         accumulate_tile<Stored, height, 1>(factors, part, column, sums.from(row));
       if (column < width) accumulate_tile<Stored, height, 1, true>(factors, part, column, sums.from(row));
@@ -175,14 +169,12 @@ inline StreamLoops streams_for(Element element, Index rows) {
                                       : streams_of_height<float>(rows);
 }
 
-inline void score_stream(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores,
-                         const RowList& ahead) {
-  streams_for(keys.element, rows).score(queries, rows, keys, scores, ahead);
+inline void score_stream(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores) {
+  streams_for(keys.element, rows).score(queries, rows, keys, scores);
 }
 
-inline void accumulate_stream(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums,
-                              const RowList& ahead) {
-  streams_for(values.element, rows).accumulate(weights, rows, values, sums, ahead);
+inline void accumulate_stream(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums) {
+  streams_for(values.element, rows).accumulate(weights, rows, values, sums);
 }
 
 }  // namespace sdpa::kernels::cpu::HWY_NAMESPACE

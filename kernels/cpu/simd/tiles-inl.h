@@ -37,38 +37,21 @@ inline void hide_tile(const Tile& given, Range keys, const std::int32_t* begins,
   }
 }
 
-/// Four chains, since a maximum takes longer than a load.
-HWY_INLINE Floats column_maximum(Matrix<float> scores, Index keys, Floats start) {
-  Floats chains[4] = {start, start, start, start};
-  Index key = 0;
-  for (; key + 4 <= keys; key += 4) {
-    SDPA_UNROLLED
-    for (int chain = 0; chain < 4; ++chain)
-      chains[chain] = hn::Max(chains[chain], load(scores.row(key + chain)));
-  }
-  for (; key < keys; ++key) chains[0] = hn::Max(chains[0], load(scores.row(key)));
-  return hn::Max(hn::Max(chains[0], chains[1]), hn::Max(chains[2], chains[3]));
-}
-
 inline void exponentiate_tile(const Tile& given, float exponent_factor, float* maxima, float* sums,
                               float* corrections) {
   const Tile tile = given;
   const Floats factor = splat(exponent_factor);
   for (Index column = 0; column < tile.columns; column += lanes<float>) {
-    const Matrix<float> scores = tile.scores.from(0, column);
+    float* scores = tile.scores.data + column;
     const Floats previous = load(maxima + column);
-    const Floats maximum = column_maximum(scores, tile.keys, previous);
+    const Floats maximum = greatest(scores, tile.keys, tile.scores.stride, previous);
     const Floats origin = subtractable<float>(maximum);
-    Floats sum = splat(0.0F);
-    for (Index key = 0; key < tile.keys; ++key) {
-      const Floats weights = weight<float>(load(scores.row(key)), origin, factor);
-      store(weights, scores.row(key));
-      sum = hn::Add(sum, weights);
-    }
-    const Floats correction = weight<float>(previous, origin, factor);
+    Floats correction[1] = {previous};
+    to_weights<float>(correction, origin, factor);
+    const Floats sum = exponentiate(scores, tile.keys, tile.scores.stride, origin, factor);
     store(maximum, maxima + column);
-    store(hn::MulAdd(load(sums + column), correction, sum), sums + column);
-    store(correction, corrections + column);
+    store(hn::MulAdd(load(sums + column), correction[0], sum), sums + column);
+    store(correction[0], corrections + column);
   }
 }
 
@@ -85,19 +68,13 @@ inline void drop_tile(const Tile& given, const std::uint32_t* lows, const std::u
   }
 }
 
-inline void differentiate_tile(const Tile& given, float* gradients, const float* derivatives,
-                               const GradientRule<float>& given_rule, const float* maxima,
+inline void differentiate_tile(const Tile& tile, float* gradients, const float* derivatives,
+                               const GradientRule<float>& rule, const float* maxima,
                                const float* inverse_sums, const float* deltas) {
-  const Tile tile = given;
-  const GradientRule<float> rule = given_rule;
   for (Index column = 0; column < tile.columns; column += lanes<float>) {
-    const Floats maximum = subtractable<float>(load(maxima + column));
-    const Floats inverse_sum = load(inverse_sums + column);
-    const Floats delta = load(deltas + column);
-    for (Index key = 0; key < tile.keys; ++key) {
-      differentiate<float>(tile.scores.data, gradients, derivatives, key * tile.scores.stride + column, rule,
-                           maximum, inverse_sum, delta);
-    }
+    differentiate(tile.scores.data + column, gradients + column,
+                  derivatives != nullptr ? derivatives + column : nullptr, tile.keys, tile.scores.stride,
+                  rule, load(maxima + column), load(inverse_sums + column), load(deltas + column));
   }
 }
 

@@ -56,6 +56,18 @@ HWY_INLINE void store(Vector<T> vector, T* to) {
   hn::StoreU(vector, Tag<T>(), to);
 }
 
+HWY_INLINE void fetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+HWY_INLINE void fetch_some(Lookahead& lookahead) {
+  void* const* end =
+      lookahead.next + std::min<Index>(lookahead.rows_per_tile, lookahead.end - lookahead.next);
+  for (void* const* row = lookahead.next; row != end; ++row) {
+    for (Index byte = 0; byte < lookahead.row_bytes; byte += cache_line)
+      fetch(static_cast<const char*>(*row) + byte);
+  }
+  lookahead.next = end;
+}
+
 template <class T, class Stored>
 HWY_INLINE Vector<T> load_as(const Stored* from) {
   if constexpr (std::is_same_v<T, Stored>) {
@@ -121,38 +133,58 @@ constexpr auto exp2_coefficients() {
 /// 2^x = power * (1 + fraction * series), unless it underflows.
 template <class T>
 struct Exp2Parts {
-  Vector<T> power, fraction, series;
-  hn::Mask<Tag<T>> underflows;
+  static constexpr int mantissa_bits = hwy::MantissaBits<T>();
+  static constexpr int bias = std::numeric_limits<T>::max_exponent - 1;
+  /// Adding this rounds to a whole number, and leaves that number's biased exponent in the low bits.
+  static constexpr T rounder = static_cast<T>((Index{3} << (mantissa_bits - 1)) + bias);
+
+  HWY_INLINE Vector<T> power() const {
+    return hn::BitCast(Tag<T>(),
+                       hn::ShiftLeft<mantissa_bits>(hn::BitCast(hn::RebindToUnsigned<Tag<T>>(), rounded)));
+  }
+  /// Stopping short of the least exponent keeps denormal numbers, which are slow, out of the next product.
+  HWY_INLINE hn::Mask<Tag<T>> underflows() const { return hn::Lt(rounded, splat(rounder + 16 - bias)); }
+
+  Vector<T> rounded, fraction, series;
 };
 
-/// Of x = value * factor, which is at most zero.
-template <class T>
-HWY_INLINE Exp2Parts<T> exp2_parts(Vector<T> value, Vector<T> factor) {
-  constexpr int mantissa_bits = hwy::MantissaBits<T>();
-  constexpr int bias = std::numeric_limits<T>::max_exponent - 1;
-  // Adding this rounds to a whole number, and leaves that number's biased exponent in the low bits.
-  constexpr T rounder = static_cast<T>((Index{3} << (mantissa_bits - 1)) + bias);
-  // Stopping short of the least exponent keeps denormal numbers, which are slow, out of the next product.
-  constexpr T least = 16 - bias;
+/// Of x = value * factor, which is at most zero. Each is a long chain of dependent steps, so several are
+/// taken side by side.
+template <class T, int count>
+HWY_INLINE void split_exp2(const Vector<T> (&values)[count], Vector<T> factor, Exp2Parts<T> (&parts)[count]) {
   constexpr auto coefficients = exp2_coefficients<T>();
-
-  const Vector<T> shifted = hn::MulAdd(value, factor, splat(rounder));
-  const Vector<T> whole = hn::Sub(shifted, splat(rounder));
-  const Vector<T> fraction = hn::MulSub(value, factor, whole);
-  Vector<T> series = splat(coefficients.back());
+  const Vector<T> rounder = splat(Exp2Parts<T>::rounder);
   SDPA_UNROLLED
-  for (std::size_t power = coefficients.size() - 1; power > 0; --power)
-    series = hn::MulAdd(series, fraction, splat(coefficients[power - 1]));
-  const auto bits = hn::ShiftLeft<mantissa_bits>(hn::BitCast(hn::RebindToUnsigned<Tag<T>>(), shifted));
-  return {hn::BitCast(Tag<T>(), bits), fraction, series, hn::Lt(whole, splat(least))};
+  for (int at = 0; at < count; ++at) parts[at].rounded = hn::MulAdd(values[at], factor, rounder);
+  SDPA_UNROLLED
+  for (int at = 0; at < count; ++at) {
+    parts[at].fraction = hn::MulSub(values[at], factor, hn::Sub(parts[at].rounded, rounder));
+    parts[at].series = splat(coefficients.back());
+  }
+  SDPA_UNROLLED
+  for (std::size_t power = coefficients.size() - 1; power > 0; --power) {
+    SDPA_UNROLLED
+    for (Exp2Parts<T>& part : parts)
+      part.series = hn::MulAdd(part.series, part.fraction, splat(coefficients[power - 1]));
+  }
 }
 
-/// 2 ^ (factor * (score - maximum)): exactly one at the maximum, zero at minus infinity, and NaN at NaN.
-template <class T>
-HWY_INLINE Vector<T> weight(Vector<T> score, Vector<T> maximum, Vector<T> factor) {
-  const Exp2Parts<T> parts = exp2_parts<T>(hn::Sub(score, maximum), factor);
-  const Vector<T> mantissa = hn::MulAdd(parts.series, parts.fraction, splat(T{1}));
-  return hn::IfThenZeroElse(parts.underflows, hn::Mul(mantissa, parts.power));
+/// How many exponentials to take side by side.
+constexpr int abreast = 4;
+
+/// Each score becomes 2 ^ (factor * (score - maximum)): exactly one at the maximum, zero at minus infinity,
+/// and NaN at NaN.
+template <class T, int count>
+HWY_INLINE void to_weights(Vector<T> (&scores)[count], Vector<T> maximum, Vector<T> factor) {
+  SDPA_UNROLLED
+  for (Vector<T>& score : scores) score = hn::Sub(score, maximum);
+  Exp2Parts<T> parts[count];
+  split_exp2<T>(scores, factor, parts);
+  SDPA_UNROLLED
+  for (Exp2Parts<T>& part : parts) part.series = hn::MulAdd(part.series, part.fraction, splat(T{1}));
+  SDPA_UNROLLED
+  for (int at = 0; at < count; ++at)
+    scores[at] = hn::IfThenZeroElse(parts[at].underflows(), hn::Mul(parts[at].series, parts[at].power()));
 }
 
 /// A row that has seen no key has a maximum of minus infinity, which cannot be subtracted from itself.
@@ -164,12 +196,14 @@ HWY_INLINE Vector<T> subtractable(Vector<T> maximum) {
 /// Goes through e^x - 1, so that the error stays relative near zero, where a softcap multiplies it.
 template <class T>
 HWY_INLINE Vector<T> tanh(Vector<T> x) {
-  const Exp2Parts<T> parts = exp2_parts<T>(hn::Abs(x), splat(-2 * std::numbers::log2e_v<T>));
+  Exp2Parts<T> parts[1];
+  split_exp2<T, 1>({hn::Abs(x)}, splat(-2 * std::numbers::log2e_v<T>), parts);
+  const Exp2Parts<T>& part = parts[0];
   const Vector<T> one = splat(T{1});
   const Vector<T> less_one =
-      hn::MulAdd(hn::Mul(parts.series, parts.fraction), parts.power, hn::Sub(parts.power, one));
+      hn::MulAdd(hn::Mul(part.series, part.fraction), part.power(), hn::Sub(part.power(), one));
   const Vector<T> magnitude = hn::Div(less_one, hn::Add(less_one, splat(T{2})));
-  return hn::CopySign(hn::IfThenElse(parts.underflows, one, magnitude), x);
+  return hn::CopySign(hn::IfThenElse(part.underflows(), one, magnitude), x);
 }
 
 /// Applies the scale and the softcap. `derivatives` may be null.
@@ -181,18 +215,65 @@ HWY_INLINE Vector<T> scaled(Vector<T> product, const ScoreRule<T>& rule, T* deri
   return hn::Mul(ratio, splat(rule.softcap));
 }
 
-/// Turns one vector of scores into weights and one of the weights' gradients into the scores'.
+/// Calls use(offset, weights) for `count` vectors of scores that are `stride` apart.
+template <class T, class Use>
+HWY_INLINE void for_each_weight(const T* scores, Index count, Index stride, Vector<T> maximum,
+                                Vector<T> factor, const Use& use) {
+  Index offset = 0;
+  for (; count >= abreast; count -= abreast, offset += abreast * stride) {
+    Vector<T> several[abreast];
+    SDPA_UNROLLED
+    for (int at = 0; at < abreast; ++at) several[at] = load(scores + offset + at * stride);
+    to_weights<T>(several, maximum, factor);
+    SDPA_UNROLLED
+    for (int at = 0; at < abreast; ++at) use(offset + at * stride, several[at]);
+  }
+  for (; count > 0; --count, offset += stride) {
+    Vector<T> one[1] = {load(scores + offset)};
+    to_weights<T>(one, maximum, factor);
+    use(offset, one[0]);
+  }
+}
+
+/// Turns `count` vectors of scores, `stride` apart, into weights, and returns their sum.
 template <class T>
-HWY_INLINE void differentiate(T* scores, T* gradients, const T* derivatives, Index offset,
-                              const GradientRule<T>& rule, Vector<T> maximum, Vector<T> inverse_sum,
+HWY_INLINE Vector<T> exponentiate(T* scores, Index count, Index stride, Vector<T> maximum, Vector<T> factor) {
+  Vector<T> sum = splat(T{0});
+  for_each_weight(scores, count, stride, maximum, factor, [&](Index offset, Vector<T> weights) HWY_ATTR {
+    store(weights, scores + offset);
+    sum = hn::Add(sum, weights);
+  });
+  return sum;
+}
+
+/// Turns such scores into normalised weights, and the weights' gradients into the scores'.
+template <class T>
+HWY_INLINE void differentiate(T* scores, T* gradients, const T* derivatives, Index count, Index stride,
+                              GradientRule<T> rule, Vector<T> maximum, Vector<T> inverse_sum,
                               Vector<T> delta) {
-  const Vector<T> normalised =
-      hn::Mul(weight<T>(load(scores + offset), maximum, splat(rule.exponent_factor)), inverse_sum);
-  Vector<T> gradient =
-      hn::Mul(normalised, hn::Sub(hn::Mul(load(gradients + offset), splat(rule.keep_factor)), delta));
-  if (derivatives != nullptr) gradient = hn::Mul(gradient, load(derivatives + offset));
-  store(normalised, scores + offset);
-  store(gradient, gradients + offset);
+  for_each_weight(scores, count, stride, subtractable<T>(maximum), splat(rule.exponent_factor),
+                  [&](Index offset, Vector<T> weights) HWY_ATTR {
+                    const Vector<T> normalised = hn::Mul(weights, inverse_sum);
+                    Vector<T> gradient = hn::Mul(
+                        normalised, hn::MulSub(load(gradients + offset), splat(rule.keep_factor), delta));
+                    if (derivatives != nullptr) gradient = hn::Mul(gradient, load(derivatives + offset));
+                    store(normalised, scores + offset);
+                    store(gradient, gradients + offset);
+                  });
+}
+
+/// The greatest of `start` and `count` vectors, `stride` apart. Four chains, since a maximum takes longer
+/// than a load.
+template <class T>
+HWY_INLINE Vector<T> greatest(const T* scores, Index count, Index stride, Vector<T> start) {
+  Vector<T> chains[4] = {start, start, start, start};
+  for (; count >= 4; count -= 4, scores += 4 * stride) {
+    SDPA_UNROLLED
+    for (int chain = 0; chain < 4; ++chain)
+      chains[chain] = hn::Max(chains[chain], load(scores + chain * stride));
+  }
+  for (; count > 0; --count, scores += stride) chains[0] = hn::Max(chains[0], load(scores));
+  return hn::Max(hn::Max(chains[0], chains[1]), hn::Max(chains[2], chains[3]));
 }
 
 HWY_INLINE Words mix(Words bits) {
