@@ -78,7 +78,7 @@ const std::vector<InstructionSet>& supported() {
     std::ranges::sort(compiled);  // Highway gives better targets lower bits.
     std::vector<InstructionSet> found;
     for (const auto& [target, table] : compiled) {
-      if ((hwy::SupportedTargets() & target) != 0) found.push_back({hwy::TargetName(target), table});
+      if ((HWY_SUPPORTED_TARGETS & target) != 0) found.push_back({hwy::TargetName(target), table});
     }
     return found;
   }();

@@ -40,6 +40,8 @@ static_assert(lanes<float> >= 4, "the loops need vectors of 128 bits or more");
 /// With product_rows rows, this leaves registers for one row of b and a broadcast of a.
 constexpr int panel_vectors = HWY_REGISTERS >= 32 ? 4 : 2;
 
+constexpr bool converts_float16 = (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_ARM_A64;
+
 template <class T>
 constexpr T minus_infinity = -std::numeric_limits<T>::infinity();
 
@@ -73,7 +75,13 @@ HWY_INLINE Vector<T> load_as(const Stored* from) {
   if constexpr (std::is_same_v<T, Stored>) {
     return load(from);
   } else {
-    return hn::PromoteTo(Tag<T>(), hn::LoadU(hn::Rebind<Stored, Tag<T>>(), from));
+    const Vector<T> wide = hn::PromoteTo(Tag<T>(), hn::LoadU(hn::Rebind<Stored, Tag<T>>(), from));
+    if constexpr (std::is_same_v<Stored, hwy::float16_t> && !converts_float16) {
+      // Highway's emulation reads infinity and NaN as numbers past the largest float16.
+      const auto special = hn::Ge(hn::Abs(wide), splat(65536.0F));
+      return hn::Or(wide, hn::IfThenElseZero(special, splat(std::numeric_limits<float>::infinity())));
+    }
+    return wide;
   }
 }
 

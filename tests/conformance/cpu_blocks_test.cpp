@@ -1,0 +1,73 @@
+// Shapes that reach what small ones cannot in the CPU kernels: several blocks of keys and of queries, runs of
+// blocks, keys split among threads, and bundles of KV heads.
+#include <catch2/catch_test_macros.hpp>
+
+#include "harness.hpp"
+
+using namespace sdpa;
+using namespace sdpa::test;
+
+namespace {
+
+void check_blocks(Problem problem) {
+  if (device().id().kind != DeviceKind::cpu) return;
+  problem.value_dim = problem.head_dim + 3;
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    problem.dtype = dtype;
+    const Case item{.problem = problem};
+    INFO(case_id(item));
+    Trial trial({item, {}});
+    for_each_backend(problem, [&](const Implementation& backend) {
+      const std::uint64_t first = trial.run(backend);
+      trial.require_right();
+      CHECK(trial.run(backend) == first);
+    });
+  }
+}
+
+}  // namespace
+
+TEST_CASE("several blocks of queries and keys on the CPU", "[backward]") {
+  const Problem problem{
+      .heads = 2, .seq_len = 301, .kv_len = 601, .head_dim = 9, .pass = Pass::forward_backward};
+  check_blocks(problem);
+  Problem window = problem;
+  window.causal = Causal::bottom_right;
+  window.window_left = 290;
+  window.alibi = window.sinks = true;
+  window.softcap = 3;
+  window.dropout = 0.2;
+  check_blocks(window);
+}
+
+TEST_CASE("runs of blocks on the CPU, some of them empty", "[forward]") {
+  for (const std::int64_t longest : {2, 19}) {
+    Problem problem{.batch = 30, .heads = 7, .kv_heads = 7, .seq_len = longest, .kv_len = 40, .head_dim = 8};
+    problem.ragged.emplace();
+    for (std::int64_t entry = 0; entry < problem.batch; ++entry) {
+      problem.ragged->seq_lens.push_back(entry % (longest + 1));
+      problem.ragged->kv_lens.push_back(entry * 10 % 50);
+    }
+    check_blocks(problem);
+  }
+}
+
+TEST_CASE("long decoding on the CPU", "[forward]") {
+  check_blocks({.heads = 5, .kv_len = 3301, .head_dim = 37, .sinks = true});
+  const Problem bundled{.heads = 12,
+                        .kv_heads = 4,
+                        .seq_len = 2,
+                        .kv_len = 1001,
+                        .head_dim = 17,
+                        .causal = Causal::bottom_right};
+  for (const Layout layout : {Layout::bhsd, Layout::bshd}) {
+    Problem problem = bundled;
+    problem.layout = layout;
+    problem.page_size = 16;
+    check_blocks(problem);
+    problem.page_size = 5;
+    problem.alibi = true;
+    problem.window_left = 700;
+    check_blocks(problem);
+  }
+}

@@ -1,0 +1,1 @@
+sdpa_test(cpu_kernels sdpa_kernels_cpu sdpa_core)
