@@ -78,11 +78,20 @@ const std::vector<InstructionSet>& supported() {
     std::ranges::sort(compiled);  // Highway gives better targets lower bits.
     std::vector<InstructionSet> found;
     for (const auto& [target, table] : compiled) {
-      if ((hwy::SupportedTargets() & target) != 0) found.push_back({hwy::TargetName(target), table});
+      if ((HWY_SUPPORTED_TARGETS & target) != 0) found.push_back({hwy::TargetName(target), table});
     }
     return found;
   }();
   return sets;
+}
+
+/// Intel's cores have the dot product, but get through it more slowly than through float32 multiply-adds.
+bool dot_product_pays() {
+#if HWY_ARCH_X86
+  return !__builtin_cpu_is("intel");
+#else
+  return true;
+#endif
 }
 
 std::atomic<std::size_t> chosen{0};
@@ -94,7 +103,8 @@ const Loops& loops() { return *supported()[chosen].loops; }
 
 const Operands& operands_for(Element element) {
   const Loops& all = loops();
-  return element == Element::bfloat16 && (all.native_pairs || pairs_forced) ? all.pairs : all.singles;
+  const bool pairs = pairs_forced || (all.native_pairs && dot_product_pays());
+  return element == Element::bfloat16 && pairs ? all.pairs : all.singles;
 }
 
 void force_bfloat16_pairs(bool forced) { pairs_forced = forced; }
