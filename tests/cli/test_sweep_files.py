@@ -67,7 +67,8 @@ def test_the_first_format_version_still_opens(bench):
     assert [re.match(r" (.*?) flash ", text)[1] for text in ids] == [
         "b8 h12 q512 kv512 d64 float16 causal=top_left",
         "b8 h12 q512 kv512 d64 bfloat16 causal=top_left",
-        "b2 h4/2 q3 kv9 d16/8 float32 causal=bottom_right scale=-0.5 mask=padding layout=bshd distribution=outliers",
+        "b2 h4/2 q3 kv9 d16/8 float32 causal=bottom_right scale=-0.5 mask=padding layout=bshd "
+        "distribution=outliers",
         "b2 h1 q5 kv9 d8 float64 ragged=q1:kv9+q5:kv5 pass=backward window_left=4 window_right=0 softcap=30 "
         "alibi=true sinks=true dropout=0.1 page_size=4",
     ]

@@ -1,7 +1,7 @@
 """Writes pytorch/: small float64 cases with PyTorch's outputs and autograd's gradients.
 
-Everything goes through the MATH backend, with windows, ALiBi and sinks as float64 masks. It has no softcap and draws
-its own dropout, so those two are written out in PyTorch operations.
+Everything goes through the MATH backend, with windows, ALiBi and sinks as float64 masks. It has no softcap
+and draws its own dropout, so those two are written out in PyTorch operations.
 """
 
 import json
