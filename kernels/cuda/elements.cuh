@@ -1,0 +1,92 @@
+// Single elements of a type that is known only at run time, for kernels that memory bounds.
+#pragma once
+
+#include <cfloat>
+#include <cmath>
+
+#include "kernels/cuda/tile/tiles.cuh"
+
+namespace sdpa::kernels::cuda {
+
+/// `Real` is double for float64, and float for the rest.
+template <class Real>
+SDPA_DEVICE Real load_element(Element element, const void* data, std::int64_t index) {
+  if constexpr (std::is_same_v<Real, float>) {
+    if (element == Element::float16) return ptx::to_float(static_cast<const Float16*>(data)[index]);
+    if (element == Element::bfloat16) return ptx::to_float(static_cast<const BFloat16*>(data)[index]);
+  }
+  return static_cast<const Real*>(data)[index];
+}
+
+template <class Real>
+SDPA_DEVICE void store_element(Element element, void* data, std::int64_t index, Real value) {
+  if constexpr (std::is_same_v<Real, float>) {
+    if (element != Element::float32) {
+      static_cast<std::uint16_t*>(data)[index] = static_cast<std::uint16_t>(
+          element == Element::float16 ? ptx::pack<Float16>(value, 0) : ptx::pack<BFloat16>(value, 0));
+      return;
+    }
+  }
+  static_cast<Real*>(data)[index] = value;
+}
+
+/// A score under one entry of a mask tensor.
+template <class Real, class Entry>
+SDPA_DEVICE Real masked(Real score, Entry entry) {
+  if constexpr (std::is_same_v<Entry, std::uint8_t>) {
+    return entry != 0 ? score : -INFINITY;
+  } else if constexpr (sizeof(Entry) == 2) {
+    return score + ptx::to_float(entry);
+  } else if constexpr (sizeof(Entry) > sizeof(Real)) {
+    // A finite entry stays finite: a row of them is a softmax, not a row without keys.
+    const auto narrowed = static_cast<float>(entry);
+    return score + (isinf(narrowed) && !isinf(entry) ? copysignf(FLT_MAX, narrowed) : narrowed);
+  } else {
+    return score + entry;
+  }
+}
+
+/// Calls use(entries) with the mask's data as a pointer of its own type, if there is a mask.
+template <class Use>
+SDPA_DEVICE void with_mask(const ForwardParams& params, Use use) {
+  const MaskType type = params.shape.mask;
+  const void* data = params.mask.data;
+  if (type == MaskType::none) return;
+  if (type == MaskType::boolean) {
+    use(static_cast<const std::uint8_t*>(data));
+  } else if (type == MaskType::float16) {
+    use(static_cast<const Float16*>(data));
+  } else if (type == MaskType::bfloat16) {
+    use(static_cast<const BFloat16*>(data));
+  } else if (type == MaskType::float32) {
+    use(static_cast<const float*>(data));
+  } else {
+    use(static_cast<const double*>(data));
+  }
+}
+
+SDPA_DEVICE std::int64_t mask_offset(const Mask& mask, std::int64_t entry, int head, int query, int key) {
+  return entry * mask.batch_stride + head * mask.head_stride + query * mask.row_stride + key * mask.key_stride;
+}
+
+/// The row of a kernel that is launched on a row_grid.
+SDPA_DEVICE std::int64_t row_of_warp() { return std::int64_t{blockIdx.x} * rows_per_block + warp_index(); }
+
+/// Zeroes paged dk and dv, whose unused slots no other kernel writes. For a row_grid of (slots, heads, pages).
+template <class Real>
+SDPA_DEVICE void clear_pages(const BackwardParams& params, Origin origin) {
+  const Shape& shape = params.forward.shape;
+  if (row_of_warp() >= shape.page_size) return;
+  const auto clear = [&](const Rows& rows, std::int64_t width) {
+    const std::int64_t start =
+        origin.entry() * rows.batch_stride + origin.head() * rows.head_stride + row_of_warp() * rows.row_stride;
+#pragma unroll 1
+    for (int column = lane_index(); column < width; column += warp_size) {
+      store_element<Real>(shape.element, rows.data, start + column, 0);
+    }
+  };
+  clear(params.dk, shape.head_dim);
+  clear(params.dv, shape.value_dim);
+}
+
+}  // namespace sdpa::kernels::cuda

@@ -1,0 +1,65 @@
+// The forward kernels of `flash`: fused/forward.cuh, for heads that fit in one tile.
+#include <algorithm>
+
+#include "kernels/cuda/fused/forward.cuh"
+
+namespace sdpa::kernels::cuda {
+
+template <class Tiles>
+__global__ void __launch_bounds__(Tiles::threads, Tiles::resident)
+    flash_forward(const FusedArguments arguments, Origin origin) {
+  attend<Tiles>(arguments, origin);
+}
+
+__global__ void flash_combine(const FusedArguments arguments, Origin origin) {
+  combine_splits(arguments, origin);
+}
+
+namespace {
+
+// With 32 rows a warp, each read of K or V from shared memory feeds four mma instructions, not two; with
+// two, shared memory is as busy as the tensor cores. Scores and output then take 192 of the 255 registers.
+template <class T, int Width>
+using LongTiles = Tiling<T, Level::plain, Width, 4, 32, Width == 64 ? 128 : 64, 2>;
+
+template <class T, int Width>
+using GeneralTiles = Tiling<T, Level::options, Width, 4, 16, 64, Width == 64 ? 3 : 2>;
+
+// Decoding is bound by memory and has few rows. Blocks of one warp waste no arithmetic on padding, and many
+// fit on a multiprocessor, each with a load in flight.
+template <class T, int Width>
+using DecodeTiles = Tiling<T, Level::options, Width, 1, 16, Width == 64 ? 64 : 32, 8>;
+
+template <class Tiles>
+FusedKernel kernel_with() {
+  return describe_forward<Tiles>(flash_forward<Tiles>);
+}
+
+template <class T, int Width>
+FusedKernel choose_tiles(const Shape& shape, const Gpu& gpu) {
+  const std::int64_t rows = group_height(shape);
+  if (rows <= DecodeTiles<T, Width>::owned) return kernel_with<DecodeTiles<T, Width>>();
+  if constexpr (Width <= 128) {
+    const FusedKernel kernel = kernel_with<LongTiles<T, Width>>();
+    // A block that is alone on its multiprocessor idles the tensor cores at every barrier.
+    const bool two_fit = 2 * kernel.block.shared_bytes < gpu.shared_bytes_per_multiprocessor;
+    if (rows > GeneralTiles<T, Width>::owned && two_fit && is_plain(shape)) return kernel;
+  }
+  return kernel_with<GeneralTiles<T, Width>>();
+}
+
+template <class T>
+FusedKernel choose_width(const Shape& shape, const Gpu& gpu) {
+  const std::int64_t width = std::max(shape.head_dim, shape.value_dim);
+  if (width <= 64) return choose_tiles<T, 64>(shape, gpu);
+  return width <= 128 ? choose_tiles<T, 128>(shape, gpu) : choose_tiles<T, 256>(shape, gpu);
+}
+
+}  // namespace
+
+ForwardKernels flash_forward_kernels(const Shape& shape, const Gpu& gpu) {
+  const auto choose = shape.element == Element::float16 ? choose_width<Float16> : choose_width<BFloat16>;
+  return {choose(shape, gpu), flash_combine};
+}
+
+}  // namespace sdpa::kernels::cuda

@@ -1,0 +1,156 @@
+// The fused forward pass, after FlashAttention-2.
+//
+// A block owns a tile of queries, each warp some of its rows, and streams the keys that they can see. Scores,
+// the running softmax and the output stay in registers. V loads while Q K^T is computed, and the next K while
+// the softmax and P V are, so one buffer each and two barriers a tile suffice.
+//
+// Traffic: Q and the output once; K and V once for each tile of queries that sees them.
+//
+// When there are too few tiles to fill the GPU, as in decoding, several blocks split each tile's keys, and
+// `combine_splits` merges their results in a fixed order.
+#pragma once
+
+#include "kernels/cuda/fused/scores.cuh"
+#include "kernels/cuda/fused/softmax.cuh"
+#include "kernels/cuda/fused/streamed_product.cuh"
+
+namespace sdpa::kernels::cuda {
+
+template <class Tiles>
+FusedKernel describe_forward(Entry<FusedArguments> entry) {
+  return Tiles::template describe<Tiles::OwnedTile::bytes + 2 * Tiles::StreamedTile::bytes>(entry);
+}
+
+/// The block's share of `keys`, in whole tiles. It may be empty.
+template <class Tiles>
+SDPA_DEVICE Span split_keys(const Block<Tiles>& block, Span keys) {
+  const Divisor& splits = block.arguments.splits;
+  const int tiles = divide_up(keys.end - keys.begin, Tiles::streamed);
+  const int begin = keys.begin + splits.quotient(tiles * block.split) * Tiles::streamed;
+  const int end = keys.begin + splits.quotient(tiles * (block.split + 1)) * Tiles::streamed;
+  return {begin, min(end, keys.end)};
+}
+
+template <class Tiles, class Softmax>
+SDPA_DEVICE void store_split(const Block<Tiles>& block, int warp_row, const Softmax& softmax,
+                             const typename Tiles::Output& output) {
+  const FusedArguments& arguments = block.arguments;
+#pragma unroll
+  for (int slot = 0; slot < Tiles::Output::slots; ++slot) {
+    const PartialSoftmax partial = softmax.result(slot);
+    const int row = warp_row + row_of(slot);
+    if (row >= block.group_height()) continue;
+    const std::int64_t index = block.number_of(row) * arguments.splits.value + block.split;
+    if (column_of(0) == 0 && block.first_column == 0) arguments.partial_softmax[index] = partial;
+    float* target = arguments.partial_out + index * arguments.partial_width + block.first_column + column_of(0);
+#pragma unroll
+    for (int column = 0; column < Tiles::slice; column += 8) {
+      const float* pair = &output.values[slot][column / 4];
+      if (block.first_column + column < arguments.partial_width) {
+        *reinterpret_cast<float2*>(target + column) = {pair[0], pair[1]};
+      }
+    }
+  }
+}
+
+template <class Tiles, class Softmax>
+SDPA_DEVICE void normalise(const Block<Tiles>& block, int warp_row, const Softmax& softmax,
+                           typename Tiles::Output& output) {
+  float factors[Tiles::Output::slots];
+#pragma unroll
+  for (int slot = 0; slot < Tiles::Output::slots; ++slot) {
+    const int row = warp_row + row_of(slot);
+    const RowStatistics statistics = complete_row(softmax.result(slot), block.arguments, block.head_of(row));
+    factors[slot] = statistics.factor * block.arguments.scoring.keep_scale;
+    if (row < block.group_height() && column_of(0) == 0 && block.first_column == 0) {
+      save_statistics(block.params(), block.number_of(row), statistics);
+    }
+  }
+  output.scale_rows(factors);
+}
+
+template <class Tiles>
+SDPA_DEVICE void attend(const FusedArguments& arguments, Origin origin) {
+  const Block<Tiles> block(arguments, origin);
+  const ForwardParams& params = block.params();
+  const int first_row = block.first_query_row();
+  if (first_row >= block.group_height()) return;
+
+  const Reach reach = block.reach_of_queries();
+  const Span keys = split_keys(block, reach.by_some);
+  const auto k = block.key_rows(params.k, block.head_dim(), keys.end);
+  const auto v = block.key_rows(params.v, block.value_dim(), keys.end);
+  const typename Tiles::OwnedTile q_tile{shared_memory()};
+  const typename Tiles::StreamedTile k_tile{q_tile.end()};
+  const typename Tiles::StreamedTile v_tile{k_tile.end()};
+  const StreamedProduct<Tiles> q_k{q_tile, k_tile, block.group_rows(params.q, block.head_dim()), first_row};
+  const int warp_row = first_row + q_k.warp_row();
+
+  if (keys.begin < keys.end) {
+    q_k.load_owned();
+    q_k.prefetch(k, keys.begin);
+  }
+  typename Tiles::Output output;
+  OnlineSoftmax<Tiles::Output::slots> softmax;
+#pragma unroll 1
+  for (int key = keys.begin; key < keys.end; key += Tiles::streamed) {
+    await_tiles();
+    load_tile<Tiles::threads>(v_tile, v, key, block.first_column);
+    auto scores = q_k.compute(k, key);
+
+    await_tiles();
+    if (key + Tiles::streamed < keys.end) q_k.prefetch(k, key + Tiles::streamed);
+    if (!q_k.warp_has_rows()) continue;
+    const QueryRowPlaces<Tiles> places{block, warp_row, key};
+    rewrite_scores(scores, block, places, [](int, int, float) {});
+    if (reach.hides_any(key, Tiles::streamed)) hide_invisible(scores, places);
+    softmax.update(scores, output, arguments.scoring);
+    DropoutMask<Tiles>(block, places).apply(scores, 1);
+    multiply(output, scores, v_tile, 0, v.width - block.first_column);
+  }
+
+  if (arguments.splits.value > 1) {
+    store_split(block, warp_row, softmax, output);
+  } else {
+    normalise(block, warp_row, softmax, output);
+    q_k.store(output, block.group_rows(params.out, block.value_dim()), block.first_column);
+  }
+}
+
+/// One block of max_splits threads for each (query, head, batch entry).
+SDPA_DEVICE void combine_splits(const FusedArguments& arguments, Origin origin) {
+  const ForwardParams& params = arguments.params.forward;
+  const Shape& shape = params.shape;
+  const Sequence sequence = sequence_at(params, origin.entry());
+  const int query = static_cast<int>(blockIdx.x);
+  if (query >= sequence.seq_len) return;
+  const int splits = arguments.splits.value;
+  const std::int64_t row = row_number(shape, sequence, origin.head(), query);
+
+  __shared__ PartialSoftmax partials[max_splits];
+  if (thread_index() < splits) partials[thread_index()] = arguments.partial_softmax[row * splits + thread_index()];
+  __syncthreads();
+  float maximum = -INFINITY;
+#pragma unroll 4
+  for (int split = 0; split < splits; ++split) maximum = fmaxf(maximum, partials[split].maximum);
+
+  const std::int64_t out = query_offset(shape, params.out, sequence, origin.head(), query);
+#pragma unroll 1
+  for (int column = thread_index(); column < shape.value_dim; column += max_splits) {
+    const float* values = arguments.partial_out + row * splits * arguments.partial_width + column;
+    float sum = 0;
+    float value = 0;
+#pragma unroll 16
+    for (int split = 0; split < splits; ++split) {
+      const float weight = relative_weight(partials[split].maximum, usable_maximum(maximum), arguments.scoring);
+      sum = fmaf(weight, partials[split].sum, sum);
+      value = fmaf(weight, values[std::int64_t{split} * arguments.partial_width], value);
+    }
+    const RowStatistics statistics = complete_row({maximum, sum}, arguments, origin.head());
+    if (column == 0) save_statistics(params, row, statistics);
+    store_element(shape.element, params.out.data, out + column,
+                  value * (statistics.factor * arguments.scoring.keep_scale));
+  }
+}
+
+}  // namespace sdpa::kernels::cuda

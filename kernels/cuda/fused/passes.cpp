@@ -1,0 +1,157 @@
+#include "kernels/cuda/fused/passes.hpp"
+
+#include <algorithm>
+#include <numbers>
+
+#include "kernels/common/dropout.hpp"
+
+namespace sdpa::kernels::cuda {
+namespace {
+
+Scoring scoring_of(const Shape& shape) {
+  // Within these bounds a number, its reciprocal and its product with log2(e) are all normal floats.
+  constexpr double smallest = 1e-30;
+  constexpr double largest = 1e30;
+  Scoring scoring;
+  scoring.rewritten = shape.scale < smallest || shape.scale > largest || shape.softcap != 0 || shape.alibi ||
+                      shape.mask != MaskType::none;
+  scoring.scale = static_cast<float>(shape.scale);
+  if (shape.softcap != 0) {
+    const double softcap = std::clamp(shape.softcap, smallest, largest);
+    scoring.softcap = static_cast<float>(softcap);
+    scoring.scale_over_softcap = static_cast<float>(shape.scale / softcap);
+  }
+  const double unit = scoring.rewritten ? 1 : shape.scale;
+  scoring.unit = static_cast<float>(unit);
+  scoring.log2_unit = static_cast<float>(unit * std::numbers::log2e);
+  // No query is further than max_extent from any key.
+  scoring.window_left = static_cast<int>(std::min(shape.window_left, max_extent));
+  scoring.window_right = static_cast<int>(std::min(shape.window_right, max_extent));
+  scoring.dropout_threshold = dropout_threshold(shape.dropout);
+  scoring.keep_scale = static_cast<float>(1 / (1 - shape.dropout));
+  return scoring;
+}
+
+bool is_aligned(const BackwardParams& params) {
+  const ForwardParams& forward = params.forward;
+  const std::int64_t vector_size = forward.shape.element == Element::float32 ? 4 : 8;
+  const auto aligned = [&](const Rows& rows) {
+    return reinterpret_cast<std::uintptr_t>(rows.data) % 16 == 0 &&
+           (rows.batch_stride | rows.head_stride | rows.row_stride) % vector_size == 0;
+  };
+  return (forward.shape.head_dim | forward.shape.value_dim) % vector_size == 0 &&
+         std::ranges::all_of(std::initializer_list<Rows>{forward.q, forward.k, forward.v, forward.out,
+                                                         params.grad_out, params.dq, params.dk, params.dv},
+                             aligned);
+}
+
+FusedArguments arguments_of(const BackwardParams& params) {
+  const Shape& shape = params.forward.shape;
+  return {.params = params,
+          .scoring = scoring_of(shape),
+          .group = Divisor::of(shape.heads / shape.kv_heads),
+          .page_size = Divisor::of(std::clamp<std::int64_t>(shape.page_size, 1, max_extent)),
+          .aligned = is_aligned(params)};
+}
+
+/// Runs `kernel` over an output of `height` rows and `width` columns for each KV head of each sequence.
+void launch_tiles(const FusedKernel& kernel, FusedArguments arguments, std::int64_t height, std::int64_t width,
+                  void* stream) {
+  const Shape& shape = arguments.params.forward.shape;
+  arguments.tiles = static_cast<int>(divide_up<std::int64_t>(height, kernel.owned));
+  arguments.slices = Divisor::of(divide_up<std::int64_t>(width, kernel.slice));
+  const std::int64_t tasks = std::int64_t{arguments.tiles} * arguments.splits.value * arguments.slices.value;
+  launch(kernel.entry, {tasks, shape.kv_heads, shape.batch}, kernel.block, stream, arguments);
+}
+
+/// As many as fill the GPU once, while each has enough keys to outweigh its partial result.
+int count_splits(const Shape& shape, const FusedKernel& kernel, const Gpu& gpu) {
+  constexpr int shared_bytes_reserved = 1024;  // By the driver, for each block.
+  constexpr std::int64_t min_tiles_per_split = 4;
+  const int fitting = gpu.shared_bytes_per_multiprocessor / (kernel.block.shared_bytes + shared_bytes_reserved);
+  std::int64_t splits = std::int64_t{gpu.multiprocessors} * std::min(kernel.resident, fitting);
+  for (const std::int64_t blocks :
+       {shape.batch, shape.kv_heads, divide_up<std::int64_t>(group_height(shape), kernel.owned),
+        divide_up<std::int64_t>(shape.value_dim, kernel.slice)}) {
+    splits /= std::max<std::int64_t>(blocks, 1);
+  }
+  const std::int64_t before = shape.centre_top_left ? std::min(shape.window_left, shape.seq_len) : shape.window_left;
+  const std::int64_t keys = std::min(shape.kv_len, before + shape.window_right + kernel.owned);
+  splits = std::min(splits, keys / (min_tiles_per_split * kernel.streamed));
+  // The kernel multiplies a count of tiles by a split's number, in 32 bits.
+  splits = std::min(splits, 2 * max_extent / (shape.kv_len / kernel.streamed + 1));
+  return static_cast<int>(std::clamp<std::int64_t>(splits, 1, max_splits));
+}
+
+struct SplitLayout {
+  int splits;
+  int width;  ///< value_dim, rounded up to whole tensor-core tiles.
+  std::int64_t softmax = 0;
+  std::int64_t out = 0;
+  WorkspaceLayout workspace;
+
+  SplitLayout(const Shape& shape, const FusedKernel& kernel, const Gpu& gpu)
+      : splits(count_splits(shape, kernel, gpu)),
+        width(static_cast<int>(divide_up<std::int64_t>(shape.value_dim, 8) * 8)) {
+    if (splits == 1) return;
+    softmax = workspace.add({shape.heads, shape.total_queries, splits, sizeof(PartialSoftmax)});
+    out = workspace.add({shape.heads, shape.total_queries, splits, width, sizeof(float)});
+  }
+};
+
+template <auto Choose>
+std::int64_t forward_workspace(const Shape& shape, const Gpu& gpu) {
+  return SplitLayout(shape, Choose(shape, gpu).attend, gpu).workspace.bytes();
+}
+
+template <auto Choose>
+void forward(const ForwardParams& params, void* workspace, const Gpu& gpu, void* stream) {
+  const Shape& shape = params.shape;
+  const ForwardKernels kernels = Choose(shape, gpu);
+  const SplitLayout layout(shape, kernels.attend, gpu);
+  FusedArguments arguments = arguments_of({params});
+  arguments.splits = Divisor::of(layout.splits);
+  arguments.partial_softmax = array_at<PartialSoftmax>(workspace, layout.softmax);
+  arguments.partial_out = array_at<float>(workspace, layout.out);
+  arguments.partial_width = layout.width;
+  launch_tiles(kernels.attend, arguments, group_height(shape), shape.value_dim, stream);
+  if (layout.splits > 1) {
+    launch(kernels.combine, {shape.seq_len, shape.heads, shape.batch}, {max_splits}, stream, arguments);
+  }
+}
+
+std::int64_t backward_workspace(const Shape& shape) {
+  WorkspaceLayout layout;
+  layout.add({shape.heads, shape.total_queries, sizeof(RowTerms)});
+  return layout.bytes();
+}
+
+template <auto Choose>
+void backward(const BackwardParams& params, void* workspace, void* stream) {
+  const Shape& shape = params.forward.shape;
+  const BackwardKernels kernels = Choose(shape);
+  FusedArguments arguments = arguments_of(params);
+  arguments.row_terms = static_cast<RowTerms*>(workspace);
+  launch(kernels.clear_pages, row_grid(shape.page_size, shape.kv_heads, shape.page_count), warp_per_row, stream,
+         params);
+  launch_tiles(kernels.queries, arguments, group_height(shape), shape.head_dim, stream);
+  launch_tiles(kernels.keys, arguments, shape.kv_len, std::max(shape.head_dim, shape.value_dim), stream);
+}
+
+}  // namespace
+
+bool is_plain(const Shape& shape) {
+  return !scoring_of(shape).rewritten && shape.dropout == 0 && shape.page_size == 0;
+}
+
+Kernel flash() {
+  return {forward_workspace<flash_forward_kernels>, forward<flash_forward_kernels>, backward_workspace,
+          backward<flash_backward_kernels>};
+}
+
+Kernel efficient() {
+  return {forward_workspace<efficient_forward_kernels>, forward<efficient_forward_kernels>, backward_workspace,
+          backward<efficient_backward_kernels>};
+}
+
+}  // namespace sdpa::kernels::cuda

@@ -1,0 +1,41 @@
+// The host's side of `flash` and `efficient`: which kernels run, on what grid, with what workspace.
+#pragma once
+
+#include "kernels/cuda/fused/arguments.hpp"
+#include "kernels/cuda/launch.hpp"
+
+namespace sdpa::kernels::cuda {
+
+/// A compiled kernel, with the sizes of its Tiling.
+struct FusedKernel {
+  Entry<FusedArguments> entry;
+  BlockSize block;
+  int owned;
+  int streamed;
+  int slice;
+  int resident;
+};
+
+struct ForwardKernels {
+  FusedKernel attend;
+  Entry<FusedArguments> combine;
+};
+
+struct BackwardKernels {
+  FusedKernel queries;
+  FusedKernel keys;
+  Entry<BackwardParams> clear_pages;
+};
+
+ForwardKernels flash_forward_kernels(const Shape& shape, const Gpu& gpu);
+BackwardKernels flash_backward_kernels(const Shape& shape);
+ForwardKernels efficient_forward_kernels(const Shape& shape, const Gpu& gpu);
+BackwardKernels efficient_backward_kernels(const Shape& shape);
+
+/// Whether a kernel of Level::plain can take the shape's options.
+bool is_plain(const Shape& shape);
+
+/// The rows that share one KV head of one sequence.
+inline std::int64_t group_height(const Shape& shape) { return shape.seq_len * (shape.heads / shape.kv_heads); }
+
+}  // namespace sdpa::kernels::cuda

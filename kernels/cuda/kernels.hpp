@@ -1,0 +1,53 @@
+// The CUDA kernels' entry points. Each queues its work on a stream of the current device, and returns.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "kernels/common/params.hpp"
+
+namespace sdpa::kernels::cuda {
+
+/// Positions are 32-bit (offsets are not), so this bounds kv_len, seq_len * heads / kv_heads, heads and the
+/// head sizes.
+inline constexpr std::int64_t max_extent = std::int64_t{1} << 29;
+
+/// The first with mma.m16n8k16 and cp.async.
+inline constexpr int min_compute_capability = 80;
+
+/// A call to CUDA or cuBLAS that did not succeed.
+struct Failure : std::runtime_error {
+  enum class Kind : std::uint8_t { out_of_memory, no_machine_code, fault };
+  Failure(Kind cause, const std::string& message) : std::runtime_error(message), kind(cause) {}
+  Kind kind;
+};
+
+/// What the choice of tiles and splits depends on.
+struct Gpu {
+  int multiprocessors = 0;
+  int shared_bytes_per_multiprocessor = 0;
+};
+
+Gpu gpu_at(int device_index);
+
+/// Workspaces are in bytes, 256-byte aligned and uninitialised; a size past 64 bits is given as INT64_MAX.
+/// Nothing but `row_statistics` and `out` is carried from one call to another. `stream` is a cudaStream_t.
+struct Kernel {
+  std::int64_t (*forward_workspace)(const Shape& shape, const Gpu& gpu);
+  void (*forward)(const ForwardParams& params, void* workspace, const Gpu& gpu, void* stream);
+  std::int64_t (*backward_workspace)(const Shape& shape);
+  void (*backward)(const BackwardParams& params, void* workspace, void* stream);
+};
+
+/// float16 and bfloat16, no mask tensor, head sizes in multiples of 8 up to 256, rows aligned to 16 bytes.
+Kernel flash();
+/// Anything but float64.
+Kernel efficient();
+/// Anything, given cuBLAS.
+Kernel math();
+
+/// Loads cuBLAS on the first call.
+std::optional<std::string> why_cublas_is_missing();
+
+}  // namespace sdpa::kernels::cuda

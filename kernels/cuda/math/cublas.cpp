@@ -1,0 +1,116 @@
+#include "kernels/cuda/math/cublas.hpp"
+
+#include <cublas_v2.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <memory>
+
+#include "kernels/cuda/launch.hpp"
+
+namespace sdpa::kernels::cuda {
+namespace {
+
+// Spelled out, because the header overloads the name.
+using GemmStridedBatched = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                                          const void*, const void*, cudaDataType, int, long long, const void*,
+                                          cudaDataType, int, long long, const void*, void*, cudaDataType, int,
+                                          long long, int, cublasComputeType_t, cublasGemmAlgo_t);
+
+/// Never unloaded: handles outlive any point at which that could be done.
+struct Library {
+  std::optional<std::string> error;
+  decltype(cublasCreate_v2)* create = nullptr;
+  decltype(cublasDestroy_v2)* destroy = nullptr;
+  decltype(cublasSetStream_v2)* set_stream = nullptr;
+  GemmStridedBatched* gemm = nullptr;
+
+  Library() {
+    const std::string name = "libcublas.so." + std::to_string(CUBLAS_VER_MAJOR);
+    void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+    // The loader's own search comes first, so that LD_LIBRARY_PATH is obeyed.
+    if (library == nullptr) {
+      error = dlerror();
+      library = dlopen((SDPA_CUDA_LIBRARY_DIR "/" + name).c_str(), RTLD_NOW | RTLD_LOCAL);
+      if (library == nullptr) return;
+      error.reset();
+    }
+    const auto find = [&]<class Function>(Function*& function, const char* symbol) {
+      function = reinterpret_cast<Function*>(dlsym(library, symbol));
+      if (function == nullptr) error = name + " has no " + symbol;
+    };
+    find(create, "cublasCreate_v2");
+    find(destroy, "cublasDestroy_v2");
+    find(set_stream, "cublasSetStream_v2");
+    find(gemm, "cublasGemmStridedBatchedEx");
+  }
+};
+
+const Library& cublas() {
+  static const Library library;
+  return library;
+}
+
+void check_cublas(cublasStatus_t status, const char* call) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  throw Failure(status == CUBLAS_STATUS_ALLOC_FAILED ? Failure::Kind::out_of_memory : Failure::Kind::fault,
+                std::string(call) + " failed with cuBLAS status " + std::to_string(status));
+}
+
+struct DestroyHandle {
+  void operator()(cublasHandle_t handle) const { cublas().destroy(handle); }
+};
+
+/// Making a handle takes far longer than a call, so each thread keeps one for each device.
+cublasHandle_t handle_on(void* stream) {
+  if (cublas().error) throw Failure(Failure::Kind::no_machine_code, *cublas().error);
+  thread_local std::map<int, std::unique_ptr<cublasContext, DestroyHandle>> handles;
+  int device = 0;
+  check(cudaGetDevice(&device), "finding the current device");
+  auto& handle = handles[device];
+  if (!handle) {
+    cublasHandle_t created = nullptr;
+    check_cublas(cublas().create(&created), "cublasCreate");
+    handle.reset(created);
+  }
+  check_cublas(cublas().set_stream(handle.get(), static_cast<cudaStream_t>(stream)), "cublasSetStream");
+  return handle.get();
+}
+
+cublasOperation_t operation_of(const MatrixBatch& batch) { return batch.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+int row_stride_of(const MatrixBatch& batch) { return static_cast<int>(batch.transposed ? batch.rows : batch.columns); }
+std::int64_t size_of(const MatrixBatch& batch) { return batch.rows * batch.columns; }
+
+}  // namespace
+
+std::optional<std::string> why_cublas_is_missing() { return cublas().error; }
+
+void Multiplier::operator()(const MatrixBatch& result, const MatrixBatch& left, const MatrixBatch& right) const {
+  static constexpr float float_one = 1;
+  static constexpr double double_one = 1;
+  static constexpr double zero = 0;  // All of its bits are zero, so it serves as a float too.
+  const void* one = float64 ? static_cast<const void*>(&double_one) : &float_one;
+  const cudaDataType type = float64 ? CUDA_R_64F : CUDA_R_32F;
+  // TF32 is used only under CUBLAS_COMPUTE_32F_FAST_TF32, or a math mode that this handle does not have.
+  const cublasComputeType_t compute = float64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+  cublasHandle_t handle = handle_on(stream);
+
+  constexpr std::int64_t max_part = std::numeric_limits<int>::max();
+  for (std::int64_t first = 0; first < count; first += max_part) {
+    const auto start = [&](const MatrixBatch& batch) {
+      return array_at<void>(batch.data, first * size_of(batch) * (float64 ? 8 : 4));
+    };
+    // cuBLAS is column-major, so it sees each matrix transposed, and is asked for right^T * left^T.
+    check_cublas(cublas().gemm(handle, operation_of(right), operation_of(left), static_cast<int>(result.columns),
+                               static_cast<int>(result.rows), static_cast<int>(left.columns), one, start(right),
+                               type, row_stride_of(right), size_of(right), start(left), type,
+                               row_stride_of(left), size_of(left), &zero, start(result), type,
+                               row_stride_of(result), size_of(result),
+                               static_cast<int>(std::min(count - first, max_part)), compute, CUBLAS_GEMM_DEFAULT),
+                 "cublasGemmStridedBatchedEx");
+  }
+}
+
+}  // namespace sdpa::kernels::cuda
