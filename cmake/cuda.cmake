@@ -11,12 +11,56 @@ endif()
 include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)
-  message(NOTICE "No working nvcc was found, so this build is CPU-only")
+  message(NOTICE "No working nvcc was found, so this build is CPU-only. "
+                 "`scripts/setup --cuda-toolkit` installs one.")
+  # Look again next time.
+  unset(CMAKE_CUDA_COMPILER CACHE)
   return()
 endif()
 
-set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs to build for")
+execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE nvcc_version)
+string(REGEX MATCH "release ([0-9.]+)" nvcc_version "${nvcc_version}")
+if(CMAKE_MATCH_1 VERSION_LESS 13.0)
+  message(NOTICE "${CMAKE_CUDA_COMPILER} is ${nvcc_version} and 13.0 is needed, so this build is CPU-only. "
+                 "`scripts/setup --cuda-toolkit` installs it.")
+  unset(CMAKE_CUDA_COMPILER CACHE)
+  return()
+endif()
+
+# Machine code for this machine's GPUs, or else for sm_80 and sm_90; PTX for the newest of them.
+function(sdpa_default_architectures result)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE reported ERROR_QUIET TIMEOUT 20)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" capabilities "${reported}")
+  set(architectures)
+  foreach(capability IN LISTS capabilities)
+    string(REPLACE "." "" architecture ${capability})
+    if(architecture GREATER_EQUAL 80 AND known MATCHES "sm_${architecture}\n")
+      list(APPEND architectures ${architecture})
+    endif()
+  endforeach()
+  if(NOT architectures)
+    set(architectures 80 90)
+  endif()
+  list(REMOVE_DUPLICATES architectures)
+  list(SORT architectures COMPARE NATURAL)
+  list(JOIN architectures "-real;" architectures)
+  set(${result} ${architectures} PARENT_SCOPE)
+endfunction()
+
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  sdpa_default_architectures(default_architectures)
+  set(CMAKE_CUDA_ARCHITECTURES "${default_architectures}" CACHE STRING "GPUs to build for" FORCE)
+endif()
+
 set(CMAKE_CUDA_STANDARD 20)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+# Each program picks its runtime: the real one, or the emulator's stand-in.
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
+set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
+# The emulator reads the embedded PTX. CMAKE_COMPILE_WARNING_AS_ERROR covers nvcc's warnings and the host's.
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--no-compress;-Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers>")
 set(SDPA_HAS_CUDA ON)

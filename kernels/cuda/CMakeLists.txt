@@ -4,8 +4,6 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
 add_library(sdpa_kernels_cuda STATIC ${sources})
-# The program picks the runtime: the real one, or the emulator's stand-in.
-set_target_properties(sdpa_kernels_cuda PROPERTIES CUDA_RUNTIME_LIBRARY None)
 target_link_libraries(sdpa_kernels_cuda PUBLIC sdpa_kernels_common PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(sdpa_kernels_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 set_source_files_properties(math/cublas.cpp PROPERTIES COMPILE_DEFINITIONS
