@@ -1,4 +1,4 @@
-// The backward kernels of `efficient`: fused/backward.cuh, taking heads of any size 128 columns at a time.
+// The backward kernels of `efficient`: fused/backward.cuh, taking heads of any size up to 128 columns at a time.
 #include "kernels/cuda/fused/backward.cuh"
 
 namespace sdpa::kernels::cuda {
@@ -21,18 +21,23 @@ __global__ void efficient_backward_clear_pages(const BackwardParams params, Orig
 
 namespace {
 
-template <class T>
+template <class T, int Width>
 BackwardKernels kernels_with() {
-  using Tiles = Tiling<T, Level::any, 128, 4, 16, 32, 2>;
+  using Tiles = Tiling<T, Level::any, Width, 4, 16, 32, 2>;
   return {describe_backward<Tiles>(efficient_backward_queries<Tiles>),
           describe_backward<Tiles>(efficient_backward_keys<Tiles>), efficient_backward_clear_pages};
+}
+
+template <class T>
+BackwardKernels choose_width(const Shape& shape) {
+  return widest_head(shape) <= 64 ? kernels_with<T, 64>() : kernels_with<T, 128>();
 }
 
 }  // namespace
 
 BackwardKernels efficient_backward_kernels(const Shape& shape) {
-  if (shape.element == Element::float32) return kernels_with<float>();
-  return shape.element == Element::float16 ? kernels_with<Float16>() : kernels_with<BFloat16>();
+  if (shape.element == Element::float32) return choose_width<float>(shape);
+  return shape.element == Element::float16 ? choose_width<Float16>(shape) : choose_width<BFloat16>(shape);
 }
 
 }  // namespace sdpa::kernels::cuda

@@ -1,4 +1,4 @@
-// The forward kernels of `efficient`: fused/forward.cuh, taking heads of any size 128 columns at a time.
+// The forward kernels of `efficient`: fused/forward.cuh, taking heads of any size up to 128 columns at a time.
 #include "kernels/cuda/fused/forward.cuh"
 
 namespace sdpa::kernels::cuda {
@@ -15,17 +15,22 @@ __global__ void efficient_combine(const FusedArguments arguments, Origin origin)
 
 namespace {
 
-template <class T>
+template <class T, int Width>
 ForwardKernels kernels_with() {
-  using Tiles = Tiling<T, Level::any, 128, 4, 16, sizeof(T) == 2 ? 64 : 32, 2>;
+  using Tiles = Tiling<T, Level::any, Width, 4, 16, sizeof(T) == 2 ? 64 : 32, 2>;
   return {describe_forward<Tiles>(efficient_forward<Tiles>), efficient_combine};
+}
+
+template <class T>
+ForwardKernels choose_width(const Shape& shape) {
+  return widest_head(shape) <= 64 ? kernels_with<T, 64>() : kernels_with<T, 128>();
 }
 
 }  // namespace
 
 ForwardKernels efficient_forward_kernels(const Shape& shape, const Gpu& /*gpu*/) {
-  if (shape.element == Element::float32) return kernels_with<float>();
-  return shape.element == Element::float16 ? kernels_with<Float16>() : kernels_with<BFloat16>();
+  if (shape.element == Element::float32) return choose_width<float>(shape);
+  return shape.element == Element::float16 ? choose_width<Float16>(shape) : choose_width<BFloat16>(shape);
 }
 
 }  // namespace sdpa::kernels::cuda

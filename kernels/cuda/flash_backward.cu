@@ -23,20 +23,32 @@ __global__ void flash_backward_clear_pages(const BackwardParams params, Origin o
 
 namespace {
 
-template <class T, int Width>
+template <class Queries, class Keys>
 BackwardKernels kernels_with() {
-  using Queries = Tiling<T, Level::options, Width, 4, 16, Width <= 128 ? 64 : 32, Width == 64 ? 3 : 2>;
-  // 128 columns each of dK and dV take 128 registers, so a wider head is written in two slices.
-  using Keys = Tiling<T, Level::options, Width, 4, 16, Width == 64 ? 64 : 32, 2, std::min(Width, 128)>;
   return {describe_backward<Queries>(flash_backward_queries<Queries>),
           describe_backward<Keys>(flash_backward_keys<Keys>), flash_backward_clear_pages};
 }
 
+// Each is the largest that the registers hold; more rows a warp mean fewer reads of shared memory.
+template <class T, int Width>
+BackwardKernels choose_tiles(const Shape& shape) {
+  using Queries = Tiling<T, Level::options, Width, 4, 16, Width <= 128 ? 64 : 32, Width == 64 ? 3 : 2>;
+  // 128 columns each of dK and dV take 128 registers, so a wider head is written in two slices.
+  using Keys = Tiling<T, Level::options, Width, 4, 16, Width == 64 ? 64 : 32, 2, std::min(Width, 128)>;
+  if constexpr (Width <= 128) {
+    using LongQueries = Tiling<T, Level::plain, Width, 4, 32, 32, 2>;
+    using LongKeys = std::conditional_t<Width == 64, LongQueries, Tiling<T, Level::plain, Width, 4, 16, 64, 2>>;
+    if (is_plain(shape) && std::min(group_height(shape), shape.kv_len) > Queries::owned) {
+      return kernels_with<LongQueries, LongKeys>();
+    }
+  }
+  return kernels_with<Queries, Keys>();
+}
+
 template <class T>
 BackwardKernels choose_width(const Shape& shape) {
-  const std::int64_t width = std::max(shape.head_dim, shape.value_dim);
-  if (width <= 64) return kernels_with<T, 64>();
-  return width <= 128 ? kernels_with<T, 128>() : kernels_with<T, 256>();
+  if (widest_head(shape) <= 64) return choose_tiles<T, 64>(shape);
+  return widest_head(shape) <= 128 ? choose_tiles<T, 128>(shape) : choose_tiles<T, 256>(shape);
 }
 
 }  // namespace

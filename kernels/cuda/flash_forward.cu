@@ -1,6 +1,4 @@
 // The forward kernels of `flash`: fused/forward.cuh, for heads that fit in one tile.
-#include <algorithm>
-
 #include "kernels/cuda/fused/forward.cuh"
 
 namespace sdpa::kernels::cuda {
@@ -17,10 +15,10 @@ __global__ void flash_combine(const FusedArguments arguments, Origin origin) {
 
 namespace {
 
-// With 32 rows a warp, each read of K or V from shared memory feeds four mma instructions, not two; with
-// two, shared memory is as busy as the tensor cores. Scores and output then take 192 of the 255 registers.
+// With 32 rows a warp, each read of K or V from shared memory feeds four mma instructions, not two. At width
+// 128, scores and output then take 192 of the 255 registers, which leaves none for the options.
 template <class T, int Width>
-using LongTiles = Tiling<T, Level::plain, Width, 4, 32, Width == 64 ? 128 : 64, 2>;
+using LongTiles = Tiling<T, Level::plain, Width, 4, 32, 64, 2>;
 
 template <class T, int Width>
 using GeneralTiles = Tiling<T, Level::options, Width, 4, 16, 64, Width == 64 ? 3 : 2>;
@@ -50,9 +48,8 @@ FusedKernel choose_tiles(const Shape& shape, const Gpu& gpu) {
 
 template <class T>
 FusedKernel choose_width(const Shape& shape, const Gpu& gpu) {
-  const std::int64_t width = std::max(shape.head_dim, shape.value_dim);
-  if (width <= 64) return choose_tiles<T, 64>(shape, gpu);
-  return width <= 128 ? choose_tiles<T, 128>(shape, gpu) : choose_tiles<T, 256>(shape, gpu);
+  if (widest_head(shape) <= 64) return choose_tiles<T, 64>(shape, gpu);
+  return widest_head(shape) <= 128 ? choose_tiles<T, 128>(shape, gpu) : choose_tiles<T, 256>(shape, gpu);
 }
 
 }  // namespace

@@ -59,21 +59,21 @@ SDPA_DEVICE void differentiate(typename Tiles::Scores& scores, typename Tiles::S
 /// so the two cancel and the gradient is exactly zero however large the values.
 template <class Tiles>
 SDPA_DEVICE void prepare_terms(const Block<Tiles>& block, const BackwardTiles<Tiles>& tiles,
-                               RowTerms (&terms)[2]) {
-  static_assert(Tiles::warp_rows == 16 && Tiles::owned <= 2 * Tiles::streamed);
+                               RowTerms (&terms)[Tiles::Scores::slots]) {
+  using Square = RegisterTile<Tiles::warp_rows, Tiles::warp_rows>;
   const FusedArguments& arguments = block.arguments;
   const int first_row = block.first_query_row();
   const auto out = block.group_rows(block.params().out, block.value_dim());
-  // O borrows the space of both streamed tiles.
+  // O borrows Q's tile.
   const StreamedProduct<Tiles, typename Tiles::OwnedTile> product{
-      tiles.gradient_owned, {tiles.score_streamed.data},
+      tiles.gradient_owned, tiles.score_owned,
       block.group_rows(arguments.params.grad_out, block.value_dim()), first_row};
   product.load_owned();
   product.prefetch(out, first_row);
   await_tiles();
-  const auto square = product.template compute<RegisterTile<16, 16>>(out, first_row, product.warp_row());
+  const auto square = product.template compute<Square>(out, first_row, product.warp_row());
 #pragma unroll
-  for (int slot = 0; slot < 2; ++slot) {
+  for (int slot = 0; slot < Square::slots; ++slot) {
     terms[slot] = {{0, 0}, diagonal(square, slot), 0};
     const int row = first_row + product.warp_row() + row_of(slot);
     if (row >= block.group_height()) continue;
@@ -100,11 +100,13 @@ SDPA_DEVICE void differentiate_queries(const FusedArguments& arguments, Origin o
                                    block.group_rows(params.q, block.head_dim()), first_row};
   const StreamedProduct<Tiles> do_v{tiles.gradient_owned, tiles.gradient_streamed,
                                     block.group_rows(arguments.params.grad_out, block.value_dim()), first_row};
-  q_k.load_owned();
-  RowTerms terms[2];
+  RowTerms terms[Tiles::Scores::slots];
   prepare_terms(block, tiles, terms);
 
-  if (keys.begin < keys.end) do_v.prefetch(v, keys.begin);
+  if (keys.begin < keys.end) {
+    q_k.load_owned();
+    do_v.prefetch(v, keys.begin);
+  }
   typename Tiles::Output dq;
 #pragma unroll 1
   for (int key = keys.begin; key < keys.end; key += Tiles::streamed) {
@@ -122,7 +124,8 @@ SDPA_DEVICE void differentiate_queries(const FusedArguments& arguments, Origin o
     q_k.accumulate(dq, gradients, k, key, block.first_column);
   }
   dq.scale(arguments.scoring.scale);
-  q_k.store(dq, block.group_rows(arguments.params.dq, block.head_dim()), block.first_column);
+  const auto after = block.recomputed();
+  after.store(dq, tiles.score_owned, after.group_rows(arguments.params.dq, after.head_dim()), after.first_query_row());
 }
 
 /// Starts to load the terms of one tile of a head's queries.
@@ -138,7 +141,7 @@ template <class Tiles>
 SDPA_DEVICE void differentiate_keys(const FusedArguments& arguments, Origin origin) {
   const Block<Tiles> block(arguments, origin);
   const ForwardParams& params = block.params();
-  const int first_key = block.tile * Tiles::owned;
+  const int first_key = block.first_key();
   if (first_key >= block.kv_len()) return;
 
   const Reach reach(block.query_band(), first_key, min(first_key + Tiles::owned, block.kv_len()) - 1);
@@ -190,8 +193,9 @@ SDPA_DEVICE void differentiate_keys(const FusedArguments& arguments, Origin orig
   }
   dk.scale(arguments.scoring.scale);
   dv.scale(arguments.scoring.keep_scale);
-  k_q.store(dk, block.key_rows(arguments.params.dk, block.head_dim(), block.kv_len()), block.first_column);
-  v_do.store(dv, block.key_rows(arguments.params.dv, block.value_dim(), block.kv_len()), block.first_column);
+  const auto after = block.recomputed();
+  after.store(dk, tiles.score_owned, after.key_rows(arguments.params.dk, after.head_dim(), after.kv_len()), after.first_key());
+  after.store(dv, tiles.gradient_owned, after.key_rows(arguments.params.dv, after.value_dim(), after.kv_len()), after.first_key());
 }
 
 }  // namespace sdpa::kernels::cuda

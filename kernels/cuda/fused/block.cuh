@@ -37,6 +37,9 @@ struct Tiling {
   using Scores = RegisterTile<WarpRows, Streamed>;
   using Output = RegisterTile<WarpRows, Slice>;
 
+  /// The warp's first row in an owned tile.
+  static SDPA_DEVICE int warp_row() { return Warps == 1 ? 0 : warp_index() * WarpRows; }
+
   template <int SharedBytes>
   static FusedKernel describe(Entry<FusedArguments> entry) {
     static_assert(SharedBytes <= 99 * 1024, "sm_86, sm_89 and sm_120 give a block no more");
@@ -93,21 +96,27 @@ struct Block {
   using T = typename Tiles::Element;
 
   const FusedArguments& arguments;
+  Origin origin;
   Sequence sequence;
   int kv_head;
   int tile;
   int split;
   int first_column = 0;
 
-  SDPA_DEVICE Block(const FusedArguments& given, Origin origin)
-      : arguments(given), sequence(sequence_at(given.params.forward, origin.entry())), kv_head(origin.head()) {
-    int task = static_cast<int>(blockIdx.x);
+  SDPA_DEVICE Block(const FusedArguments& given, Origin where, int task = static_cast<int>(blockIdx.x))
+      : arguments(given), origin(where), sequence(sequence_at(given.params.forward, origin.entry())), kv_head(origin.head()) {
     if constexpr (Tiles::takes_any || Tiles::slice < Tiles::width) {
       first_column = given.slices.remainder(task) * Tiles::slice;
       task = given.slices.quotient(task);
     }
     tile = given.splits.quotient(task);
     split = given.splits.remainder(task);
+  }
+
+  /// An equal block, for code after the main loop: what it needs then takes no registers during the loop.
+  SDPA_DEVICE Block recomputed() const {
+    const int zero = ptx::recomputed(0);
+    return {arguments, {origin.first_head + zero, origin.first_entry + zero}, static_cast<int>(blockIdx.x) + zero};
   }
 
   SDPA_DEVICE const ForwardParams& params() const { return arguments.params.forward; }
@@ -129,6 +138,7 @@ struct Block {
 
   /// The last tiles see the most keys under a causal mask, so they start first.
   SDPA_DEVICE int first_query_row() const { return (arguments.tiles - 1 - tile) * Tiles::owned; }
+  SDPA_DEVICE int first_key() const { return tile * Tiles::owned; }
 
   SDPA_DEVICE Band key_band() const {
     return {centre_shift(), arguments.scoring.window_left, arguments.scoring.window_right, kv_len()};
@@ -161,6 +171,13 @@ struct Block {
     T* base = static_cast<T*>(rows.data) + kv_head * rows.head_stride + (paged ? 0 : start);
     const std::int32_t* pages = params().block_table + sequence.index * params().block_table_stride;
     return {base, rows.row_stride, end, width, aligned(), paged, arguments.page_size, rows.batch_stride, pages};
+  }
+
+  /// Writes the warp's part of the result for the owned rows, from `first_row`. Overwrites its part of `staging`.
+  SDPA_DEVICE void store(const typename Tiles::Output& output, typename Tiles::OwnedTile staging,
+                         const GlobalRows<T>& target, int first_row) const {
+    const int row = first_row + Tiles::warp_row();
+    if (row < target.height) store_tile(output, staging, Tiles::warp_row(), target, row, first_column);
   }
 };
 

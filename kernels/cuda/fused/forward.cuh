@@ -69,6 +69,19 @@ SDPA_DEVICE void normalise(const Block<Tiles>& block, int warp_row, const Softma
   output.scale_rows(factors);
 }
 
+template <class Tiles, class Softmax>
+SDPA_DEVICE void finish(const Block<Tiles>& block, const Softmax& softmax, typename Tiles::Output& output,
+                        typename Tiles::OwnedTile staging) {
+  const int warp_row = block.first_query_row() + Tiles::warp_row();
+  if (warp_row >= block.group_height()) return;
+  if (block.arguments.splits.value > 1) {
+    store_split(block, warp_row, softmax, output);
+  } else {
+    normalise(block, warp_row, softmax, output);
+    block.store(output, staging, block.group_rows(block.params().out, block.value_dim()), block.first_query_row());
+  }
+}
+
 template <class Tiles>
 SDPA_DEVICE void attend(const FusedArguments& arguments, Origin origin) {
   const Block<Tiles> block(arguments, origin);
@@ -109,12 +122,7 @@ SDPA_DEVICE void attend(const FusedArguments& arguments, Origin origin) {
     multiply(output, scores, v_tile, 0, v.width - block.first_column);
   }
 
-  if (arguments.splits.value > 1) {
-    store_split(block, warp_row, softmax, output);
-  } else {
-    normalise(block, warp_row, softmax, output);
-    q_k.store(output, block.group_rows(params.out, block.value_dim()), block.first_column);
-  }
+  finish(block.recomputed(), softmax, output, q_tile);
 }
 
 /// One block of max_splits threads for each (query, head, batch entry).

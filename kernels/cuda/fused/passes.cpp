@@ -4,20 +4,18 @@
 #include <numbers>
 
 #include "kernels/common/dropout.hpp"
+#include "kernels/cuda/float_range.hpp"
 
 namespace sdpa::kernels::cuda {
 namespace {
 
 Scoring scoring_of(const Shape& shape) {
-  // Within these bounds a number, its reciprocal and its product with log2(e) are all normal floats.
-  constexpr double smallest = 1e-30;
-  constexpr double largest = 1e30;
   Scoring scoring;
-  scoring.rewritten = shape.scale < smallest || shape.scale > largest || shape.softcap != 0 || shape.alibi ||
+  scoring.rewritten = shape.scale < smallest_factor || shape.scale > largest_factor || shape.softcap != 0 || shape.alibi ||
                       shape.mask != MaskType::none;
   scoring.scale = static_cast<float>(shape.scale);
   if (shape.softcap != 0) {
-    const double softcap = std::clamp(shape.softcap, smallest, largest);
+    const double softcap = softcap_for_float(shape);
     scoring.softcap = static_cast<float>(softcap);
     scoring.scale_over_softcap = static_cast<float>(shape.scale / softcap);
   }
@@ -135,7 +133,7 @@ void backward(const BackwardParams& params, void* workspace, void* stream) {
   launch(kernels.clear_pages, row_grid(shape.page_size, shape.kv_heads, shape.page_count), warp_per_row, stream,
          params);
   launch_tiles(kernels.queries, arguments, group_height(shape), shape.head_dim, stream);
-  launch_tiles(kernels.keys, arguments, shape.kv_len, std::max(shape.head_dim, shape.value_dim), stream);
+  launch_tiles(kernels.keys, arguments, shape.kv_len, widest_head(shape), stream);
 }
 
 }  // namespace

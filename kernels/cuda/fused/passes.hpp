@@ -1,6 +1,8 @@
 // The host's side of `flash` and `efficient`: which kernels run, on what grid, with what workspace.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/cuda/fused/arguments.hpp"
 #include "kernels/cuda/launch.hpp"
 
@@ -34,6 +36,8 @@ BackwardKernels efficient_backward_kernels(const Shape& shape);
 
 /// Whether a kernel of Level::plain can take the shape's options.
 bool is_plain(const Shape& shape);
+
+inline std::int64_t widest_head(const Shape& shape) { return std::max(shape.head_dim, shape.value_dim); }
 
 /// The rows that share one KV head of one sequence.
 inline std::int64_t group_height(const Shape& shape) { return shape.seq_len * (shape.heads / shape.kv_heads); }

@@ -47,7 +47,9 @@ struct KeyRowPlaces {
 
 /// Applies the causal mask, the window and the end of the sequence.
 template <class Scores, class Places>
-SDPA_DEVICE void hide_invisible(Scores& scores, const Places& places) {
+SDPA_DEVICE void hide_invisible(Scores& scores, Places places) {
+  // Few tiles come here, so the bounds are not worth their registers.
+  places.first_row = ptx::recomputed(places.first_row);
   const int lane_column = places.first_column + column_of(0);
 #pragma unroll
   for (int slot = 0; slot < Scores::slots; ++slot) {

@@ -24,7 +24,7 @@ SDPA_DEVICE RowStatistics complete_row(PartialSoftmax row, const FusedArguments&
     constexpr float log2_e = 1.44269504F;
     sum += ptx::exp2(fmaf(-maximum, arguments.scoring.unit, params.sinks[head]) * log2_e);
   }
-  return {maximum, row.sum == 0 ? 0 : __frcp_rn(sum)};
+  return {maximum, row.sum == 0 ? 0 : __fdividef(1, sum)};
 }
 
 SDPA_DEVICE void save_statistics(const ForwardParams& params, std::int64_t row, RowStatistics statistics) {
@@ -43,6 +43,7 @@ class OnlineSoftmax {
   template <class Scores, class Output>
   SDPA_DEVICE void update(Scores& scores, Output& output, const Scoring& scoring) {
     float corrections[Slots];
+    bool changed = false;
 #pragma unroll
     for (int slot = 0; slot < Slots; ++slot) {
       PartialSoftmax& row = rows_[slot];
@@ -50,18 +51,24 @@ class OnlineSoftmax {
 #pragma unroll
       for (const float score : scores.values[slot]) maximum = fmaxf(maximum, score);
       maximum = row_max(maximum);
-      const float subtracted = usable_maximum(maximum);
-      corrections[slot] = relative_weight(row.maximum, subtracted, scoring);
+      changed |= maximum != row.maximum;
+      corrections[slot] = relative_weight(row.maximum, usable_maximum(maximum), scoring);
+      row = {maximum, row.sum * corrections[slot]};
+    }
+    // The maxima soon settle, and then this saves a multiplication for every output entry.
+    if (__any_sync(all_lanes, changed)) output.scale_rows(corrections);
+#pragma unroll
+    for (int slot = 0; slot < Slots; ++slot) {
+      const float maximum = usable_maximum(rows_[slot].maximum);
       // Summing each tile first keeps the rounding error of long rows down.
       float sum = 0;
 #pragma unroll
       for (float& score : scores.values[slot]) {
-        score = relative_weight(score, subtracted, scoring);
+        score = relative_weight(score, maximum, scoring);
         sum += score;
       }
-      row = {maximum, fmaf(row.sum, corrections[slot], sum)};
+      rows_[slot].sum += sum;
     }
-    output.scale_rows(corrections);
   }
 
   /// The whole warp calls this: each lane has summed only its own columns.

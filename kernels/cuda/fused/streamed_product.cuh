@@ -19,7 +19,7 @@ struct StreamedProduct {
   int first_owned;
 
   SDPA_DEVICE bool chunked() const { return Tiles::takes_any && owned_rows.width > Tiles::width; }
-  SDPA_DEVICE int warp_row() const { return warp_index() * Tiles::warp_rows; }
+  SDPA_DEVICE int warp_row() const { return Tiles::warp_row(); }
 
   /// A warp whose rows are all padding only helps with the loads. Plain kernels get long sequences, where
   /// that is too rare to be worth a branch.
@@ -64,11 +64,6 @@ struct StreamedProduct {
       await_tiles();
     }
     if (warp_has_rows()) multiply(output, weights, streamed, Tiles::takes_any ? 0 : column, rows.width - column);
-  }
-
-  /// Writes the warp's rows of a result that has the owned rows' numbering, overwriting the owned tile.
-  SDPA_DEVICE void store(const typename Tiles::Output& output, const Source& target, int column) const {
-    if (warp_has_rows()) store_tile(output, owned, warp_row(), target, first_owned + warp_row(), column);
   }
 };
 

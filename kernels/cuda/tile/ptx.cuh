@@ -50,6 +50,13 @@ SDPA_DEVICE float exp2(float exponent) {
   return result;
 }
 
+/// The same value, but the compiler neither hoists what follows from it out of a loop nor reuses an earlier
+/// result, either of which would hold registers.
+SDPA_DEVICE int recomputed(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 /// Starts a copy of 16 bytes to shared memory. Unless `valid`, it reads nothing and writes zeros.
 SDPA_DEVICE void copy_async(std::uint32_t target, const void* source, bool valid) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"

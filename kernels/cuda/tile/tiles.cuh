@@ -93,7 +93,8 @@ SDPA_DEVICE float row_sum(float value) {
 }
 
 /// The diagonal entry of the lane's row in `slot`.
-SDPA_DEVICE float diagonal(const RegisterTile<16, 16>& tile, int slot) {
+template <int Size>
+SDPA_DEVICE float diagonal(const RegisterTile<Size, Size>& tile, int slot) {
   const int row = lane_index() / 4;
   const float even = tile.values[slot][2 * slot];
   const float odd = tile.values[slot][2 * slot + 1];

@@ -50,11 +50,11 @@ SDPA_DEVICE void load_tile(Tile tile, const GlobalRows<T>& source, int first_row
   const int rows_left = columns_left > 0 ? source.height - first_row - row : 0;
   const int start = Tile::offset(row, column);
 
-  if (source.aligned && !source.in_runs) {
+  if (source.aligned && !source.in_runs && first_row + Tile::height <= source.height) {
     const T* from = source.row(first_row + row) + first_column + column;
 #pragma unroll
     for (int down = 0; down < Tile::height; down += rows_at_once) {
-      ptx::copy_async(tile.address(Tile::step(start, down, 0)), from, down < rows_left);
+      ptx::copy_async(tile.address(Tile::step(start, down, 0)), from, columns_left > 0);
       from += rows_at_once * source.stride;
     }
     return;
