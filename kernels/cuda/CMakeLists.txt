@@ -5,6 +5,6 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
 add_library(sdpa_kernels_cuda STATIC ${sources})
 target_link_libraries(sdpa_kernels_cuda PUBLIC sdpa_kernels_common PRIVATE ${CMAKE_DL_LIBS})
-target_include_directories(sdpa_kernels_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(sdpa_kernels_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 set_source_files_properties(math/cublas.cpp PROPERTIES COMPILE_DEFINITIONS
                             SDPA_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")

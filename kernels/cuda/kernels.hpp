@@ -1,6 +1,8 @@
 // The CUDA kernels' entry points. Each queues its work on a stream of the current device, and returns.
 #pragma once
 
+#include <driver_types.h>
+
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -16,11 +18,10 @@ inline constexpr std::int64_t max_extent = std::int64_t{1} << 29;
 /// The first with mma.m16n8k16 and cp.async.
 inline constexpr int min_compute_capability = 80;
 
-/// A call to CUDA or cuBLAS that did not succeed.
+/// A call to CUDA or cuBLAS that did not succeed. The message says what was being done: "launching a kernel".
 struct Failure : std::runtime_error {
-  enum class Kind : std::uint8_t { out_of_memory, no_machine_code, fault };
-  Failure(Kind cause, const std::string& message) : std::runtime_error(message), kind(cause) {}
-  Kind kind;
+  Failure(cudaError_t error, const std::string& doing) : std::runtime_error(doing), status(error) {}
+  cudaError_t status;
 };
 
 /// What the choice of tiles and splits depends on.
@@ -28,8 +29,6 @@ struct Gpu {
   int multiprocessors = 0;
   int shared_bytes_per_multiprocessor = 0;
 };
-
-Gpu gpu_at(int device_index);
 
 /// Workspaces are in bytes, 256-byte aligned and uninitialised; a size past 64 bits is given as INT64_MAX.
 /// Nothing but `row_statistics` and `out` is carried from one call to another. `stream` is a cudaStream_t.

@@ -5,37 +5,9 @@
 #include <limits>
 
 namespace sdpa::kernels::cuda {
-namespace {
 
-Failure::Kind kind_of(cudaError_t status) {
-  switch (status) {
-    case cudaErrorMemoryAllocation:
-      return Failure::Kind::out_of_memory;
-    case cudaErrorNoKernelImageForDevice:
-    case cudaErrorUnsupportedPtxVersion:
-      return Failure::Kind::no_machine_code;
-    default:
-      return Failure::Kind::fault;
-  }
-}
-
-}  // namespace
-
-void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  // Otherwise the next caller of cudaGetLastError would take this error for its own.
-  static_cast<void>(cudaGetLastError());
-  throw Failure(kind_of(status), std::string(action) + ": " + cudaGetErrorString(status));
-}
-
-Gpu gpu_at(int device_index) {
-  Gpu gpu;
-  check(cudaDeviceGetAttribute(&gpu.multiprocessors, cudaDevAttrMultiProcessorCount, device_index),
-        "counting the multiprocessors");
-  check(cudaDeviceGetAttribute(&gpu.shared_bytes_per_multiprocessor,
-                               cudaDevAttrMaxSharedMemoryPerMultiprocessor, device_index),
-        "reading the size of shared memory");
-  return gpu;
+void check(cudaError_t status, const char* doing) {
+  if (status != cudaSuccess) throw Failure(status, doing);
 }
 
 void launch_untyped(const void* kernel, const Grid& grid, BlockSize block, void* stream, void* arguments) {

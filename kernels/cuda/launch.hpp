@@ -51,8 +51,8 @@ inline Grid row_grid(std::int64_t rows, std::int64_t heads, std::int64_t batch) 
   return {divide_up<std::int64_t>(rows, rows_per_block), heads, batch};
 }
 
-/// Throws a Failure that names `action`.
-void check(cudaError_t status, const char* action);
+/// Throws a Failure.
+void check(cudaError_t status, const char* doing);
 
 void launch_untyped(const void* kernel, const Grid& grid, BlockSize block, void* stream, void* arguments);
 

@@ -55,8 +55,10 @@ const Library& cublas() {
 
 void check_cublas(cublasStatus_t status, const char* call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  throw Failure(status == CUBLAS_STATUS_ALLOC_FAILED ? Failure::Kind::out_of_memory : Failure::Kind::fault,
-                std::string(call) + " failed with cuBLAS status " + std::to_string(status));
+  cudaError_t nearest = cudaErrorInvalidValue;
+  if (status == CUBLAS_STATUS_ALLOC_FAILED) nearest = cudaErrorMemoryAllocation;
+  if (status == CUBLAS_STATUS_EXECUTION_FAILED) nearest = cudaErrorLaunchFailure;
+  throw Failure(nearest, std::string("calling ") + call + ", which returned status " + std::to_string(status));
 }
 
 struct DestroyHandle {
@@ -65,7 +67,7 @@ struct DestroyHandle {
 
 /// Making a handle takes far longer than a call, so each thread keeps one for each device.
 cublasHandle_t handle_on(void* stream) {
-  if (cublas().error) throw Failure(Failure::Kind::no_machine_code, *cublas().error);
+  if (cublas().error) throw Failure(cudaErrorSharedObjectInitFailed, "loading cuBLAS: " + *cublas().error);
   thread_local std::map<int, std::unique_ptr<cublasContext, DestroyHandle>> handles;
   int device = 0;
   check(cudaGetDevice(&device), "finding the current device");

@@ -1,0 +1,112 @@
+// The emulator's counts for `flash`, against what its tiles should need.
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+
+#include "backends/own_backends.hpp"
+#include "emulator/emulator.hpp"
+#include "gpu.hpp"
+#include "inputs/case_tensors.hpp"
+#include "inputs/generate.hpp"
+
+using namespace sdpa;
+using namespace sdpa::test;
+using emulator::Counters;
+
+namespace {
+
+constexpr std::int64_t query_tile = 128;
+constexpr std::int64_t sector_bytes = 32;
+
+std::vector<Counters> launches_of(Backend backend, const Problem& problem) {
+  Device& device = emulated_gpu();
+  CaseTensors tensors(problem, device);
+  fill_inputs({.problem = problem}, 1, tensors.on_host(), device.host_threads());
+  tensors.send_inputs();
+  const std::unique_ptr<Plan> plan = implementation_of(backend).prepare(problem, device);
+  emulator::take_launches();
+  plan->run(tensors.on_device());
+  device.synchronize();
+  return emulator::take_launches();
+}
+
+/// Counts whole sectors, so that poor coalescing fails too.
+void check_traffic(const Counters& launch, std::int64_t bytes_read, std::int64_t bytes_written) {
+  const std::int64_t moved = (launch.global_sectors_read + launch.global_sectors_written) * sector_bytes;
+  const double ratio = static_cast<double>(moved) / static_cast<double>(bytes_read + bytes_written);
+  INFO(launch.kernel);
+  CHECK(launch.global_bytes_read >= bytes_read);
+  CHECK(launch.global_bytes_written >= bytes_written);
+  CHECK(ratio <= 1.05);
+}
+
+Problem prefill(std::int64_t head_dim) {
+  return {.seq_len = 384, .kv_len = 384, .head_dim = head_dim, .value_dim = head_dim, .dtype = DType::float16};
+}
+
+}  // namespace
+
+TEST_CASE("forward: Q and the output move once, K and V once for each tile of queries that sees them") {
+  Problem problem = prefill(GENERATE(64, 128));
+  std::int64_t keys = 3 * 384;
+  SECTION("dense") {}
+  SECTION("causal") {
+    problem.causal = Causal::top_left;
+    keys = 128 + 256 + 384;
+  }
+  SECTION("window") {
+    problem.causal = Causal::top_left;
+    problem.window_left = 64;
+    keys = 128 + 192 + 192;
+  }
+  const std::vector<Counters> launches = launches_of(Backend::flash, problem);
+  REQUIRE(launches.size() == 1);
+  const std::int64_t row = problem.head_dim * 2;
+  check_traffic(launches[0], (384 + 2 * keys) * row, 384 * row);
+  CHECK(launches[0].matrix_instructions == 2 * query_tile * keys * problem.head_dim / (16 * 8 * 16));
+  CHECK(launches[0].bank_conflicts == 0);
+}
+
+TEST_CASE("decode: the keys are split across blocks, and read once for the whole head group") {
+  Problem problem = prefill(GENERATE(64, 128));
+  problem.heads = 4;
+  problem.seq_len = 1;
+  problem.kv_len = 2048;
+  const std::vector<Counters> launches = launches_of(Backend::flash, problem);
+  REQUIRE(launches.size() == 2);
+  const std::int64_t splits = launches[0].blocks;
+  const std::int64_t row = problem.head_dim * 2;
+  CHECK(splits >= 8);
+  check_traffic(launches[0], (splits * 4 + 2 * 2048) * row, splits * 4 * problem.head_dim * 4);
+  CHECK(launches[0].bank_conflicts == 0);
+}
+
+TEST_CASE("backward: the streamed side moves once for each tile of the other") {
+  Problem problem = prefill(GENERATE(64, 128));
+  problem.seq_len = problem.kv_len = 256;
+  problem.pass = Pass::forward_backward;
+  const std::vector<Counters> launches = launches_of(Backend::flash, problem);
+  REQUIRE(launches.size() == 3);
+  const std::int64_t tensor = 256 * problem.head_dim * 2;
+  const std::int64_t row_terms = 256 * 16;
+  const std::int64_t key_tiles = problem.head_dim == 64 ? 2 : 4;
+  check_traffic(launches[1], (3 + 2 * 2) * tensor, tensor + row_terms);
+  check_traffic(launches[2], 2 * tensor + key_tiles * (2 * tensor + row_terms), 2 * tensor);
+}
+
+TEST_CASE("no fused kernel has a bank conflict in its main loop, and symbols name the backend and the pass") {
+  const Backend backend = GENERATE(Backend::flash, Backend::efficient);
+  Problem problem = prefill(GENERATE(64, 128));
+  problem.seq_len = problem.kv_len = 128;
+  problem.pass = Pass::forward_backward;
+  problem.alibi = GENERATE(false, true);
+  const std::vector<Counters> launches = launches_of(backend, problem);
+  REQUIRE(launches.size() == 3);
+  for (const Counters& launch : launches) {
+    INFO(launch.kernel);
+    const std::string pass = &launch == launches.data() ? "_forward" : "_backward";
+    CHECK(launch.kernel.find(std::string(name_of(backend)) + pass) != std::string::npos);
+    CHECK(launch.stream == emulated_gpu().stream());
+    CHECK(launch.matrix_instructions > 0);
+    CHECK(launch.main_loop_bank_conflicts == 0);
+  }
+}
