@@ -82,7 +82,8 @@ cublasHandle_t handle_on(void* stream) {
 }
 
 cublasOperation_t operation_of(const MatrixBatch& batch) { return batch.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
-int row_stride_of(const MatrixBatch& batch) { return static_cast<int>(batch.transposed ? batch.rows : batch.columns); }
+/// cuBLAS refuses a stride of zero even in an empty matrix.
+int row_stride_of(const MatrixBatch& batch) { return std::max(static_cast<int>(batch.transposed ? batch.rows : batch.columns), 1); }
 std::int64_t size_of(const MatrixBatch& batch) { return batch.rows * batch.columns; }
 
 }  // namespace
