@@ -1,0 +1,187 @@
+#include "device/cuda/event_timer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/text.hpp"
+
+namespace sdpa {
+namespace {
+
+constexpr double hold_limit_ms = 50;
+/// A sample whose hold ran out is taken again. After this many in a row the backend is the cause, not the host.
+constexpr int hold_attempts = 3;
+/// A graph repeats a short call until it lasts this long, so that the events' resolution does not matter.
+constexpr double graph_length_ms = 0.2;
+constexpr double most_calls_in_graph = 100;
+constexpr double clock_period_ms = 20;
+constexpr std::size_t most_overheads_kept = 10'000;
+
+/// The value below which that fraction of them lie.
+double quantile(std::vector<double> values, double fraction) {
+  std::ranges::sort(values);
+  return values[std::lround(fraction * static_cast<double>(values.size() - 1))];
+}
+
+/// Clock readings, taken while the timed work runs.
+class ClockLog {
+ public:
+  void add(const Clocks& clocks) {
+    sm_mhz_.push_back(clocks.sm_mhz);
+    if (clocks.memory_mhz) memory_mhz_.push_back(*clocks.memory_mhz);
+    throttled_ += clocks.throttled_by.empty() ? 0 : 1;
+    causes_.insert(clocks.throttled_by.begin(), clocks.throttled_by.end());
+  }
+
+  void add_to(TimerReport& report) const {
+    if (sm_mhz_.empty()) return;
+    report.figures["sm_clock_mhz"] = quantile(sm_mhz_, 0.5);
+    if (!memory_mhz_.empty()) report.figures["memory_clock_mhz"] = quantile(memory_mhz_, 0.5);
+    report.figures["throttled_fraction"] = throttled_ / static_cast<double>(sm_mhz_.size());
+    if (throttled_ > 0) {
+      report.warnings.push_back(fmt::format("the GPU was throttled by {} in {} of {} readings",
+                                            join({causes_.begin(), causes_.end()}, " and "), throttled_, sm_mhz_.size()));
+    }
+    const double low = quantile(sm_mhz_, 0.1), high = quantile(sm_mhz_, 0.9);
+    if (low < 0.95 * high) {
+      report.warnings.push_back(fmt::format("the GPU's clock drifted between {:.0f} and {:.0f} MHz", low, high));
+    }
+  }
+
+ private:
+  std::vector<double> sm_mhz_, memory_mhz_;
+  int throttled_ = 0;
+  std::set<std::string> causes_;
+};
+
+class EventTimer final : public Timer {
+ public:
+  EventTimer(std::unique_ptr<TimedStream> stream, const TimerOptions& options)
+      : stream_(std::move(stream)), options_(options) {}
+
+  double time(const Call& call) override {
+    if (options_.cuda_graph && !graph_) capture(call);
+    const Sample sample = take_with_retries(graph_ ? graph_ : call);
+    if (sample.held && overheads_ms_.size() < most_overheads_kept) overheads_ms_.push_back(sample.queueing_ms);
+    return sample.device_ms / calls_in_graph_;
+  }
+
+  /// A call is cleared by the best of several tries, since noise on the host must not condemn it.
+  std::optional<std::string> find_untimed_work(const Call& call) override {
+    double left_over_ms = HUGE_VAL, longest_ms = 0, empty_ms = HUGE_VAL;
+    // Waiting for an idle GPU takes some microseconds, and no kernel takes less than one.
+    const auto ends_in_time = [&] { return left_over_ms < 0.05 + 0.02 * longest_ms; };
+    const auto uses_stream = [&] { return longest_ms > empty_ms + 0.001; };
+    for (int attempt = 0; attempt < 5; ++attempt) {
+      left_over_ms = std::min(left_over_ms, time_after_stop(call));
+      longest_ms = std::max(longest_ms, take_with_retries(call).device_ms);
+      stream_->wait_for_all_streams();
+      empty_ms = std::min(empty_ms, take([] {}, true).device_ms);
+      if (ends_in_time() && uses_stream()) return std::nullopt;
+    }
+    if (ends_in_time()) return "the call puts no work on the timed stream: it runs on another, or on the host";
+    return fmt::format("work is left running on another stream: the GPU was busy for {:.3f} ms after the timed one",
+                       left_over_ms);
+  }
+
+  TimerReport report() override {
+    TimerReport report;
+    if (!holding_) {
+      report.warnings.push_back(fmt::format(
+          "the samples include launch overhead, because the backend waits for the GPU or takes over {} ms to queue its work", hold_limit_ms));
+    } else if (!overheads_ms_.empty()) {
+      report.figures["launch_overhead_ms"] = quantile(overheads_ms_, 0.5);
+    }
+    if (graph_) report.figures["calls_per_sample"] = calls_in_graph_;
+    clocks_.add_to(report);
+    return report;
+  }
+
+ private:
+  struct Sample {
+    double device_ms = 0;
+    double queueing_ms = 0;  ///< The host's time in the call.
+    bool held = false;       ///< All of the work was queued before the start event fired.
+  };
+
+  Sample take(const Call& call, bool hold) {
+    Sample sample;
+    if (options_.cache == CacheMode::cold) stream_->flush_cache();
+    if (hold) stream_->hold(hold_limit_ms);
+    try {
+      stream_->record_start();
+      const double before = stream_->host_ms();
+      call();
+      sample.queueing_ms = stream_->host_ms() - before;
+      stream_->record_stop();
+      sample.held = hold && !stream_->has_started();
+    } catch (...) {
+      stream_->release();
+      throw;
+    }
+    stream_->release();
+    read_clocks();
+    sample.device_ms = stream_->wait_for_stop();
+    return sample;
+  }
+
+  Sample take_with_retries(const Call& call) {
+    for (int attempt = 0; holding_ && attempt < hold_attempts; ++attempt) {
+      if (const Sample sample = take(call, true); sample.held) return sample;
+    }
+    holding_ = false;
+    return take(call, false);
+  }
+
+  /// How long the GPU stays busy after the stop event. Without a flush or a hold, which would hide some of it.
+  double time_after_stop(const Call& call) {
+    stream_->wait_for_all_streams();
+    stream_->record_start();
+    call();
+    stream_->record_stop();
+    stream_->wait_for_stop();
+    const double stopped = stream_->host_ms();
+    stream_->wait_for_all_streams();
+    return stream_->host_ms() - stopped;
+  }
+
+  void read_clocks() {
+    if (stream_->host_ms() < next_reading_ms_) return;
+    if (const auto clocks = stream_->read_clocks()) clocks_.add(*clocks);
+    next_reading_ms_ = stream_->host_ms() + clock_period_ms;
+  }
+
+  void capture(const Call& call) {
+    // A direct call comes first, so that libraries load and allocate outside the capture.
+    const double once_ms = take_with_retries(call).device_ms;
+    // Only the first of several calls would find the cache cold.
+    if (options_.cache == CacheMode::warm) {
+      calls_in_graph_ = static_cast<int>(std::clamp(graph_length_ms / once_ms, 1.0, most_calls_in_graph));
+    }
+    graph_ = stream_->capture([&] {
+      for (int i = 0; i < calls_in_graph_; ++i) call();
+    });
+    take(graph_, false);  // The first launch also uploads the graph.
+    holding_ = true;
+  }
+
+  std::unique_ptr<TimedStream> stream_;
+  TimerOptions options_;
+  Call graph_;
+  int calls_in_graph_ = 1;
+  bool holding_ = true;
+  std::vector<double> overheads_ms_;
+  ClockLog clocks_;
+  double next_reading_ms_ = -HUGE_VAL;
+};
+
+}  // namespace
+
+std::unique_ptr<Timer> make_event_timer(std::unique_ptr<TimedStream> stream, const TimerOptions& options) {
+  return std::make_unique<EventTimer>(std::move(stream), options);
+}
+
+}  // namespace sdpa

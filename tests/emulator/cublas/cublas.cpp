@@ -1,0 +1,185 @@
+// The few calls of cuBLAS that attention needs. The products come from a real column-major CBLAS, so that
+// transposes, leading dimensions and the order of arguments are judged by code that is not ours.
+#include <cblas.h>
+#include <cublas_v2.h>
+
+#include "emulator/instructions/numbers.hpp"
+#include "emulator/runtime/gpu.hpp"
+
+using namespace sdpa::emulator;
+
+struct cublasContext {
+  cudaStream_t stream = nullptr;
+};
+
+namespace {
+
+/// The matrices of a batch: evenly spaced, or without a stride, named by an array of pointers on the device.
+struct Operand {
+  const void* data;
+  cudaDataType type;
+  s64 leading;
+  std::optional<s64> stride;
+  s64 rows = 0, columns = 0;
+
+  Type element() const {
+    if (type == CUDA_R_16F || type == CUDA_R_16BF) return {type == CUDA_R_16F ? Type::ieee : Type::bfloat, 16};
+    return type == CUDA_R_64F ? f64 : f32;
+  }
+
+  u64 column_address(s64 batch, s64 column) const {
+    auto start = std::bit_cast<u64>(data);
+    if (stride) {
+      start += batch * *stride * element().bytes();
+    } else {
+      std::memcpy(&start, gpu().memory.read(start + batch * sizeof start, sizeof start), sizeof start);
+    }
+    if (start % element().bytes() != 0) throw Fault("misaligned access", "a matrix");
+    return start + column * leading * element().bytes();
+  }
+
+  /// CBLAS gets the caller's leading dimension, unless the gaps would be too large to copy.
+  int host_leading() const { return static_cast<int>(leading <= rows + 4096 ? leading : std::max<s64>(rows, 1)); }
+};
+
+template <class Real>
+std::vector<Real> fetch(const Operand& matrix, s64 batch, bool needed) {
+  std::vector<Real> values(matrix.host_leading() * matrix.columns, NAN);
+  const Type type = matrix.element();
+  for (s64 column = 0; needed && column < matrix.columns; ++column) {
+    const std::byte* const data = gpu().memory.read(matrix.column_address(batch, column), matrix.rows * type.bytes());
+    for (s64 row = 0; row < matrix.rows; ++row) {
+      u64 bits = 0;
+      std::memcpy(&bits, data + row * type.bytes(), type.bytes());
+      values[column * matrix.host_leading() + row] = value_of(bits, type);
+    }
+  }
+  return values;
+}
+
+template <class Real>
+void put_back(const Operand& matrix, s64 batch, const std::vector<Real>& values) {
+  const Type type = matrix.element();
+  for (s64 column = 0; column < matrix.columns; ++column) {
+    std::byte* const data = gpu().memory.write(matrix.column_address(batch, column), matrix.rows * type.bytes());
+    for (s64 row = 0; row < matrix.rows; ++row) {
+      const u64 bits = bits_of(values[column * matrix.host_leading() + row], type);
+      std::memcpy(data + row * type.bytes(), &bits, type.bytes());
+    }
+  }
+}
+
+struct Gemm {
+  cublasOperation_t transpose_a, transpose_b;
+  s64 m, n, k;
+  Operand a, b, c;
+  s64 batches;
+};
+
+template <class Real, class Product>
+Work product_work(const Gemm& gemm, const void* alpha_at, const void* beta_at, Product product) {
+  const Real alpha = *static_cast<const Real*>(alpha_at), beta = *static_cast<const Real*>(beta_at);
+  return [=] {
+    const auto transpose = [](cublasOperation_t given) { return given == CUBLAS_OP_N ? CblasNoTrans : CblasTrans; };
+    try {
+      for (s64 batch = 0; batch < gemm.batches && gemm.m > 0 && gemm.n > 0; ++batch) {
+        const auto a = fetch<Real>(gemm.a, batch, gemm.k > 0), b = fetch<Real>(gemm.b, batch, gemm.k > 0);
+        auto c = fetch<Real>(gemm.c, batch, beta != 0);
+        product(CblasColMajor, transpose(gemm.transpose_a), transpose(gemm.transpose_b), gemm.m, gemm.n, gemm.k, alpha,
+                a.data(), gemm.a.host_leading(), b.data(), gemm.b.host_leading(), beta, c.data(), gemm.c.host_leading());
+        put_back(gemm.c, batch, c);
+      }
+    } catch (const Fault& fault) {
+      throw Fault(fault, "in a cuBLAS product");
+    }
+  };
+}
+
+/// The rows of cuBLAS's own table that accumulate in full float32 or float64.
+bool is_supported(const Gemm& gemm, cublasComputeType_t compute) {
+  const cudaDataType in = gemm.a.type, out = gemm.c.type;
+  if (in != gemm.b.type) return false;
+  if (compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC) return in == CUDA_R_64F && out == in;
+  return (compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC) &&
+         (in == CUDA_R_16F || in == CUDA_R_16BF || in == CUDA_R_32F) && (out == in || out == CUDA_R_32F);
+}
+
+cublasStatus_t multiply(cublasHandle_t handle, Gemm gemm, const void* alpha, const void* beta, cublasComputeType_t compute) {
+  if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (!is_supported(gemm, compute)) return CUBLAS_STATUS_NOT_SUPPORTED;
+  const auto shape = [](Operand& matrix, cublasOperation_t transpose, s64 rows, s64 columns) {
+    matrix.rows = transpose == CUBLAS_OP_N ? rows : columns;
+    matrix.columns = transpose == CUBLAS_OP_N ? columns : rows;
+    return rows >= 0 && columns >= 0 && matrix.leading >= std::max<s64>(matrix.rows, 1);
+  };
+  if (!shape(gemm.a, gemm.transpose_a, gemm.m, gemm.k) || !shape(gemm.b, gemm.transpose_b, gemm.k, gemm.n) ||
+      !shape(gemm.c, CUBLAS_OP_N, gemm.m, gemm.n) || gemm.batches < 0) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  // cuBLAS computes a batch's products side by side, so they cannot add into one matrix.
+  if (gemm.batches > 1 && gemm.c.stride == 0) return CUBLAS_STATUS_INVALID_VALUE;
+  const Work work = gemm.c.type == CUDA_R_64F ? product_work<double>(gemm, alpha, beta, cblas_dgemm)
+                                              : product_work<float>(gemm, alpha, beta, cblas_sgemm);
+  const cudaError_t status = runtime_call([&] { return enqueue(handle->stream, work); });
+  return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
+}
+
+}  // namespace
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  openblas_set_num_threads(1);
+  *handle = new cublasContext;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  delete handle;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t, void*, std::size_t) { return CUBLAS_STATUS_SUCCESS; }
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode) {
+  return (mode & 0xf) == CUBLAS_TF32_TENSOR_OP_MATH ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGetVersion(cublasHandle_t, int* version) {
+  *version = CUBLAS_VERSION;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int* value) {
+  *value = std::array{CUBLAS_VER_MAJOR, CUBLAS_VER_MINOR, CUBLAS_VER_PATCH}.at(type);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+const char* cublasGetStatusString(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_EXECUTION_FAILED) return cudaGetErrorString(cudaPeekAtLastError());
+  return status == CUBLAS_STATUS_NOT_SUPPORTED ? "not supported" : "invalid value";
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t transpose_a, cublasOperation_t transpose_b,
+    s64 m, s64 n, s64 k, const void* alpha, const void* a, cudaDataType a_type, s64 lda, long long a_stride,
+    const void* b, cudaDataType b_type, s64 ldb, long long b_stride, const void* beta, void* c, cudaDataType c_type, s64 ldc,
+    long long c_stride, s64 batches, cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  return multiply(handle, {transpose_a, transpose_b, m, n, k, {a, a_type, lda, a_stride}, {b, b_type, ldb, b_stride}, {c, c_type, ldc, c_stride}, batches}, alpha, beta, compute);
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transpose_a, cublasOperation_t transpose_b,
+    int m, int n, int k, const void* alpha, const void* a, cudaDataType a_type, int lda, long long a_stride,
+    const void* b, cudaDataType b_type, int ldb, long long b_stride, const void* beta, void* c, cudaDataType c_type, int ldc,
+    long long c_stride, int batches, cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+  return cublasGemmStridedBatchedEx_64(handle, transpose_a, transpose_b, m, n, k, alpha, a, a_type, lda, a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride, batches, compute, algorithm);
+}
+
+cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t transpose_a, cublasOperation_t transpose_b,
+    int m, int n, int k, const void* alpha, const void* const a[], cudaDataType a_type, int lda,
+    const void* const b[], cudaDataType b_type, int ldb, const void* beta, void* const c[], cudaDataType c_type, int ldc,
+    int batches, cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  return multiply(handle, {transpose_a, transpose_b, m, n, k, {a, a_type, lda}, {b, b_type, ldb}, {c, c_type, ldc}, batches}, alpha, beta, compute);
+}

@@ -1,0 +1,108 @@
+#include "emulator/instructions/access.hpp"
+
+#include "emulator/machine/fault.hpp"
+
+namespace sdpa::emulator {
+namespace {
+
+Space space_of(u64 generic) {
+  for (const Space space : {Space::shared, Space::local, Space::parameter}) {
+    if (generic >> 40 == window_of(space) >> 40) return space;
+  }
+  return Space::global;
+}
+
+void check_within(u64 address, int bytes, u64 size, const char* space) {
+  if (address < size && address + bytes <= size) return;
+  throw Fault("out of bounds", "byte " + std::to_string(static_cast<s64>(address)) + " of " + std::to_string(size) +
+                                   " bytes of " + space);
+}
+
+}  // namespace
+
+Access::Access(Warp& warp, const Address& address, Mask lanes, int bytes) : warp_(warp), bytes_(bytes) {
+  Mask shared = 0;
+  warp.for_each(lanes, [&](int lane) {
+    u64 at = warp.get(address.base, lane) + address.offset;
+    Space space = address.space;
+    if (space == Space::generic) {
+      space = space_of(at);
+      at -= window_of(space);
+    }
+    if (space == Space::shared) {
+      at = static_cast<u32>(at);
+      shared |= Mask{1} << lane;
+    }
+    if ((at & (bytes - 1)) != 0) {
+      throw Fault("misaligned access", std::to_string(bytes) + " bytes at an address that is " +
+                                           std::to_string(at % bytes) + " past a multiple of that");
+    }
+    addresses_[lane] = at;
+    spaces_[lane] = space;
+  });
+  if (shared == 0) return;
+  const int conflicts = count_bank_conflicts(addresses_, shared, bytes);
+  warp.block->counters.bank_conflicts += conflicts;
+  if (warp.instruction->in_main_loop) warp.block->counters.main_loop_bank_conflicts += conflicts;
+}
+
+void Access::count_global(int bytes, std::int64_t& total_bytes, std::int64_t& total_sectors) {
+  total_bytes += bytes;
+  const u64 sector = addresses_[warp_.lane] / 32;
+  for (int i = sector_count_ - 1; i >= 0; --i) {
+    if (sectors_[i] == sector) return;
+  }
+  sectors_[sector_count_++] = sector;
+  ++total_sectors;
+}
+
+std::byte* Access::local() const {
+  const u64 size = warp_.local.size() / warp_size;
+  check_within(addresses_[warp_.lane], bytes_, size, "local memory");
+  return &warp_.local[warp_.lane * size + addresses_[warp_.lane]];
+}
+
+const std::byte* Access::read(int bytes) {
+  Block& block = *warp_.block;
+  const u64 at = addresses_[warp_.lane];
+  switch (spaces_[warp_.lane]) {
+    case Space::shared:
+      return block.shared.read(warp_.thread(), at, bytes);
+    case Space::local:
+      return local();
+    case Space::parameter:
+      check_within(at, bytes, block.parameters.size(), "parameters");
+      return &block.parameters[at];
+    default:
+      count_global(bytes, block.counters.global_bytes_read, block.counters.global_sectors_read);
+      return block.global.read(at, bytes);
+  }
+}
+
+void Access::write(const std::byte* data) {
+  Block& block = *warp_.block;
+  const u64 at = addresses_[warp_.lane];
+  switch (spaces_[warp_.lane]) {
+    case Space::shared:
+      return block.shared.write(warp_.thread(), at, data, bytes_);
+    case Space::local:
+      std::memcpy(local(), data, bytes_);
+      return;
+    case Space::parameter:
+      throw Fault("out of bounds", "a write to the kernel's parameters");
+    default:
+      count_global(bytes_, block.counters.global_bytes_written, block.counters.global_sectors_written);
+      std::memcpy(block.global.write(at, bytes_), data, bytes_);
+  }
+}
+
+std::byte* Access::update_atomically() {
+  Block& block = *warp_.block;
+  const u64 at = addresses_[warp_.lane];
+  if (spaces_[warp_.lane] == Space::shared) return block.shared.update_atomically(warp_.thread(), at, bytes_);
+  block.global.read(at, bytes_);
+  count_global(bytes_, block.counters.global_bytes_written, block.counters.global_sectors_written);
+  return block.global.write(at, bytes_);
+}
+
+}  // namespace sdpa::emulator

@@ -1,0 +1,118 @@
+#include "emulator/machine/grid.hpp"
+
+#include <algorithm>
+
+#include "emulator/machine/fault.hpp"
+
+namespace sdpa::emulator {
+namespace {
+
+std::uint64_t volume(const Triple& extents) { return std::uint64_t{extents[0]} * extents[1] * extents[2]; }
+
+Triple coordinates(std::uint64_t index, const Triple& extents) {
+  return {static_cast<std::uint32_t>(index % extents[0]), static_cast<std::uint32_t>(index / extents[0] % extents[1]),
+          static_cast<std::uint32_t>(index / extents[0] / extents[1])};
+}
+
+std::optional<std::uint64_t> special_value(std::string_view name, const Launch& launch, const Triple& block, int thread) {
+  if (name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z")) {
+    const int axis = name.back() - 'x';
+    if (name.starts_with("%tid.")) return coordinates(thread, launch.block)[axis];
+    if (name.starts_with("%ntid.")) return launch.block[axis];
+    if (name.starts_with("%ctaid.")) return block[axis];
+    if (name.starts_with("%nctaid.")) return launch.grid[axis];
+  }
+  if (name == "%laneid") return thread % warp_size;
+  if (name == "%warpid") return thread / warp_size;
+  if (name == "%lanemask_lt") return (Mask{1} << thread % warp_size) - 1;
+  if (name == "%dynamic_smem_size") return launch.dynamic_shared_bytes;
+  if (name == "WARP_SZ") return warp_size;
+  return std::nullopt;
+}
+
+void prepare(Warp& warp, const Program& program) {
+  // Compiled code copies registers and padding that it never set, so they are poisoned and not checked.
+  Warp::Row poison;
+  poison.words.fill(~0U);
+  warp.rows.assign(program.rows, poison);
+  for (const auto& [constant, value] : program.constants) {
+    for (int lane = 0; lane < warp_size; ++lane) warp.set(constant, lane, value);
+  }
+}
+
+void start(Warp& warp, const Program& program, const Launch& launch, const Triple& block) {
+  const auto lanes = std::min<std::int64_t>(warp_size, volume(launch.block) - std::uint64_t{warp_size} * warp.index);
+  warp.alive = all_lanes >> (warp_size - lanes);
+  warp.strands = {{0, warp.alive, false}};
+  warp.local.assign(program.local_bytes * warp_size, std::byte{0xff});
+  warp.copies.clear();
+  for (const auto& special : program.special_registers) {
+    warp.for_each(warp.alive, [&](int lane) {
+      warp.set(special.second, lane, *special_value(special.first, launch, block, warp.thread()));
+    });
+  }
+}
+
+/// `current` is left at the warp that faults.
+void run_block(std::span<Warp> warps, Block& block, const Program& program, const Warp*& current) {
+  for (;;) {
+    const Instruction* first_barrier = nullptr;
+    for (Warp& warp : warps) {
+      current = &warp;
+      const Instruction* const barrier = run_to_barrier(warp, program);
+      if (first_barrier == nullptr) first_barrier = barrier;
+      if (barrier != nullptr && barrier->target != first_barrier->target) {
+        throw Fault("divergence", "warps wait at different barriers");
+      }
+    }
+    if (first_barrier == nullptr) return;
+    block.shared.synchronize_block();
+    for (Warp& warp : warps) {
+      if (warp.alive != 0 && warp.instruction->after_barrier) warp.instruction->after_barrier(warp, warp.alive);
+    }
+    block.arrivals = block.votes = 0;
+  }
+}
+
+std::string describe_place(const Warp& warp, const Triple& block) {
+  std::string text(warp.instruction->text);
+  std::erase(text, '\t');
+  return "in thread " + std::to_string(warp.thread()) + " of block (" + std::to_string(block[0]) + ", " +
+         std::to_string(block[1]) + ", " + std::to_string(block[2]) + ") at `" + text + "`";
+}
+
+}  // namespace
+
+bool is_special_register(std::string_view name) {
+  return special_value(name, {.grid = {1, 1, 1}, .block = {1, 1, 1}}, {}, 0).has_value();
+}
+
+Counters run_grid(const Program& program, const Launch& launch, GlobalMemory& memory) {
+  Counters counters{.kernel = std::string(program.name), .blocks = static_cast<std::int64_t>(volume(launch.grid))};
+  Block block{memory,
+              {program.static_shared_bytes, launch.dynamic_shared_bytes, launch.allow_uninitialised_shared_reads},
+              launch.parameters,
+              counters};
+  // Kept between launches, because fresh pages for the registers would cost more than a small kernel.
+  static thread_local std::vector<Warp> all_warps(1024 / warp_size);
+  const auto warps = std::span(all_warps).first((volume(launch.block) + warp_size - 1) / warp_size);
+  for (Warp& warp : warps) {
+    warp.block = &block;
+    warp.index = static_cast<int>(&warp - warps.data());
+    prepare(warp, program);
+  }
+  for (std::uint64_t index = 0; index < volume(launch.grid); ++index) {
+    const Triple position = coordinates(index, launch.grid);
+    block.shared.start_block();
+    for (Warp& warp : warps) start(warp, program, launch, position);
+    const Warp* current = warps.data();
+    try {
+      run_block(warps, block, program, current);
+    } catch (const Fault& fault) {
+      throw Fault(fault, describe_place(*current, position));
+    }
+  }
+  return counters;
+}
+
+}  // namespace sdpa::emulator

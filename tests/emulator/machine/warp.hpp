@@ -1,0 +1,116 @@
+// The state on which instructions act.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+#include "emulator/emulator.hpp"
+#include "emulator/machine/global_memory.hpp"
+#include "emulator/machine/shared_memory.hpp"
+
+namespace sdpa::emulator {
+
+template <class T>
+using Lanes = std::array<T, warp_size>;
+
+/// What the warps of the running block have in common.
+struct Block {
+  GlobalMemory& global;
+  SharedMemory shared;
+  std::span<const std::byte> parameters;
+  Counters& counters;
+  int arrivals = 0, votes = 0;  ///< At a barrier that reduces a predicate.
+};
+
+struct Warp {
+  struct alignas(64) Row {
+    Lanes<std::uint32_t> words;
+  };
+  /// Lanes that are at the same instruction.
+  struct Strand {
+    std::uint32_t position;
+    Mask lanes;
+    bool waiting;
+  };
+  /// A cp.async that its thread has not yet waited for.
+  struct Copy {
+    std::uint32_t address, group;
+    int lane, bytes;
+  };
+
+  Block* block = nullptr;
+  int index = 0;
+  int lane = 0;  ///< The one being served, for reports.
+  const Instruction* instruction = nullptr;
+  Mask alive = 0;
+  std::vector<Strand> strands;  ///< By position.
+  std::vector<Row> rows;
+  std::vector<std::byte> local;  ///< One lane's after another's.
+  std::vector<Copy> copies;
+  Lanes<std::uint32_t> committed_groups{};
+  Lanes<bool> carry{};
+
+  int thread() const { return index * warp_size + lane; }
+
+  /// Calls `serve(lane)` for each of the lanes.
+  template <class Serve>
+  void for_each(Mask lanes, Serve serve) {
+    for (; lanes != 0; lanes &= lanes - 1) serve(lane = std::countr_zero(lanes));
+  }
+
+  /// All lanes of a register that is as wide as T, or of a 32-bit one if T is narrower.
+  template <class T>
+  Lanes<T> read(Register from) const {
+    Lanes<T> values;
+    if constexpr (sizeof(T) < 4) {
+      for (int i = 0; i < warp_size; ++i) values[i] = static_cast<T>(rows[from.row].words[i]);
+    } else {
+      std::memcpy(values.data(), &rows[from.row], sizeof values);
+    }
+    return values;
+  }
+
+  template <class T>
+  void write(Register to, const Lanes<T>& values, Mask lanes) {
+    static_assert(sizeof(T) >= 4);
+    if (lanes == all_lanes) {
+      std::memcpy(bytes(to), values.data(), sizeof values);
+    } else {
+      write_some(to, values.data(), sizeof(T), lanes);
+    }
+  }
+
+  /// One lane of a register of either width.
+  std::uint64_t get(Register from, int of_lane) const {
+    if (!from.wide) return rows[from.row].words[of_lane];
+    std::uint64_t value = 0;
+    std::memcpy(&value, reinterpret_cast<const std::byte*>(&rows[from.row]) + sizeof value * of_lane, sizeof value);
+    return value;
+  }
+
+  void set(Register to, int of_lane, std::uint64_t value) {
+    if (to.wide) {
+      std::memcpy(bytes(to) + sizeof value * of_lane, &value, sizeof value);
+    } else {
+      rows[to.row].words[of_lane] = static_cast<std::uint32_t>(value);
+    }
+  }
+
+  /// The lanes in which a predicate is true.
+  Mask test(Register predicate) const {
+    Mask lanes = 0;
+    for (int i = 0; i < warp_size; ++i) lanes |= rows[predicate.row].words[i] & Mask{1} << i;
+    return lanes;
+  }
+
+ private:
+  std::byte* bytes(Register of) { return reinterpret_cast<std::byte*>(&rows[of.row]); }
+  void write_some(Register to, const void* values, std::size_t size, Mask lanes);
+};
+
+/// Runs until every lane has exited, and returns null; or until all wait at a barrier, and returns that.
+const Instruction* run_to_barrier(Warp& warp, const Program& program);
+
+}  // namespace sdpa::emulator
