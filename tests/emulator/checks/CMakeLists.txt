@@ -1,0 +1,6 @@
+add_library(emulator_test_kernels OBJECT EXCLUDE_FROM_ALL planted.cu instructions.cu)
+target_link_libraries(emulator_test_kernels PRIVATE sdpa_emulator)
+set_target_properties(emulator_test_kernels PROPERTIES CUDA_ARCHITECTURES 80-virtual)
+
+sdpa_test(emulator emulator_test_kernels)
+sdpa_emulate(test_emulator)

@@ -1,0 +1,26 @@
+// Kernels whose results the host can work out for itself.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace instructions {
+
+/// What one expression gave for the same inputs, on the emulated GPU and compiled for the host.
+struct Comparison {
+  std::string expression;
+  double tolerance;  ///< Relative. Zero asks for the same bits, or two NaNs.
+  std::vector<double> emulated, host;
+};
+
+std::vector<Comparison> compare_with_host();
+
+/// For each of 64 threads: shuffles, votes, a reducing barrier and atomics, after loops of unequal lengths.
+struct Exchange {
+  int butterfly, up, down, indexed, count, steps, total;
+  unsigned ballot;
+};
+std::vector<Exchange> exchange();
+
+}  // namespace instructions
