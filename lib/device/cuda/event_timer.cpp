@@ -65,6 +65,7 @@ class EventTimer final : public Timer {
   double time(const Call& call) override {
     if (options_.cuda_graph && !graph_) capture(call);
     const Sample sample = take_with_retries(graph_ ? graph_ : call);
+    includes_host_time_ |= !sample.held;
     if (sample.held && overheads_ms_.size() < most_overheads_kept) overheads_ms_.push_back(sample.queueing_ms);
     return sample.device_ms / calls_in_graph_;
   }
@@ -89,7 +90,7 @@ class EventTimer final : public Timer {
 
   TimerReport report() override {
     TimerReport report;
-    if (!holding_) {
+    if (includes_host_time_) {
       report.warnings.push_back(fmt::format(
           "the samples include launch overhead, because the backend waits for the GPU or takes over {} ms to queue its work", hold_limit_ms));
     } else if (!overheads_ms_.empty()) {
@@ -173,6 +174,7 @@ class EventTimer final : public Timer {
   Call graph_;
   int calls_in_graph_ = 1;
   bool holding_ = true;
+  bool includes_host_time_ = false;
   std::vector<double> overheads_ms_;
   ClockLog clocks_;
   double next_reading_ms_ = -HUGE_VAL;

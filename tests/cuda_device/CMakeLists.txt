@@ -1,0 +1,41 @@
+if(NOT SDPA_HAS_CUDA)
+  return()
+endif()
+include(${PROJECT_SOURCE_DIR}/tests/emulator/emulate.cmake)
+
+# Objects, because each is linked twice: for the emulator or a simulation, and for a real GPU.
+function(twice_linked name)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL any_gpu/${name}.cpp)
+  target_compile_options(${name} PRIVATE -O0)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PUBLIC Catch2::Catch2WithMain sdpa_device_cuda ${ARGN})
+endfunction()
+twice_linked(timer_cases)
+twice_linked(library_cases sdpa_conformance)
+
+add_library(fake_nvml SHARED EXCLUDE_FROM_ALL fake_nvml/nvml.c)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
+
+sdpa_test(cuda_device timer_cases sdpa_device fake_nvml)
+target_link_options(test_cuda_device PRIVATE LINKER:--no-as-needed)
+sdpa_emulate(test_cuda_device)
+
+foreach(name test_emulated_gpu test_gpu)
+  add_executable(${name} EXCLUDE_FROM_ALL)
+  target_link_libraries(${name} PRIVATE library_cases sdpa_conformance)
+  add_dependencies(tests ${name})
+endforeach()
+sdpa_emulate(test_emulated_gpu)
+add_test(NAME conformance_emulated_forward COMMAND test_emulated_gpu ~[backward])
+add_test(NAME conformance_emulated_backward COMMAND test_emulated_gpu [backward])
+add_test(NAME conformance_gpu COMMAND test_gpu)
+set_tests_properties(conformance_emulated_forward conformance_emulated_backward conformance_gpu
+                     PROPERTIES ENVIRONMENT SDPA_TEST_DEVICE=cuda)
+# Catch2's code for "every test was skipped", which must be a failure on the emulator.
+set_tests_properties(conformance_gpu PROPERTIES SKIP_RETURN_CODE 4)
+
+# It depends on real time, so scripts/gpu-check runs it and ctest does not.
+add_executable(check_gpu_timer EXCLUDE_FROM_ALL any_gpu/hardware_rig.cpp)
+target_compile_options(check_gpu_timer PRIVATE -O0)
+target_link_libraries(check_gpu_timer PRIVATE timer_cases)
+add_dependencies(tests check_gpu_timer)

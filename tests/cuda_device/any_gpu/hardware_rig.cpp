@@ -1,0 +1,54 @@
+#include <catch2/catch_test_macros.hpp>
+
+#include "core/errors.hpp"
+#include "core/stopwatch.hpp"
+#include "cuda_device/any_gpu/rig.hpp"
+#include "device/cuda/check.hpp"
+#include "device/cuda/cuda_device.hpp"
+#include "device/cuda/timing_kernels.hpp"
+
+namespace sdpa::test {
+namespace {
+
+class HardwareRig final : public Rig {
+ public:
+  HardwareRig() {
+    device_->fill(never_released_.get(), 0, sizeof(unsigned));
+    cudaStream_t stream = nullptr;
+    check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+    other_stream_.reset(stream);
+  }
+
+  std::unique_ptr<Timer> make_timer(const TimerOptions& options) override { return device_->make_timer(options); }
+  void launch(double milliseconds) override { spin(milliseconds, static_cast<cudaStream_t>(device_->stream())); }
+  void launch_on_another_stream(double milliseconds) override { spin(milliseconds, other_stream_.get()); }
+  void wait_for_stream() override { device_->synchronize(); }
+  void wait_for_other_stream() override { check_cuda(cudaStreamSynchronize(other_stream_.get()), "waiting"); }
+  void delay_host(double milliseconds) override {
+    for (const Stopwatch delay; delay.milliseconds() < milliseconds;) {
+    }
+  }
+  double slack_ms() const override { return 0.015; }
+
+ private:
+  /// A hold that nobody releases lasts exactly as long as its limit, by the GPU's own clock.
+  void spin(double milliseconds, cudaStream_t stream) {
+    check_cuda(launch_hold(static_cast<unsigned*>(never_released_.get()), static_cast<std::uint64_t>(1e6 * milliseconds), stream), "launching");
+  }
+
+  ThreadPool threads_{1};
+  std::unique_ptr<Device> device_ = open_cuda_device(0, threads_, std::nullopt);
+  Buffer never_released_ = device_->allocate(sizeof(unsigned));
+  Owned<cudaStream_t, cudaStreamDestroy> other_stream_;
+};
+
+}  // namespace
+
+std::unique_ptr<Rig> make_rig() try {
+  return std::make_unique<HardwareRig>();
+} catch (const InputError& error) {
+  SKIP(error.what());
+  throw;
+}
+
+}  // namespace sdpa::test

@@ -1,0 +1,31 @@
+// The library's call, with tensors on a GPU and the caller's stream.
+#include <catch2/catch_test_macros.hpp>
+
+#include "conformance/harness.hpp"
+#include "device/cuda/check.hpp"
+#include "sdpa/sdpa.hpp"
+
+using namespace sdpa;
+
+TEST_CASE("the library's call takes device tensors and puts all its work on the caller's stream", "[library]") {
+  Problem problem{.batch = 2, .heads = 2, .kv_heads = 1, .seq_len = 20, .kv_len = 37, .head_dim = 16, .value_dim = 16, .dtype = DType::float16};
+  problem.causal = Causal::bottom_right;
+  test::device();
+  cudaStream_t handle = nullptr;
+  check_cuda(cudaStreamCreateWithFlags(&handle, cudaStreamNonBlocking), "creating a stream");
+  const Owned<cudaStream_t, cudaStreamDestroy> stream(handle);
+
+  for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
+    INFO(name_of(backend));
+    test::Trial trial({.problem = problem});
+    trial.tensors().send_inputs();
+    const Tensors& on_gpu = trial.tensors().on_device();
+    const KernelScope only(backend);
+    const Options options{.causal = problem.causal, .stream = handle};
+    CHECK(scaled_dot_product_attention(on_gpu.q, on_gpu.k, on_gpu.v, on_gpu.out, options) == backend);
+    check_cuda(cudaStreamSynchronize(handle), "running attention");
+    trial.tensors().fetch_outputs();
+    trial.require_right();
+    CHECK(trial.tensors().find_damage().empty());
+  }
+}

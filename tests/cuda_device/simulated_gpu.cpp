@@ -1,0 +1,87 @@
+#include "simulated_gpu.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace sdpa::test {
+
+class SimulatedGpu::Stream final : public TimedStream {
+ public:
+  explicit Stream(SimulatedGpu& gpu) : gpu_(gpu) {}
+
+  void flush_cache() override { gpu_.enqueue("flush", flush_ms); }
+  void hold(double limit_ms) override { gpu_.enqueue("hold", limit_ms); }
+  void release() noexcept override {
+    gpu_.log.emplace_back("release");
+    for (Work& work : gpu_.queue_) {
+      if (work.name == "hold" && !work.released) work.released = gpu_.now_;
+    }
+  }
+  void record_start() override { gpu_.enqueue("start", 0); }
+  void record_stop() override { gpu_.enqueue("stop", 0); }
+  bool has_started() override { return gpu_.last("start").end <= gpu_.now_; }
+
+  double wait_for_stop() override {
+    gpu_.log.emplace_back("wait");
+    gpu_.wait_for_stream();
+    const double elapsed = gpu_.last("stop").end - gpu_.last("start").end;
+    gpu_.queue_.clear();
+    return elapsed;
+  }
+
+  void wait_for_all_streams() override {
+    gpu_.wait_for_stream();
+    gpu_.wait_for_other_stream();
+    gpu_.delay_host(queueing_ms);
+  }
+
+  Timer::Call capture(const Timer::Call& call) override {
+    gpu_.captured_ms_ = 0;
+    call();
+    return [&gpu = gpu_, length = *std::exchange(gpu_.captured_ms_, std::nullopt)] { gpu.enqueue("graph", length); };
+  }
+
+  double host_ms() override { return gpu_.now_; }
+  std::optional<Clocks> read_clocks() override { return gpu_.clocks; }
+
+ private:
+  SimulatedGpu& gpu_;
+};
+
+std::unique_ptr<Timer> SimulatedGpu::make_timer(const TimerOptions& options) {
+  return make_event_timer(std::make_unique<Stream>(*this), options);
+}
+
+void SimulatedGpu::launch(double milliseconds) {
+  if (!captured_ms_) return enqueue("run", milliseconds);
+  *captured_ms_ += milliseconds;
+}
+
+void SimulatedGpu::launch_on_another_stream(double milliseconds) {
+  now_ += queueing_ms;
+  other_stream_ends_ = std::max(other_stream_ends_, now_) + milliseconds;
+}
+
+void SimulatedGpu::enqueue(const std::string& name, double length) {
+  now_ += queueing_ms;
+  log.push_back(name);
+  queue_.push_back({name, now_, length});
+}
+
+double SimulatedGpu::end_of_queue() {
+  double time = 0;
+  for (Work& work : queue_) {
+    const double start = std::max(time, work.queued);
+    time = work.end = std::clamp(work.released.value_or(start + work.length), start, start + work.length);
+  }
+  return time;
+}
+
+SimulatedGpu::Work& SimulatedGpu::last(const std::string& name) {
+  end_of_queue();
+  return *std::find_if(queue_.rbegin(), queue_.rend(), [&](const Work& work) { return work.name == name; });
+}
+
+std::unique_ptr<Rig> make_rig() { return std::make_unique<SimulatedGpu>(); }
+
+}  // namespace sdpa::test
