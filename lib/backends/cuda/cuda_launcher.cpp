@@ -1,0 +1,116 @@
+#include "backends/cuda/cuda_launcher.hpp"
+
+#include <fmt/format.h>
+
+#include "core/dtype.hpp"
+#include "core/errors.hpp"
+#include "device/cuda/check.hpp"
+#include "kernels/cuda/kernels.hpp"
+
+namespace sdpa {
+namespace {
+
+namespace cuda = kernels::cuda;
+
+cuda::Kernel kernel_of(Backend backend) {
+  if (backend == Backend::flash) return cuda::flash();
+  return backend == Backend::efficient ? cuda::efficient() : cuda::math();
+}
+
+cuda::Gpu gpu_of(const Device& device) {
+  return {device_attribute(cudaDevAttrMultiProcessorCount, device.id().index),
+          device_attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, device.id().index)};
+}
+
+void add_extent_refusals(const Problem& problem, std::vector<std::string>& reasons) {
+  const auto check = [&](std::string_view what, std::int64_t size, std::int64_t limit) {
+    if (size > limit) reasons.push_back(fmt::format("{} is {}; accepted on CUDA: up to {}", what, size, limit));
+  };
+  check("seq_len", problem.seq_len, cuda::max_extent / (problem.heads / problem.kv_heads));
+  check("kv_len", problem.kv_len, cuda::max_extent);
+  check("heads", problem.heads, cuda::max_extent);
+  check("head_dim", problem.head_dim, cuda::max_extent);
+  check("value_dim", problem.value_dim, cuda::max_extent);
+}
+
+void add_flash_refusals(const Problem& problem, std::vector<std::string>& reasons) {
+  if (!is_half(problem.dtype)) {
+    reasons.push_back(fmt::format("dtype is {}; accepted on CUDA: float16, bfloat16", name_of(problem.dtype)));
+  }
+  const auto check = [&](std::string_view field, std::int64_t size) {
+    if (size % 8 != 0) reasons.push_back(fmt::format("{} is {}; accepted on CUDA: multiples of 8", field, size));
+  };
+  check("head_dim", problem.head_dim);
+  check("value_dim", problem.value_dim);
+  if (!problem.aligned) {
+    reasons.emplace_back("a tensor's address or stride is not aligned; accepted on CUDA: multiples of 16 bytes");
+  }
+}
+
+template <class Call>
+void translate_failure(const Call& call) {
+  try {
+    call();
+  } catch (const cuda::Failure& failure) {
+    if (failure.status != cudaErrorNoKernelImageForDevice && failure.status != cudaErrorUnsupportedPtxVersion) {
+      check_cuda(failure.status, failure.what());
+    }
+    discard(failure.status);
+    throw Unsupported({fmt::format("this build has no code for the GPU: {}; build with -DCMAKE_CUDA_ARCHITECTURES=native",
+                                   describe(failure.status))});
+  }
+}
+
+class CudaLauncher final : public Launcher {
+ public:
+  explicit CudaLauncher(Backend backend) : backend_(backend), kernel_(kernel_of(backend)) {}
+
+  std::string description(const Device& device) const override {
+    return fmt::format("CUDA {}.{} on sm_{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
+                       device.compute_capability());
+  }
+
+  std::vector<std::string> refusals(const Problem& problem, const Device& device) const override {
+    std::vector<std::string> reasons;
+    if (device.compute_capability() < cuda::min_compute_capability) {
+      reasons.push_back(fmt::format("the GPU is sm_{}; accepted: sm_{} (Ampere) or later",
+                                    device.compute_capability(), cuda::min_compute_capability));
+    }
+    add_extent_refusals(problem, reasons);
+    if (backend_ == Backend::flash) add_flash_refusals(problem, reasons);
+    if (backend_ == Backend::math) {
+      if (const auto why = cuda::why_cublas_is_missing()) {
+        reasons.push_back(fmt::format("cuBLAS could not be loaded ({}); add its folder to LD_LIBRARY_PATH", *why));
+      }
+    }
+    return reasons;
+  }
+
+  std::int64_t forward_workspace(const kernels::Shape& shape, const Device& device) const override {
+    return kernel_.forward_workspace(shape, gpu_of(device));
+  }
+
+  std::int64_t backward_workspace(const kernels::Shape& shape, const Device& /*device*/) const override {
+    return kernel_.backward_workspace(shape);
+  }
+
+  void forward(const kernels::ForwardParams& params, void* workspace, Device& device) override {
+    if (!gpu_) gpu_ = gpu_of(device);
+    translate_failure([&] { kernel_.forward(params, workspace, *gpu_, device.stream()); });
+  }
+
+  void backward(const kernels::BackwardParams& params, void* workspace, Device& device) override {
+    translate_failure([&] { kernel_.backward(params, workspace, device.stream()); });
+  }
+
+ private:
+  Backend backend_;
+  cuda::Kernel kernel_;
+  std::optional<cuda::Gpu> gpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<Launcher> make_cuda_launcher(Backend backend) { return std::make_unique<CudaLauncher>(backend); }
+
+}  // namespace sdpa

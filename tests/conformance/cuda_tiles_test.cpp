@@ -1,0 +1,106 @@
+// Shapes that reach each CUDA kernel, with several tiles each way and a ragged edge. Random cases are too
+// small for some of them.
+#include <catch2/catch_test_macros.hpp>
+
+#include "backends/own_backends.hpp"
+#include "harness.hpp"
+
+using namespace sdpa;
+using namespace sdpa::test;
+
+namespace {
+
+void check(Backend backend, const Problem& problem, MaskKind mask = MaskKind::none) {
+  if (device().id().kind != DeviceKind::cuda) SKIP("these shapes are chosen for the CUDA kernels");
+  Case item{.problem = problem, .mask = mask};
+  item.problem.mask = generated_mask_shape(mask, problem);
+  INFO(name_of(backend) << ": " << case_id(item));
+  Trial trial({item, {}});
+  const std::uint64_t first = trial.run(implementation_of(backend));
+  trial.require_right();
+  if (!device().info().emulated) CHECK(trial.run(implementation_of(backend)) == first);
+}
+
+Problem training(DType dtype, std::int64_t head_dim, std::int64_t value_dim) {
+  return {.heads = 2, .seq_len = 75, .kv_len = 203, .head_dim = head_dim, .value_dim = value_dim, .dtype = dtype,
+          .causal = Causal::bottom_right, .pass = Pass::forward_backward};
+}
+
+Problem with_options(Problem problem) {
+  problem.window_left = 90;
+  problem.softcap = 3;
+  problem.alibi = problem.sinks = true;
+  problem.dropout = 0.25;
+  problem.page_size = 24;
+  return problem;
+}
+
+}  // namespace
+
+TEST_CASE("CUDA flash: each width, plain, with options and decoding", "[backward]") {
+  using Sizes = std::pair<std::int64_t, std::int64_t>;
+  for (const auto& [dtype, sizes] : {std::pair{DType::float16, std::vector<Sizes>{{64, 64}, {96, 128}, {256, 256}}},
+                                     std::pair{DType::bfloat16, std::vector<Sizes>{{24, 56}, {128, 72}, {192, 128}}}}) {
+    for (const auto& [head_dim, value_dim] : sizes) {
+      Problem problem = training(dtype, head_dim, value_dim);
+      check(Backend::flash, problem);
+      check(Backend::flash, with_options(problem));
+      problem.seq_len = 3;
+      check(Backend::flash, with_options(problem));
+    }
+  }
+}
+
+TEST_CASE("CUDA flash: plain tiles under a window, ragged, with rows and sequences that see nothing", "[backward]") {
+  for (const std::int64_t head_dim : {32, 80}) {
+    Problem problem = training(DType::float16, head_dim, head_dim);
+    problem.batch = 4;
+    problem.ragged = Ragged{{150, 0, 70, 5}, {90, 7, 203, 0}};
+    problem.seq_len = 150;
+    problem.window_left = 40;
+    problem.sinks = true;
+    check(Backend::flash, problem);
+  }
+}
+
+TEST_CASE("CUDA efficient: narrow heads, and heads wider than a tile on either side", "[backward]") {
+  for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
+    check(Backend::efficient, training(dtype, 40, 64), MaskKind::boolean);
+    Problem problem = dtype == DType::float16 ? training(dtype, 48, 264) : training(dtype, 131, 70);
+    problem.kv_len = 100;
+    check(Backend::efficient, with_options(problem), MaskKind::additive);
+  }
+}
+
+TEST_CASE("CUDA: keys split across blocks, some of which get none", "[backward]") {
+  for (const Backend backend : {Backend::flash, Backend::efficient}) {
+    Problem decode{.batch = 3, .heads = 3, .seq_len = 2, .kv_len = 800, .head_dim = 16, .value_dim = 136,
+                   .dtype = DType::bfloat16, .causal = Causal::bottom_right, .pass = Pass::forward_backward,
+                   .sinks = true, .ragged = Ragged{{1, 2, 1}, {800, 1, 0}}};
+    check(backend, decode);
+    decode.value_dim = 8;
+    decode.dropout = 0.5;
+    decode.page_size = 16;
+    check(backend, decode);
+    check(backend, {.seq_len = 70, .kv_len = 600, .head_dim = 16, .value_dim = 16, .dtype = DType::float16});
+  }
+}
+
+TEST_CASE("CUDA math: rows that take several warps", "[backward]") {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    check(Backend::math, {.seq_len = 3, .kv_len = 900, .head_dim = 5, .value_dim = 3, .dtype = dtype,
+                          .pass = Pass::forward_backward, .window_left = 700, .softcap = 2});
+  }
+}
+
+TEST_CASE("CUDA: more batch entries or heads than a grid has blocks along y or z", "[backward]") {
+  if (device().info().emulated) SKIP("too slow to emulate; tests/cuda_kernels checks the grid's parts");
+  for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
+    Problem problem{.seq_len = 2, .kv_len = 3, .head_dim = 8, .value_dim = 8, .dtype = DType::float16,
+                    .pass = Pass::forward_backward};
+    problem.batch = 66000;
+    check(backend, problem);
+    problem.heads = problem.kv_heads = std::exchange(problem.batch, 1);
+    check(backend, problem);
+  }
+}
