@@ -3,8 +3,10 @@ if(NOT SDPA_HAS_CUDA)
 endif()
 include(${PROJECT_SOURCE_DIR}/tests/emulator/emulate.cmake)
 
-sdpa_test(cuda_kernels sdpa_backends sdpa_device sdpa_inputs sdpa_kernels_cuda)
-target_sources(test_cuda_kernels PRIVATE grid_probe.cu)
+add_library(sdpa_grid_probe STATIC EXCLUDE_FROM_ALL grid_probe.cu)
+target_link_libraries(sdpa_grid_probe PUBLIC sdpa_kernels_cuda)
+
+sdpa_test(cuda_kernels sdpa_backends sdpa_device sdpa_inputs sdpa_grid_probe)
 sdpa_emulate(test_cuda_kernels)
 
 # The machine code is checked for sm_80 and sm_90, whatever this build is for.
