@@ -16,7 +16,7 @@ twice_linked(library_cases sdpa_conformance)
 add_library(fake_nvml SHARED EXCLUDE_FROM_ALL fake_nvml/nvml.c)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1)
 
-sdpa_test(cuda_device timer_cases sdpa_device fake_nvml)
+sdpa_test(cuda_device timer_cases sdpa_backends sdpa_device fake_nvml)
 target_link_options(test_cuda_device PRIVATE LINKER:--no-as-needed)
 sdpa_emulate(test_cuda_device)
 
@@ -39,3 +39,5 @@ add_executable(check_gpu_timer EXCLUDE_FROM_ALL any_gpu/hardware_rig.cpp)
 target_compile_options(check_gpu_timer PRIVATE -O0)
 target_link_libraries(check_gpu_timer PRIVATE timer_cases)
 add_dependencies(tests check_gpu_timer)
+
+include(bundle.cmake)

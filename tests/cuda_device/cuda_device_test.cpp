@@ -1,5 +1,6 @@
 #include "device/cuda/cuda_device.hpp"
 
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_floating_point.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
@@ -11,6 +12,7 @@
 #include "device/cuda/peaks.hpp"
 #include "device/cuda/timing_kernels.hpp"
 #include "emulator/emulator.hpp"
+#include "sdpa/sdpa.hpp"
 #include "simulated_gpu.hpp"
 
 using namespace sdpa;
@@ -130,6 +132,23 @@ TEST_CASE_METHOD(Emulated, "running out of memory passes, and a fault lasts") {
   check_cuda(launch_cache_flush(small.get(), 32, stream), "launching");
   CHECK_THROWS_AS(device->synchronize(), DeviceFault);
   CHECK_THROWS_AS(device->allocate(1), DeviceFault);
+}
+
+TEST_CASE_METHOD(Emulated, "the library's call uses the caller's stream alone, and keeps no memory") {
+  const Buffer memory = device->allocate(4096);
+  device->fill(memory.get(), 0, 4096);
+  const auto in = TensorView::contiguous(memory.get(), DType::float16, {1, 1, 8, 8}, device->id());
+  TensorView out = in;
+  out.data = static_cast<std::byte*>(memory.get()) + 2048;
+  const std::int64_t free = device->free_memory();
+  for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
+    const KernelScope only(backend);
+    scaled_dot_product_attention(in, in, in, out, {.stream = stream});
+    const auto launches = emulator::take_launches();
+    CHECK_FALSE(launches.empty());
+    for (const emulator::Counters& launch : launches) CHECK(launch.stream == stream);
+    CHECK(device->free_memory() == free);
+  }
 }
 
 // The emulator runs each launch at once, so these show that the calls and kernels are valid, and not their timing.

@@ -7,7 +7,7 @@
 
 using namespace sdpa;
 
-TEST_CASE("the library's call takes device tensors and puts all its work on the caller's stream", "[library]") {
+TEST_CASE("the library's call takes device tensors and the caller's stream", "[library]") {
   Problem problem{.batch = 2, .heads = 2, .kv_heads = 1, .seq_len = 20, .kv_len = 37, .head_dim = 16, .value_dim = 16, .dtype = DType::float16};
   problem.causal = Causal::bottom_right;
   test::device();
@@ -17,8 +17,7 @@ TEST_CASE("the library's call takes device tensors and puts all its work on the 
 
   for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
     INFO(name_of(backend));
-    test::Trial trial({.problem = problem});
-    trial.tensors().send_inputs();
+    test::Trial trial({.item = {.problem = problem}});
     const Tensors& on_gpu = trial.tensors().on_device();
     const KernelScope only(backend);
     const Options options{.causal = problem.causal, .stream = handle};

@@ -120,7 +120,10 @@ cublasStatus_t multiply(cublasHandle_t handle, Gemm gemm, const void* alpha, con
   if (gemm.batches > 1 && gemm.c.stride == 0) return CUBLAS_STATUS_INVALID_VALUE;
   const Work work = gemm.c.type == CUDA_R_64F ? product_work<double>(gemm, alpha, beta, cblas_dgemm)
                                               : product_work<float>(gemm, alpha, beta, cblas_sgemm);
-  const cudaError_t status = runtime_call([&] { return enqueue(handle->stream, work); });
+  const cudaError_t status = runtime_call([&] {
+    gpu().launches.push_back({.kernel = "cublas", .stream = handle->stream});
+    return enqueue(handle->stream, work);
+  });
   return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 

@@ -91,6 +91,11 @@ cudaError_t check_configuration(const Kernel& kernel, const Configuration& given
 }
 
 void run(const Kernel& kernel, const Launch& launch, cudaStream_t stream) try {
+  // So that tests can see what the shipped program does after a fault.
+  const char* const doomed = std::getenv("SDPA_EMULATED_FAULT");
+  if (doomed != nullptr && std::strstr(kernel.name, doomed) != nullptr) {
+    throw Fault("planted fault", "SDPA_EMULATED_FAULT is part of the kernel's name");
+  }
   gpu().launches.push_back(run_grid(*kernel.program, launch, gpu().memory));
   gpu().launches.back().stream = stream;
 } catch (const Fault& fault) {

@@ -1,0 +1,75 @@
+"""The whole program on the emulated GPU, and the shipped one without a GPU."""
+
+import json
+import subprocess
+
+import pytest
+
+SMALL = {"device": "cuda", "heads": 2, "seq_len": 33, "head_dim": 16, "dtype": "float16"}
+
+
+@pytest.fixture
+def emulated(bench):
+    bench.executable = bench.build / "sdpa-bench-emulated"
+    if not bench.executable.exists():
+        pytest.skip("this build has no CUDA")
+    return bench
+
+
+def test_rows_are_checked_marked_and_untimed(emulated):
+    results = emulated.run({**SMALL, "device": "auto", "causal": True, "pass": ["forward", "forward_backward"]})
+    assert results["environment"]["emulated"] is True
+    assert results["environment"]["device"] == "Emulated GPU (sm_80)"
+    assert "emulated" in emulated.last.stdout.lower()
+    assert [row["backend"] for row in results["results"]] == ["flash", "efficient", "math"] * 2
+    for row in results["results"]:
+        assert (row["status"], row["device"]) == ("ok", "cuda:0")
+        assert 0 < row["deviation"]["max_abs"] < 0.01
+        assert row["timing"] is row["tflops"] is row["gb_per_s"] is row["fraction_of_roofline"] is None
+
+
+def test_a_fault_costs_one_row(emulated):
+    cases = [{"dtype": "float16"}, {"dtype": "bfloat16"}, {"dtype": "float16", "seq_len": 5}]
+    results = emulated.run(
+        {**SMALL, "cases": cases}, "--backends", "flash", code=1, env={"SDPA_EMULATED_FAULT": "bfloat16"}
+    )
+    assert [row["status"] for row in results["results"]] == ["ok", "crashed", "ok"]
+    assert "planted fault" in results["results"][1]["reasons"][0]
+
+
+def test_a_case_too_big_for_the_gpu_costs_one_row(emulated):
+    results = emulated.run({**SMALL, "seq_len": [16, 65536, 17]}, "--backends", "math")
+    assert [row["status"] for row in results["results"]] == ["ok", "out_of_memory", "ok"]
+
+
+def test_an_older_gpu_gets_a_reason(emulated):
+    results = emulated.run(SMALL, "--backends", "flash", code=1, env={"SDPA_EMULATED_GPU": "75"})
+    assert results["results"][0]["status"] == "unsupported"
+    assert "7.5" in results["results"][0]["reasons"][0]
+
+
+@pytest.mark.parametrize("gpu", ["86", "90"])
+def test_the_widest_heads_fit_other_gpus_shared_memory(emulated, gpu):
+    sweep = {**SMALL, "heads": 1, "head_dim": [128, 256], "pass": "forward_backward"}
+    emulated.run(sweep, "--backends", "flash,efficient", "--strict", env={"SDPA_EMULATED_GPU": gpu})
+
+
+def test_a_gpu_that_is_not_there_is_refused(emulated):
+    done = emulated("run", "--config", emulated.sweep(SMALL), "--device", "cuda:1", code=2)
+    assert "there is no cuda:1" in done.stderr
+
+
+def test_the_shipped_program_needs_no_cuda_library(bench):
+    libraries = subprocess.run(["ldd", bench.executable], capture_output=True, text=True, check=True).stdout
+    names = [line.split()[0] for line in libraries.splitlines()]
+    assert [name for name in names if name.startswith(("libcu", "libnv", "libsdpa_emulator"))] == []
+
+
+def test_without_a_gpu_it_says_why_and_runs_on_the_cpu(bench):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    cuda = json.loads(bench("list", "--json", env=hidden).stdout)["devices"][1]
+    assert not cuda["available"]
+    assert "(cudaError" in cuda["reason"] or "no CUDA support" in cuda["reason"]
+    assert cuda["reason"] in bench("run", "--device", "cuda", code=2, env=hidden).stderr
+    results = bench.run({**SMALL, "device": "auto"}, "--backends", "flash", env=hidden)
+    assert (results["results"][0]["device"], results["results"][0]["status"]) == ("cpu", "ok")
