@@ -1,4 +1,5 @@
-// The backward kernels of `efficient`: fused/backward.cuh, taking heads of any size up to 128 columns at a time.
+// The backward kernels of `efficient`: fused/backward.cuh, taking heads of any size up to 128 columns at a
+// time.
 #include "kernels/cuda/fused/backward.cuh"
 
 namespace sdpa::kernels::cuda {

@@ -1,4 +1,5 @@
-// The forward kernels of `efficient`: fused/forward.cuh, taking heads of any size up to 128 columns at a time.
+// The forward kernels of `efficient`: fused/forward.cuh, taking heads of any size up to 128 columns at a
+// time.
 #include "kernels/cuda/fused/forward.cuh"
 
 namespace sdpa::kernels::cuda {

@@ -66,20 +66,22 @@ SDPA_DEVICE void with_mask(const ForwardParams& params, Use use) {
 }
 
 SDPA_DEVICE std::int64_t mask_offset(const Mask& mask, std::int64_t entry, int head, int query, int key) {
-  return entry * mask.batch_stride + head * mask.head_stride + query * mask.row_stride + key * mask.key_stride;
+  return entry * mask.batch_stride + head * mask.head_stride + query * mask.row_stride +
+         key * mask.key_stride;
 }
 
 /// The row of a kernel that is launched on a row_grid.
 SDPA_DEVICE std::int64_t row_of_warp() { return std::int64_t{blockIdx.x} * rows_per_block + warp_index(); }
 
-/// Zeroes paged dk and dv, whose unused slots no other kernel writes. For a row_grid of (slots, heads, pages).
+/// Zeroes paged dk and dv, whose unused slots no other kernel writes. For a row_grid of (slots, heads,
+/// pages).
 template <class Real>
 SDPA_DEVICE void clear_pages(const BackwardParams& params, Origin origin) {
   const Shape& shape = params.forward.shape;
   if (row_of_warp() >= shape.page_size) return;
   const auto clear = [&](const Rows& rows, std::int64_t width) {
-    const std::int64_t start =
-        origin.entry() * rows.batch_stride + origin.head() * rows.head_stride + row_of_warp() * rows.row_stride;
+    const std::int64_t start = origin.entry() * rows.batch_stride + origin.head() * rows.head_stride +
+                               row_of_warp() * rows.row_stride;
 #pragma unroll 1
     for (int column = lane_index(); column < width; column += warp_size) {
       store_element<Real>(shape.element, rows.data, start + column, 0);

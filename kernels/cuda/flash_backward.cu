@@ -37,7 +37,8 @@ BackwardKernels choose_tiles(const Shape& shape) {
   using Keys = Tiling<T, Level::options, Width, 4, 16, Width == 64 ? 64 : 32, 2, std::min(Width, 128)>;
   if constexpr (Width <= 128) {
     using LongQueries = Tiling<T, Level::plain, Width, 4, 32, 32, 2>;
-    using LongKeys = std::conditional_t<Width == 64, LongQueries, Tiling<T, Level::plain, Width, 4, 16, 64, 2>>;
+    using LongKeys =
+        std::conditional_t<Width == 64, LongQueries, Tiling<T, Level::plain, Width, 4, 16, 64, 2>>;
     if (is_plain(shape) && std::min(group_height(shape), shape.kv_len) > Queries::owned) {
       return kernels_with<LongQueries, LongKeys>();
     }

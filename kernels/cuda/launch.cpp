@@ -23,7 +23,8 @@ void launch_untyped(const void* kernel, const Grid& grid, BlockSize block, void*
     for (std::int64_t head = 0; head < grid.heads; head += max_part) {
       Origin origin{head, entry};
       std::array<void*, 2> parameters{arguments, &origin};
-      const dim3 part(grid.tasks, std::min(grid.heads - head, max_part), std::min(grid.batch - entry, max_part));
+      const dim3 part(grid.tasks, std::min(grid.heads - head, max_part),
+                      std::min(grid.batch - entry, max_part));
       check(cudaLaunchKernel(kernel, part, dim3(block.threads), parameters.data(), block.shared_bytes,
                              static_cast<cudaStream_t>(stream)),
             "launching a kernel");

@@ -96,8 +96,8 @@ class MathPass {
   void launch_softmax(Entry<SoftmaxArguments<Real>> kernel, const SoftmaxArguments<Real>& arguments) const {
     constexpr std::int64_t keys_per_warp = 256;
     const auto warps = std::clamp<std::int64_t>(shape_.kv_len / keys_per_warp, 1, max_softmax_warps);
-    launch(kernel, {shape_.seq_len, shape_.heads, shape_.batch}, {static_cast<int>(warps) * warp_size}, stream_,
-           arguments);
+    launch(kernel, {shape_.seq_len, shape_.heads, shape_.batch}, {static_cast<int>(warps) * warp_size},
+           stream_, arguments);
   }
 
   const ForwardParams& params_;

@@ -22,8 +22,14 @@ void check(Backend backend, const Problem& problem, MaskKind mask = MaskKind::no
 }
 
 Problem training(DType dtype, std::int64_t head_dim, std::int64_t value_dim) {
-  return {.heads = 2, .seq_len = 75, .kv_len = 203, .head_dim = head_dim, .value_dim = value_dim, .dtype = dtype,
-          .causal = Causal::bottom_right, .pass = Pass::forward_backward};
+  return {.heads = 2,
+          .seq_len = 75,
+          .kv_len = 203,
+          .head_dim = head_dim,
+          .value_dim = value_dim,
+          .dtype = dtype,
+          .causal = Causal::bottom_right,
+          .pass = Pass::forward_backward};
 }
 
 Problem with_options(Problem problem) {
@@ -39,8 +45,9 @@ Problem with_options(Problem problem) {
 
 TEST_CASE("CUDA flash: each width, plain, with options and decoding", "[backward]") {
   using Sizes = std::pair<std::int64_t, std::int64_t>;
-  for (const auto& [dtype, sizes] : {std::pair{DType::float16, std::vector<Sizes>{{64, 64}, {96, 128}, {256, 256}}},
-                                     std::pair{DType::bfloat16, std::vector<Sizes>{{24, 56}, {128, 72}, {192, 128}}}}) {
+  for (const auto& [dtype, sizes] :
+       {std::pair{DType::float16, std::vector<Sizes>{{64, 64}, {96, 128}, {256, 256}}},
+        std::pair{DType::bfloat16, std::vector<Sizes>{{24, 56}, {128, 72}, {192, 128}}}}) {
     for (const auto& [head_dim, value_dim] : sizes) {
       Problem problem = training(dtype, head_dim, value_dim);
       check(Backend::flash, problem);
@@ -51,7 +58,8 @@ TEST_CASE("CUDA flash: each width, plain, with options and decoding", "[backward
   }
 }
 
-TEST_CASE("CUDA flash: plain tiles under a window, ragged, with rows and sequences that see nothing", "[backward]") {
+TEST_CASE("CUDA flash: plain tiles under a window, ragged, with rows and sequences that see nothing",
+          "[backward]") {
   for (const std::int64_t head_dim : {32, 80}) {
     Problem problem = training(DType::float16, head_dim, head_dim);
     problem.batch = 4;
@@ -74,9 +82,17 @@ TEST_CASE("CUDA efficient: narrow heads, and heads wider than a tile on either s
 
 TEST_CASE("CUDA: keys split across blocks, some of which get none", "[backward]") {
   for (const Backend backend : {Backend::flash, Backend::efficient}) {
-    Problem decode{.batch = 3, .heads = 3, .seq_len = 2, .kv_len = 800, .head_dim = 16, .value_dim = 136,
-                   .dtype = DType::bfloat16, .causal = Causal::bottom_right, .pass = Pass::forward_backward,
-                   .sinks = true, .ragged = Ragged{{1, 2, 1}, {800, 1, 0}}};
+    Problem decode{.batch = 3,
+                   .heads = 3,
+                   .seq_len = 2,
+                   .kv_len = 800,
+                   .head_dim = 16,
+                   .value_dim = 136,
+                   .dtype = DType::bfloat16,
+                   .causal = Causal::bottom_right,
+                   .pass = Pass::forward_backward,
+                   .sinks = true,
+                   .ragged = Ragged{{1, 2, 1}, {800, 1, 0}}};
     check(backend, decode);
     decode.value_dim = 8;
     decode.dropout = 0.5;
@@ -88,15 +104,25 @@ TEST_CASE("CUDA: keys split across blocks, some of which get none", "[backward]"
 
 TEST_CASE("CUDA math: rows that take several warps", "[backward]") {
   for (const DType dtype : {DType::float32, DType::float64}) {
-    check(Backend::math, {.seq_len = 3, .kv_len = 900, .head_dim = 5, .value_dim = 3, .dtype = dtype,
-                          .pass = Pass::forward_backward, .window_left = 700, .softcap = 2});
+    check(Backend::math, {.seq_len = 3,
+                          .kv_len = 900,
+                          .head_dim = 5,
+                          .value_dim = 3,
+                          .dtype = dtype,
+                          .pass = Pass::forward_backward,
+                          .window_left = 700,
+                          .softcap = 2});
   }
 }
 
 TEST_CASE("CUDA: more batch entries or heads than a grid has blocks along y or z", "[backward]") {
   if (device().info().emulated) SKIP("too slow to emulate; tests/cuda_kernels checks the grid's parts");
   for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
-    Problem problem{.seq_len = 2, .kv_len = 3, .head_dim = 8, .value_dim = 8, .dtype = DType::float16,
+    Problem problem{.seq_len = 2,
+                    .kv_len = 3,
+                    .head_dim = 8,
+                    .value_dim = 8,
+                    .dtype = DType::float16,
                     .pass = Pass::forward_backward};
     problem.batch = 66000;
     check(backend, problem);

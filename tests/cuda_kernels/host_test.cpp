@@ -18,8 +18,15 @@ constexpr cuda::Gpu a100{108, 164 * 1024};
 constexpr cuda::Gpu rtx_3090{82, 100 * 1024};
 
 kernels::Shape square(std::int64_t length, std::int64_t head_dim) {
-  return {.element = kernels::Element::float16, .batch = 4, .heads = 16, .kv_heads = 16, .seq_len = length,
-          .kv_len = length, .head_dim = head_dim, .value_dim = head_dim, .total_queries = 4 * length,
+  return {.element = kernels::Element::float16,
+          .batch = 4,
+          .heads = 16,
+          .kv_heads = 16,
+          .seq_len = length,
+          .kv_len = length,
+          .head_dim = head_dim,
+          .value_dim = head_dim,
+          .total_queries = 4 * length,
           .total_keys = 4 * length};
 }
 
@@ -33,7 +40,8 @@ TEST_CASE("a Divisor is exact up to the largest int") {
   for (const int value : {1, 2, 3, 5, 6, 7, 24, 127, 128, 129, 65537, (1 << 29) - 1, 1 << 29, 1 << 30}) {
     const auto divisor = cuda::Divisor::of(value);
     const int last_multiple = INT32_MAX / value * value;
-    for (const int dividend : {0, 1, value - 1, value, value + 1, last_multiple - 1, last_multiple, INT32_MAX}) {
+    for (const int dividend :
+         {0, 1, value - 1, value, value + 1, last_multiple - 1, last_multiple, INT32_MAX}) {
       CHECK(divisor.quotient(dividend) == dividend / value);
       CHECK(divisor.remainder(dividend) == dividend % value);
     }
@@ -71,7 +79,8 @@ TEST_CASE("flash takes smaller tiles where two of the large ones do not fit in s
 TEST_CASE("refusals on CUDA give every reason, with the values accepted") {
   const Problem odd{.head_dim = 63, .value_dim = 64, .dtype = DType::float32, .aligned = false};
   CHECK(refusals(Backend::flash, odd) ==
-        "dtype is float32; accepted on CUDA: float16, bfloat16 | head_dim is 63; accepted on CUDA: multiples of 8 | "
+        "dtype is float32; accepted on CUDA: float16, bfloat16 | head_dim is 63; accepted on CUDA: multiples "
+        "of 8 | "
         "a tensor's address or stride is not aligned; accepted on CUDA: multiples of 16 bytes");
   CHECK(refusals(Backend::efficient, odd).empty());
   CHECK(refusals(Backend::math, odd).empty());

@@ -40,7 +40,8 @@ void check_traffic(const Counters& launch, std::int64_t bytes_read, std::int64_t
 }
 
 Problem prefill(std::int64_t head_dim) {
-  return {.seq_len = 384, .kv_len = 384, .head_dim = head_dim, .value_dim = head_dim, .dtype = DType::float16};
+  return {
+      .seq_len = 384, .kv_len = 384, .head_dim = head_dim, .value_dim = head_dim, .dtype = DType::float16};
 }
 
 }  // namespace

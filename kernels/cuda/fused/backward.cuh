@@ -66,8 +66,8 @@ SDPA_DEVICE void prepare_terms(const Block<Tiles>& block, const BackwardTiles<Ti
   const auto out = block.group_rows(block.params().out, block.value_dim());
   // O borrows Q's tile.
   const StreamedProduct<Tiles, typename Tiles::OwnedTile> product{
-      tiles.gradient_owned, tiles.score_owned,
-      block.group_rows(arguments.params.grad_out, block.value_dim()), first_row};
+      tiles.gradient_owned, tiles.score_owned, block.group_rows(arguments.params.grad_out, block.value_dim()),
+      first_row};
   product.load_owned();
   product.prefetch(out, first_row);
   await_tiles();
@@ -99,7 +99,8 @@ SDPA_DEVICE void differentiate_queries(const FusedArguments& arguments, Origin o
   const StreamedProduct<Tiles> q_k{tiles.score_owned, tiles.score_streamed,
                                    block.group_rows(params.q, block.head_dim()), first_row};
   const StreamedProduct<Tiles> do_v{tiles.gradient_owned, tiles.gradient_streamed,
-                                    block.group_rows(arguments.params.grad_out, block.value_dim()), first_row};
+                                    block.group_rows(arguments.params.grad_out, block.value_dim()),
+                                    first_row};
   RowTerms terms[Tiles::Scores::slots];
   prepare_terms(block, tiles, terms);
 
@@ -125,7 +126,8 @@ SDPA_DEVICE void differentiate_queries(const FusedArguments& arguments, Origin o
   }
   dq.scale(arguments.scoring.scale);
   const auto after = block.recomputed();
-  after.store(dq, tiles.score_owned, after.group_rows(arguments.params.dq, after.head_dim()), after.first_query_row());
+  after.store(dq, tiles.score_owned, after.group_rows(arguments.params.dq, after.head_dim()),
+              after.first_query_row());
 }
 
 /// Starts to load the terms of one tile of a head's queries.
@@ -134,7 +136,8 @@ SDPA_DEVICE void load_terms(const Block<Tiles>& block, RowTerms* terms, int head
   if (thread_index() >= Tiles::streamed) return;
   const int query = first_query + thread_index();
   ptx::copy_async(static_cast<std::uint32_t>(__cvta_generic_to_shared(terms + thread_index())),
-                  block.arguments.row_terms + row_number(block.shape(), block.sequence, head, query), query < end);
+                  block.arguments.row_terms + row_number(block.shape(), block.sequence, head, query),
+                  query < end);
 }
 
 template <class Tiles>
@@ -176,7 +179,8 @@ SDPA_DEVICE void differentiate_keys(const FusedArguments& arguments, Origin orig
     await_tiles();
     auto weights = k_q.compute(q_of(head), query);
     if (k_q.warp_has_rows()) {
-      differentiate(weights, gradients, block, KeyRowPlaces<Tiles>{block, first_key + k_q.warp_row(), query, head},
+      differentiate(weights, gradients, block,
+                    KeyRowPlaces<Tiles>{block, first_key + k_q.warp_row(), query, head},
                     reach.hides_any(query, Tiles::streamed),
                     [&](int, int entry) { return tiles.terms[column_of(entry)]; });
     }
@@ -194,8 +198,10 @@ SDPA_DEVICE void differentiate_keys(const FusedArguments& arguments, Origin orig
   dk.scale(arguments.scoring.scale);
   dv.scale(arguments.scoring.keep_scale);
   const auto after = block.recomputed();
-  after.store(dk, tiles.score_owned, after.key_rows(arguments.params.dk, after.head_dim(), after.kv_len()), after.first_key());
-  after.store(dv, tiles.gradient_owned, after.key_rows(arguments.params.dv, after.value_dim(), after.kv_len()), after.first_key());
+  after.store(dk, tiles.score_owned, after.key_rows(arguments.params.dk, after.head_dim(), after.kv_len()),
+              after.first_key());
+  after.store(dv, tiles.gradient_owned,
+              after.key_rows(arguments.params.dv, after.value_dim(), after.kv_len()), after.first_key());
 }
 
 }  // namespace sdpa::kernels::cuda

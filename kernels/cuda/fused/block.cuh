@@ -104,7 +104,10 @@ struct Block {
   int first_column = 0;
 
   SDPA_DEVICE Block(const FusedArguments& given, Origin where, int task = static_cast<int>(blockIdx.x))
-      : arguments(given), origin(where), sequence(sequence_at(given.params.forward, origin.entry())), kv_head(origin.head()) {
+      : arguments(given),
+        origin(where),
+        sequence(sequence_at(given.params.forward, origin.entry())),
+        kv_head(origin.head()) {
     if constexpr (Tiles::takes_any || Tiles::slice < Tiles::width) {
       first_column = given.slices.remainder(task) * Tiles::slice;
       task = given.slices.quotient(task);
@@ -116,7 +119,9 @@ struct Block {
   /// An equal block, for code after the main loop: what it needs then takes no registers during the loop.
   SDPA_DEVICE Block recomputed() const {
     const int zero = ptx::recomputed(0);
-    return {arguments, {origin.first_head + zero, origin.first_entry + zero}, static_cast<int>(blockIdx.x) + zero};
+    return {arguments,
+            {origin.first_head + zero, origin.first_entry + zero},
+            static_cast<int>(blockIdx.x) + zero};
   }
 
   SDPA_DEVICE const ForwardParams& params() const { return arguments.params.forward; }
@@ -170,10 +175,12 @@ struct Block {
         shape().ragged ? sequence.first_key * rows.row_stride : sequence.index * rows.batch_stride;
     T* base = static_cast<T*>(rows.data) + kv_head * rows.head_stride + (paged ? 0 : start);
     const std::int32_t* pages = params().block_table + sequence.index * params().block_table_stride;
-    return {base, rows.row_stride, end, width, aligned(), paged, arguments.page_size, rows.batch_stride, pages};
+    return {base, rows.row_stride, end, width, aligned(), paged, arguments.page_size, rows.batch_stride,
+            pages};
   }
 
-  /// Writes the warp's part of the result for the owned rows, from `first_row`. Overwrites its part of `staging`.
+  /// Writes the warp's part of the result for the owned rows, from `first_row`. Overwrites its part of
+  /// `staging`.
   SDPA_DEVICE void store(const typename Tiles::Output& output, typename Tiles::OwnedTile staging,
                          const GlobalRows<T>& target, int first_row) const {
     const int row = first_row + Tiles::warp_row();

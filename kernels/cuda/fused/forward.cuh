@@ -42,7 +42,8 @@ SDPA_DEVICE void store_split(const Block<Tiles>& block, int warp_row, const Soft
     if (row >= block.group_height()) continue;
     const std::int64_t index = block.number_of(row) * arguments.splits.value + block.split;
     if (column_of(0) == 0 && block.first_column == 0) arguments.partial_softmax[index] = partial;
-    float* target = arguments.partial_out + index * arguments.partial_width + block.first_column + column_of(0);
+    float* target =
+        arguments.partial_out + index * arguments.partial_width + block.first_column + column_of(0);
 #pragma unroll
     for (int column = 0; column < Tiles::slice; column += 8) {
       const float* pair = &output.values[slot][column / 4];
@@ -78,7 +79,8 @@ SDPA_DEVICE void finish(const Block<Tiles>& block, const Softmax& softmax, typen
     store_split(block, warp_row, softmax, output);
   } else {
     normalise(block, warp_row, softmax, output);
-    block.store(output, staging, block.group_rows(block.params().out, block.value_dim()), block.first_query_row());
+    block.store(output, staging, block.group_rows(block.params().out, block.value_dim()),
+                block.first_query_row());
   }
 }
 
@@ -136,7 +138,8 @@ SDPA_DEVICE void combine_splits(const FusedArguments& arguments, Origin origin) 
   const std::int64_t row = row_number(shape, sequence, origin.head(), query);
 
   __shared__ PartialSoftmax partials[max_splits];
-  if (thread_index() < splits) partials[thread_index()] = arguments.partial_softmax[row * splits + thread_index()];
+  if (thread_index() < splits)
+    partials[thread_index()] = arguments.partial_softmax[row * splits + thread_index()];
   __syncthreads();
   float maximum = -INFINITY;
 #pragma unroll 4
@@ -150,7 +153,8 @@ SDPA_DEVICE void combine_splits(const FusedArguments& arguments, Origin origin) 
     float value = 0;
 #pragma unroll 16
     for (int split = 0; split < splits; ++split) {
-      const float weight = relative_weight(partials[split].maximum, usable_maximum(maximum), arguments.scoring);
+      const float weight =
+          relative_weight(partials[split].maximum, usable_maximum(maximum), arguments.scoring);
       sum = fmaf(weight, partials[split].sum, sum);
       value = fmaf(weight, values[std::int64_t{split} * arguments.partial_width], value);
     }

@@ -11,8 +11,8 @@ namespace {
 
 Scoring scoring_of(const Shape& shape) {
   Scoring scoring;
-  scoring.rewritten = shape.scale < smallest_factor || shape.scale > largest_factor || shape.softcap != 0 || shape.alibi ||
-                      shape.mask != MaskType::none;
+  scoring.rewritten = shape.scale < smallest_factor || shape.scale > largest_factor || shape.softcap != 0 ||
+                      shape.alibi || shape.mask != MaskType::none;
   scoring.scale = static_cast<float>(shape.scale);
   if (shape.softcap != 0) {
     const double softcap = softcap_for_float(shape);
@@ -53,8 +53,8 @@ FusedArguments arguments_of(const BackwardParams& params) {
 }
 
 /// Runs `kernel` over an output of `height` rows and `width` columns for each KV head of each sequence.
-void launch_tiles(const FusedKernel& kernel, FusedArguments arguments, std::int64_t height, std::int64_t width,
-                  void* stream) {
+void launch_tiles(const FusedKernel& kernel, FusedArguments arguments, std::int64_t height,
+                  std::int64_t width, void* stream) {
   const Shape& shape = arguments.params.forward.shape;
   arguments.tiles = static_cast<int>(divide_up<std::int64_t>(height, kernel.owned));
   arguments.slices = Divisor::of(divide_up<std::int64_t>(width, kernel.slice));
@@ -66,14 +66,16 @@ void launch_tiles(const FusedKernel& kernel, FusedArguments arguments, std::int6
 int count_splits(const Shape& shape, const FusedKernel& kernel, const Gpu& gpu) {
   constexpr int shared_bytes_reserved = 1024;  // By the driver, for each block.
   constexpr std::int64_t min_tiles_per_split = 4;
-  const int fitting = gpu.shared_bytes_per_multiprocessor / (kernel.block.shared_bytes + shared_bytes_reserved);
+  const int fitting =
+      gpu.shared_bytes_per_multiprocessor / (kernel.block.shared_bytes + shared_bytes_reserved);
   std::int64_t splits = std::int64_t{gpu.multiprocessors} * std::min(kernel.resident, fitting);
   for (const std::int64_t blocks :
        {shape.batch, shape.kv_heads, divide_up<std::int64_t>(group_height(shape), kernel.owned),
         divide_up<std::int64_t>(shape.value_dim, kernel.slice)}) {
     splits /= std::max<std::int64_t>(blocks, 1);
   }
-  const std::int64_t before = shape.centre_top_left ? std::min(shape.window_left, shape.seq_len) : shape.window_left;
+  const std::int64_t before =
+      shape.centre_top_left ? std::min(shape.window_left, shape.seq_len) : shape.window_left;
   const std::int64_t keys = std::min(shape.kv_len, before + shape.window_right + kernel.owned);
   splits = std::min(splits, keys / (min_tiles_per_split * kernel.streamed));
   // The kernel multiplies a count of tiles by a split's number, in 32 bits.
@@ -130,8 +132,8 @@ void backward(const BackwardParams& params, void* workspace, void* stream) {
   const BackwardKernels kernels = Choose(shape);
   FusedArguments arguments = arguments_of(params);
   arguments.row_terms = static_cast<RowTerms*>(workspace);
-  launch(kernels.clear_pages, row_grid(shape.page_size, shape.kv_heads, shape.page_count), warp_per_row, stream,
-         params);
+  launch(kernels.clear_pages, row_grid(shape.page_size, shape.kv_heads, shape.page_count), warp_per_row,
+         stream, params);
   launch_tiles(kernels.queries, arguments, group_height(shape), shape.head_dim, stream);
   launch_tiles(kernels.keys, arguments, shape.kv_len, widest_head(shape), stream);
 }
@@ -148,8 +150,8 @@ Kernel flash() {
 }
 
 Kernel efficient() {
-  return {forward_workspace<efficient_forward_kernels>, forward<efficient_forward_kernels>, backward_workspace,
-          backward<efficient_backward_kernels>};
+  return {forward_workspace<efficient_forward_kernels>, forward<efficient_forward_kernels>,
+          backward_workspace, backward<efficient_backward_kernels>};
 }
 
 }  // namespace sdpa::kernels::cuda

@@ -40,6 +40,8 @@ bool is_plain(const Shape& shape);
 inline std::int64_t widest_head(const Shape& shape) { return std::max(shape.head_dim, shape.value_dim); }
 
 /// The rows that share one KV head of one sequence.
-inline std::int64_t group_height(const Shape& shape) { return shape.seq_len * (shape.heads / shape.kv_heads); }
+inline std::int64_t group_height(const Shape& shape) {
+  return shape.seq_len * (shape.heads / shape.kv_heads);
+}
 
 }  // namespace sdpa::kernels::cuda

@@ -67,8 +67,8 @@ SDPA_DEVICE void hide_invisible(Scores& scores, Places places) {
 /// Makes true scores of the products, if Scoring says so, and calls capped(slot, entry, derivative) under a
 /// softcap. The roundings are spelled out, because the backward pass must arrive at the very same bits.
 template <class Tiles, class Places, class Capped>
-SDPA_DEVICE void rewrite_scores(typename Tiles::Scores& scores, const Block<Tiles>& block, const Places& places,
-                                Capped capped) {
+SDPA_DEVICE void rewrite_scores(typename Tiles::Scores& scores, const Block<Tiles>& block,
+                                const Places& places, Capped capped) {
   const Scoring& scoring = block.arguments.scoring;
   if (!Tiles::has_options || !scoring.rewritten) return;
   if (scoring.softcap != 0) {
@@ -93,7 +93,8 @@ SDPA_DEVICE void rewrite_scores(typename Tiles::Scores& scores, const Block<Tile
         const Place place = places(slot, entry);
         const int query = min(place.query, block.seq_len() - 1);
         const int key = min(place.key, block.kv_len() - 1);
-        score = masked(score, entries[mask_offset(block.params().mask, block.sequence.index, place.head, query, key)]);
+        score = masked(
+            score, entries[mask_offset(block.params().mask, block.sequence.index, place.head, query, key)]);
       });
     });
   }
@@ -126,11 +127,14 @@ class DropoutMask {
   /// Zeroes what is dropped, and multiplies the rest by `factor`.
   SDPA_DEVICE void apply(Scores& tile, float factor) const {
     if (threshold_ == 0) return;
-    tile.for_each([&](float& value, int slot, int entry) { value *= (kept_ & bit(slot, entry)) != 0 ? factor : 0; });
+    tile.for_each(
+        [&](float& value, int slot, int entry) { value *= (kept_ & bit(slot, entry)) != 0 ? factor : 0; });
   }
 
  private:
-  static SDPA_DEVICE std::uint32_t bit(int slot, int entry) { return 1U << ((slot * Scores::entries + entry) & 31); }
+  static SDPA_DEVICE std::uint32_t bit(int slot, int entry) {
+    return 1U << ((slot * Scores::entries + entry) & 31);
+  }
 
   std::uint32_t threshold_;
   std::uint32_t kept_ = 0;

@@ -72,7 +72,9 @@ class OnlineSoftmax {
   }
 
   /// The whole warp calls this: each lane has summed only its own columns.
-  SDPA_DEVICE PartialSoftmax result(int slot) const { return {rows_[slot].maximum, row_sum(rows_[slot].sum)}; }
+  SDPA_DEVICE PartialSoftmax result(int slot) const {
+    return {rows_[slot].maximum, row_sum(rows_[slot].sum)};
+  }
 
  private:
   PartialSoftmax rows_[Slots];

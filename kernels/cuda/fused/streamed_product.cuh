@@ -24,7 +24,8 @@ struct StreamedProduct {
   /// A warp whose rows are all padding only helps with the loads. Plain kernels get long sequences, where
   /// that is too rare to be worth a branch.
   SDPA_DEVICE bool warp_has_rows() const {
-    return !Tiles::has_options || Tiles::owned == Tiles::warp_rows || first_owned + warp_row() < owned_rows.height;
+    return !Tiles::has_options || Tiles::owned == Tiles::warp_rows ||
+           first_owned + warp_row() < owned_rows.height;
   }
 
   SDPA_DEVICE void load_owned() const {
@@ -63,7 +64,8 @@ struct StreamedProduct {
       load_tile<Tiles::threads>(streamed, rows, first, column);
       await_tiles();
     }
-    if (warp_has_rows()) multiply(output, weights, streamed, Tiles::takes_any ? 0 : column, rows.width - column);
+    if (warp_has_rows())
+      multiply(output, weights, streamed, Tiles::takes_any ? 0 : column, rows.width - column);
   }
 };
 

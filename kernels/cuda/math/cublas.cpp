@@ -58,7 +58,8 @@ void check_cublas(cublasStatus_t status, const char* call) {
   cudaError_t nearest = cudaErrorInvalidValue;
   if (status == CUBLAS_STATUS_ALLOC_FAILED) nearest = cudaErrorMemoryAllocation;
   if (status == CUBLAS_STATUS_EXECUTION_FAILED) nearest = cudaErrorLaunchFailure;
-  throw Failure(nearest, std::string("calling ") + call + ", which returned status " + std::to_string(status));
+  throw Failure(nearest,
+                std::string("calling ") + call + ", which returned status " + std::to_string(status));
 }
 
 struct DestroyHandle {
@@ -81,16 +82,21 @@ cublasHandle_t handle_on(void* stream) {
   return handle.get();
 }
 
-cublasOperation_t operation_of(const MatrixBatch& batch) { return batch.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+cublasOperation_t operation_of(const MatrixBatch& batch) {
+  return batch.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
 /// cuBLAS refuses a stride of zero even in an empty matrix.
-int row_stride_of(const MatrixBatch& batch) { return std::max(static_cast<int>(batch.transposed ? batch.rows : batch.columns), 1); }
+int row_stride_of(const MatrixBatch& batch) {
+  return std::max(static_cast<int>(batch.transposed ? batch.rows : batch.columns), 1);
+}
 std::int64_t size_of(const MatrixBatch& batch) { return batch.rows * batch.columns; }
 
 }  // namespace
 
 std::optional<std::string> why_cublas_is_missing() { return cublas().error; }
 
-void Multiplier::operator()(const MatrixBatch& result, const MatrixBatch& left, const MatrixBatch& right) const {
+void Multiplier::operator()(const MatrixBatch& result, const MatrixBatch& left,
+                            const MatrixBatch& right) const {
   static constexpr float float_one = 1;
   static constexpr double double_one = 1;
   static constexpr double zero = 0;  // All of its bits are zero, so it serves as a float too.
@@ -106,13 +112,13 @@ void Multiplier::operator()(const MatrixBatch& result, const MatrixBatch& left, 
       return array_at<void>(batch.data, first * size_of(batch) * (float64 ? 8 : 4));
     };
     // cuBLAS is column-major, so it sees each matrix transposed, and is asked for right^T * left^T.
-    check_cublas(cublas().gemm(handle, operation_of(right), operation_of(left), static_cast<int>(result.columns),
-                               static_cast<int>(result.rows), static_cast<int>(left.columns), one, start(right),
-                               type, row_stride_of(right), size_of(right), start(left), type,
-                               row_stride_of(left), size_of(left), &zero, start(result), type,
-                               row_stride_of(result), size_of(result),
-                               static_cast<int>(std::min(count - first, max_part)), compute, CUBLAS_GEMM_DEFAULT),
-                 "cublasGemmStridedBatchedEx");
+    check_cublas(
+        cublas().gemm(handle, operation_of(right), operation_of(left), static_cast<int>(result.columns),
+                      static_cast<int>(result.rows), static_cast<int>(left.columns), one, start(right), type,
+                      row_stride_of(right), size_of(right), start(left), type, row_stride_of(left),
+                      size_of(left), &zero, start(result), type, row_stride_of(result), size_of(result),
+                      static_cast<int>(std::min(count - first, max_part)), compute, CUBLAS_GEMM_DEFAULT),
+        "cublasGemmStridedBatchedEx");
   }
 }
 

@@ -14,8 +14,8 @@ inline constexpr int max_softmax_warps = 16;
 template <class Real>
 struct SoftmaxArguments {
   ForwardParams params;
-  Real* scores;     ///< Q K^T on entry; the weights, after dropout, on exit.
-  Real* gradients;  ///< Backward only: dO V^T on entry; the gradient of Q K^T on exit.
+  Real* scores;       ///< Q K^T on entry; the weights, after dropout, on exit.
+  Real* gradients;    ///< Backward only: dO V^T on entry; the gradient of Q K^T on exit.
   Real* derivatives;  ///< Backward under a softcap only: scratch space.
 };
 
@@ -57,7 +57,8 @@ class ScoreRow {
         threshold_(dropout_threshold(shape_.dropout)),
         keep_scale_(1 / static_cast<Real>(1 - shape_.dropout)),
         scale_(static_cast<Real>(shape_.scale)),
-        softcap_(static_cast<Real>(std::is_same_v<Real, float> ? softcap_for_float(shape_) : shape_.softcap)) {}
+        softcap_(
+            static_cast<Real>(std::is_same_v<Real, float> ? softcap_for_float(shape_) : shape_.softcap)) {}
 
   SDPA_DEVICE Real* in(Real* matrix) const {
     return matrix + ((sequence_.index * shape_.heads + head_) * shape_.seq_len + query_) * shape_.kv_len;
@@ -67,7 +68,8 @@ class ScoreRow {
   SDPA_DEVICE void for_each_visible(Visit visit) const {
     const int end = static_cast<int>(visible_.end);
 #pragma unroll 2
-    for (int key = static_cast<int>(visible_.begin) + thread_index(); key < end; key += blockDim.x) visit(key);
+    for (int key = static_cast<int>(visible_.begin) + thread_index(); key < end; key += blockDim.x)
+      visit(key);
   }
 
   SDPA_DEVICE void clear_hidden(Real* row) const {

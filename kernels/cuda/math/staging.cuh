@@ -16,7 +16,9 @@ struct Staging {
   Real* dense;
 
   SDPA_HOST_DEVICE std::int64_t heads() const { return of_keys ? params.shape.kv_heads : params.shape.heads; }
-  SDPA_HOST_DEVICE std::int64_t length() const { return of_keys ? params.shape.kv_len : params.shape.seq_len; }
+  SDPA_HOST_DEVICE std::int64_t length() const {
+    return of_keys ? params.shape.kv_len : params.shape.seq_len;
+  }
   Grid grid() const { return row_grid(length(), heads(), params.shape.batch); }
 };
 
@@ -32,8 +34,8 @@ SDPA_DEVICE void for_each_in_row(const Staging<Real>& staging, Origin origin, Co
     start = staging.of_keys ? key_offset(staging.params, staging.rows, sequence, origin.head(), row)
                             : query_offset(staging.params.shape, staging.rows, sequence, origin.head(), row);
   }
-  Real* dense =
-      staging.dense + ((origin.entry() * staging.heads() + origin.head()) * staging.length() + row) * staging.width;
+  Real* dense = staging.dense +
+                ((origin.entry() * staging.heads() + origin.head()) * staging.length() + row) * staging.width;
 #pragma unroll 2
   for (int column = lane_index(); column < staging.width; column += warp_size) {
     copy(dense[column], padding, start + column);

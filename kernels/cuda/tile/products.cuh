@@ -95,7 +95,8 @@ SDPA_DEVICE void multiply_transposed(RegisterTile<Height, Width>& sum, A a, int 
     sum.for_each([&](float& value, int slot, int entry) {
       const auto left = a.template at<float4>(A::step(a_start, slot * 8, 0));
       const auto right = b.template at<float4>(B::step(b_start, entry / 2 * 8 + entry % 2, 0));
-      value = fmaf(left.w, right.w, fmaf(left.z, right.z, fmaf(left.y, right.y, fmaf(left.x, right.x, value))));
+      value =
+          fmaf(left.w, right.w, fmaf(left.z, right.z, fmaf(left.y, right.y, fmaf(left.x, right.x, value))));
     });
   }
 }

@@ -16,7 +16,8 @@ struct BFloat16 {
   std::uint16_t bits;
 };
 
-/// Four 8 x 8 matrices of 16-bit elements. Lane l holds columns 2 * (l % 4) and the next of row l / 4 of each.
+/// Four 8 x 8 matrices of 16-bit elements. Lane l holds columns 2 * (l % 4) and the next of row l / 4 of
+/// each.
 struct Matrices {
   std::uint32_t part[4];
 };
@@ -88,7 +89,8 @@ SDPA_DEVICE Matrices load_matrices_transposed(std::uint32_t address) {
 /// Adds a (16 x 16) times b (16 x 8) to a sum of which the lane has two entries in an upper row and two in
 /// the row 8 below.
 template <class T>
-SDPA_DEVICE void mma(float* upper, float* lower, const Matrices& a, std::uint32_t b_low, std::uint32_t b_high) {
+SDPA_DEVICE void mma(float* upper, float* lower, const Matrices& a, std::uint32_t b_low,
+                     std::uint32_t b_high) {
   if constexpr (std::is_same_v<T, Float16>) {
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "

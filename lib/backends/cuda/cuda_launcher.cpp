@@ -24,7 +24,8 @@ cuda::Gpu gpu_of(const Device& device) {
 
 void add_extent_refusals(const Problem& problem, std::vector<std::string>& reasons) {
   const auto check = [&](std::string_view what, std::int64_t size, std::int64_t limit) {
-    if (size > limit) reasons.push_back(fmt::format("{} is {}; accepted on CUDA: up to {}", what, size, limit));
+    if (size > limit)
+      reasons.push_back(fmt::format("{} is {}; accepted on CUDA: up to {}", what, size, limit));
   };
   check("seq_len", problem.seq_len, cuda::max_extent / (problem.heads / problem.kv_heads));
   check("kv_len", problem.kv_len, cuda::max_extent);
@@ -35,15 +36,18 @@ void add_extent_refusals(const Problem& problem, std::vector<std::string>& reaso
 
 void add_flash_refusals(const Problem& problem, std::vector<std::string>& reasons) {
   if (!is_half(problem.dtype)) {
-    reasons.push_back(fmt::format("dtype is {}; accepted on CUDA: float16, bfloat16", name_of(problem.dtype)));
+    reasons.push_back(
+        fmt::format("dtype is {}; accepted on CUDA: float16, bfloat16", name_of(problem.dtype)));
   }
   const auto check = [&](std::string_view field, std::int64_t size) {
-    if (size % 8 != 0) reasons.push_back(fmt::format("{} is {}; accepted on CUDA: multiples of 8", field, size));
+    if (size % 8 != 0)
+      reasons.push_back(fmt::format("{} is {}; accepted on CUDA: multiples of 8", field, size));
   };
   check("head_dim", problem.head_dim);
   check("value_dim", problem.value_dim);
   if (!problem.aligned) {
-    reasons.emplace_back("a tensor's address or stride is not aligned; accepted on CUDA: multiples of 16 bytes");
+    reasons.emplace_back(
+        "a tensor's address or stride is not aligned; accepted on CUDA: multiples of 16 bytes");
   }
 }
 
@@ -52,12 +56,14 @@ void translate_failure(const Call& call) {
   try {
     call();
   } catch (const cuda::Failure& failure) {
-    if (failure.status != cudaErrorNoKernelImageForDevice && failure.status != cudaErrorUnsupportedPtxVersion) {
+    if (failure.status != cudaErrorNoKernelImageForDevice &&
+        failure.status != cudaErrorUnsupportedPtxVersion) {
       check_cuda(failure.status, failure.what());
     }
     discard(failure.status);
-    throw Unsupported({fmt::format("this build has no code for the GPU: {}; build with -DCMAKE_CUDA_ARCHITECTURES=native",
-                                   describe(failure.status))});
+    throw Unsupported(
+        {fmt::format("this build has no code for the GPU: {}; build with -DCMAKE_CUDA_ARCHITECTURES=native",
+                     describe(failure.status))});
   }
 }
 
@@ -80,7 +86,8 @@ class CudaLauncher final : public Launcher {
     if (backend_ == Backend::flash) add_flash_refusals(problem, reasons);
     if (backend_ == Backend::math) {
       if (const auto why = cuda::why_cublas_is_missing()) {
-        reasons.push_back(fmt::format("cuBLAS could not be loaded ({}); add its folder to LD_LIBRARY_PATH", *why));
+        reasons.push_back(
+            fmt::format("cuBLAS could not be loaded ({}); add its folder to LD_LIBRARY_PATH", *why));
       }
     }
     return reasons;
@@ -111,6 +118,8 @@ class CudaLauncher final : public Launcher {
 
 }  // namespace
 
-std::unique_ptr<Launcher> make_cuda_launcher(Backend backend) { return std::make_unique<CudaLauncher>(backend); }
+std::unique_ptr<Launcher> make_cuda_launcher(Backend backend) {
+  return std::make_unique<CudaLauncher>(backend);
+}
 
 }  // namespace sdpa
