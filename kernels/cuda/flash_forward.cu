@@ -20,8 +20,8 @@ namespace {
 template <class T, int Width>
 using LongTiles = Tiling<T, Level::plain, Width, 4, 32, 64, 2>;
 
-template <class T, int Width>
-using GeneralTiles = Tiling<T, Level::options, Width, 4, 16, 64, Width == 64 ? 3 : 2>;
+template <class T, int Width, int Keys>
+using GeneralTiles = Tiling<T, Level::options, Width, 4, 16, Keys, Width == 64 ? 3 : 2>;
 
 // Decoding is bound by memory and has few rows. Blocks of one warp waste no arithmetic on padding, and many
 // fit on a multiprocessor, each with a load in flight.
@@ -33,17 +33,21 @@ FusedKernel kernel_with() {
   return describe_forward<Tiles>(flash_forward<Tiles>);
 }
 
+/// A block that is alone on its multiprocessor idles the tensor cores at every barrier.
+bool two_fit(const FusedKernel& kernel, const Gpu& gpu) { return resident_blocks(kernel, gpu) >= 2; }
+
 template <class T, int Width>
 FusedKernel choose_tiles(const Shape& shape, const Gpu& gpu) {
   const std::int64_t rows = group_height(shape);
   if (rows <= DecodeTiles<T, Width>::owned) return kernel_with<DecodeTiles<T, Width>>();
+  const FusedKernel general = kernel_with<GeneralTiles<T, Width, 64>>();
   if constexpr (Width <= 128) {
     const FusedKernel kernel = kernel_with<LongTiles<T, Width>>();
-    // A block that is alone on its multiprocessor idles the tensor cores at every barrier.
-    const bool two_fit = 2 * kernel.block.shared_bytes < gpu.shared_bytes_per_multiprocessor;
-    if (rows > GeneralTiles<T, Width>::owned && two_fit && is_plain(shape)) return kernel;
+    return rows > general.owned && two_fit(kernel, gpu) && is_plain(shape) ? kernel : general;
+  } else {
+    const FusedKernel smaller = kernel_with<GeneralTiles<T, Width, 32>>();
+    return two_fit(smaller, gpu) && !two_fit(general, gpu) ? smaller : general;
   }
-  return kernel_with<GeneralTiles<T, Width>>();
 }
 
 template <class T>

@@ -9,6 +9,23 @@ target_link_libraries(sdpa_grid_probe PUBLIC sdpa_kernels_cuda)
 sdpa_test(cuda_kernels sdpa_backends sdpa_device sdpa_inputs sdpa_grid_probe)
 sdpa_emulate(test_cuda_kernels)
 
+add_test(NAME cuda_kernels_sm_75 COMMAND test_cuda_kernels [sm_75])
+set_tests_properties(cuda_kernels_sm_75 PROPERTIES ENVIRONMENT SDPA_EMULATED_GPU=75)
+
+# A library with cuBLAS's name and none of its functions.
+file(CONFIGURE OUTPUT empty.c CONTENT "int not_cublas;\n")
+add_library(sdpa_empty_cublas SHARED EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+set_target_properties(sdpa_empty_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION ${CUDAToolkit_VERSION_MAJOR})
+add_dependencies(test_cuda_kernels sdpa_empty_cublas)
+add_test(NAME cuda_kernels_no_cublas COMMAND test_cuda_kernels [no_cublas])
+set_tests_properties(cuda_kernels_no_cublas PROPERTIES ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:sdpa_empty_cublas>)
+
+# The GPUs with the least and the most shared memory get other tiles than the emulator's default, an A100.
+foreach(gpu 86 90)
+  add_test(NAME cuda_kernels_sm_${gpu} COMMAND test_emulated_gpu "CUDA flash*")
+  set_tests_properties(cuda_kernels_sm_${gpu} PROPERTIES ENVIRONMENT "SDPA_TEST_DEVICE=cuda;SDPA_EMULATED_GPU=${gpu}")
+endforeach()
+
 # The machine code is checked for sm_80 and sm_90, whatever this build is for.
 set(checked sdpa_kernels_cuda)
 if(NOT CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)80(-real)?;(.*;)?90(-real)?(;|$)")

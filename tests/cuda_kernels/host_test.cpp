@@ -15,6 +15,7 @@ namespace cuda = kernels::cuda;
 namespace {
 
 constexpr cuda::Gpu a100{108, 164 * 1024};
+constexpr cuda::Gpu h100{132, 228 * 1024};
 constexpr cuda::Gpu rtx_3090{82, 100 * 1024};
 
 kernels::Shape square(std::int64_t length, std::int64_t head_dim) {
@@ -65,7 +66,8 @@ TEST_CASE("the fused kernels' workspace is linear in length, and math's saturate
     CHECK(kernel.forward_workspace(square(1 << 20, 128), a100) == 0);
     CHECK(kernel.backward_workspace(square(1 << 20, 128)) == std::int64_t{16} * 4 * 16 << 20);
   }
-  CHECK(cuda::math().forward_workspace(square(1024, 64), a100) == 4 * 16 * 1024 * (1024 + 4 * 64) * 4);
+  CHECK(cuda::math().forward_workspace(square(1024, 64), a100) ==
+        std::int64_t{4} * 16 * 1024 * (1024 + 4 * 64) * 4);
   CHECK(cuda::math().forward_workspace(square(cuda::max_extent, 64), a100) == INT64_MAX);
   CHECK(cuda::math().backward_workspace(square(cuda::max_extent, 64)) == INT64_MAX);
 }
@@ -74,6 +76,8 @@ TEST_CASE("flash takes smaller tiles where two of the large ones do not fit in s
   CHECK(cuda::flash_forward_kernels(square(4096, 128), a100).attend.owned == 128);
   CHECK(cuda::flash_forward_kernels(square(4096, 128), rtx_3090).attend.owned == 64);
   CHECK(cuda::flash_forward_kernels(square(4096, 64), rtx_3090).attend.owned == 128);
+  CHECK(cuda::flash_forward_kernels(square(4096, 256), h100).attend.streamed == 64);
+  CHECK(cuda::flash_forward_kernels(square(4096, 256), a100).attend.streamed == 32);
 }
 
 TEST_CASE("refusals on CUDA give every reason, with the values accepted") {
@@ -86,4 +90,16 @@ TEST_CASE("refusals on CUDA give every reason, with the values accepted") {
   CHECK(refusals(Backend::math, odd).empty());
   CHECK(refusals(Backend::efficient, {.heads = 4, .seq_len = 1 << 28}) ==
         "seq_len is 268435456; accepted on CUDA: up to 134217728");
+}
+
+TEST_CASE("every backend refuses a GPU older than sm_80", "[.sm_75]") {
+  for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
+    CHECK(refusals(backend, {.head_dim = 8, .value_dim = 8, .dtype = DType::float16}) ==
+          "the GPU is sm_75; accepted: sm_80 (Ampere) or later");
+  }
+}
+
+TEST_CASE("only math needs cuBLAS", "[.no_cublas]") {
+  CHECK(refusals(Backend::math, {}).starts_with("cuBLAS could not be loaded (libcublas.so."));
+  CHECK(refusals(Backend::efficient, {}).empty());
 }

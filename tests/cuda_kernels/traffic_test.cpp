@@ -15,6 +15,7 @@ using emulator::Counters;
 namespace {
 
 constexpr std::int64_t query_tile = 128;
+constexpr std::int64_t mma_multiplications = std::int64_t{16} * 8 * 16;
 constexpr std::int64_t sector_bytes = 32;
 
 std::vector<Counters> launches_of(Backend backend, const Problem& problem) {
@@ -48,7 +49,7 @@ Problem prefill(std::int64_t head_dim) {
 
 TEST_CASE("forward: Q and the output move once, K and V once for each tile of queries that sees them") {
   Problem problem = prefill(GENERATE(64, 128));
-  std::int64_t keys = 3 * 384;
+  std::int64_t keys = 384 + 384 + 384;
   SECTION("dense") {}
   SECTION("causal") {
     problem.causal = Causal::top_left;
@@ -63,7 +64,7 @@ TEST_CASE("forward: Q and the output move once, K and V once for each tile of qu
   REQUIRE(launches.size() == 1);
   const std::int64_t row = problem.head_dim * 2;
   check_traffic(launches[0], (384 + 2 * keys) * row, 384 * row);
-  CHECK(launches[0].matrix_instructions == 2 * query_tile * keys * problem.head_dim / (16 * 8 * 16));
+  CHECK(launches[0].matrix_instructions == 2 * query_tile * keys * problem.head_dim / mma_multiplications);
   CHECK(launches[0].bank_conflicts == 0);
 }
 
@@ -77,7 +78,7 @@ TEST_CASE("decode: the keys are split across blocks, and read once for the whole
   const std::int64_t splits = launches[0].blocks;
   const std::int64_t row = problem.head_dim * 2;
   CHECK(splits >= 8);
-  check_traffic(launches[0], (splits * 4 + 2 * 2048) * row, splits * 4 * problem.head_dim * 4);
+  check_traffic(launches[0], (splits * 4 + 2 * problem.kv_len) * row, splits * 4 * problem.head_dim * 4);
   CHECK(launches[0].bank_conflicts == 0);
 }
 
@@ -88,7 +89,7 @@ TEST_CASE("backward: the streamed side moves once for each tile of the other") {
   const std::vector<Counters> launches = launches_of(Backend::flash, problem);
   REQUIRE(launches.size() == 3);
   const std::int64_t tensor = 256 * problem.head_dim * 2;
-  const std::int64_t row_terms = 256 * 16;
+  const std::int64_t row_terms = problem.seq_len * 16;
   const std::int64_t key_tiles = problem.head_dim == 64 ? 2 : 4;
   check_traffic(launches[1], (3 + 2 * 2) * tensor, tensor + row_terms);
   check_traffic(launches[2], 2 * tensor + key_tiles * (2 * tensor + row_terms), 2 * tensor);

@@ -64,11 +64,8 @@ void launch_tiles(const FusedKernel& kernel, FusedArguments arguments, std::int6
 
 /// As many as fill the GPU once, while each has enough keys to outweigh its partial result.
 int count_splits(const Shape& shape, const FusedKernel& kernel, const Gpu& gpu) {
-  constexpr int shared_bytes_reserved = 1024;  // By the driver, for each block.
   constexpr std::int64_t min_tiles_per_split = 4;
-  const int fitting =
-      gpu.shared_bytes_per_multiprocessor / (kernel.block.shared_bytes + shared_bytes_reserved);
-  std::int64_t splits = std::int64_t{gpu.multiprocessors} * std::min(kernel.resident, fitting);
+  std::int64_t splits = std::int64_t{gpu.multiprocessors} * resident_blocks(kernel, gpu);
   for (const std::int64_t blocks :
        {shape.batch, shape.kv_heads, divide_up<std::int64_t>(group_height(shape), kernel.owned),
         divide_up<std::int64_t>(shape.value_dim, kernel.slice)}) {
@@ -139,6 +136,12 @@ void backward(const BackwardParams& params, void* workspace, void* stream) {
 }
 
 }  // namespace
+
+int resident_blocks(const FusedKernel& kernel, const Gpu& gpu) {
+  constexpr int reserved_bytes = 1024;  // By the driver, for each block.
+  return std::min(kernel.resident,
+                  gpu.shared_bytes_per_multiprocessor / (kernel.block.shared_bytes + reserved_bytes));
+}
 
 bool is_plain(const Shape& shape) {
   return !scoring_of(shape).rewritten && shape.dropout == 0 && shape.page_size == 0;

@@ -34,6 +34,9 @@ BackwardKernels flash_backward_kernels(const Shape& shape);
 ForwardKernels efficient_forward_kernels(const Shape& shape, const Gpu& gpu);
 BackwardKernels efficient_backward_kernels(const Shape& shape);
 
+/// The blocks that fit in one multiprocessor's registers and shared memory.
+int resident_blocks(const FusedKernel& kernel, const Gpu& gpu);
+
 /// Whether a kernel of Level::plain can take the shape's options.
 bool is_plain(const Shape& shape);
 

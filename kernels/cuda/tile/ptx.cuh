@@ -36,7 +36,7 @@ SDPA_DEVICE float to_float(BFloat16 value) { return __uint_as_float(std::uint32_
 template <class T>
 SDPA_DEVICE std::uint32_t pack(float first, float second) {
   std::uint32_t pair;
-  if constexpr (std::is_same_v<T, Float16>) {
+  if constexpr (std::is_same_v<T, Float16>) {  // NOLINT(bugprone-branch-clone): it ignores the assembly
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   } else {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
@@ -91,7 +91,7 @@ SDPA_DEVICE Matrices load_matrices_transposed(std::uint32_t address) {
 template <class T>
 SDPA_DEVICE void mma(float* upper, float* lower, const Matrices& a, std::uint32_t b_low,
                      std::uint32_t b_high) {
-  if constexpr (std::is_same_v<T, Float16>) {
+  if constexpr (std::is_same_v<T, Float16>) {  // NOLINT(bugprone-branch-clone): it ignores the assembly
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
