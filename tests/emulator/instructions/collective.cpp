@@ -83,7 +83,7 @@ Action reducing_barrier(Decoding& decoding) {
   decoding.instruction.after_barrier = [=, target = decoding.target(0)](Warp& warp, Mask lanes) {
     const Block& block = *warp.block;
     const bool carried = operation == "or" ? block.votes > 0 : block.votes == block.arrivals;
-    warp.for_each(lanes, [&](int lane) { warp.set(target, lane, operation == "popc" ? block.votes : (carried ? all_lanes : 0)); });
+    warp.fill(target, operation == "popc" ? block.votes : (carried ? all_lanes : 0), lanes);
   };
   return [in_favour = condition(decoding, 2)](Warp& warp, Mask lanes) {
     warp.block->arrivals += std::popcount(lanes);
@@ -121,9 +121,7 @@ Action decode_collective(Decoding& decoding) {
   if (name == "trap") return [](Warp&, Mask) { throw Fault("trap", "the kernel stopped itself"); };
   if (name != "activemask") return {};
   decoding.take_type();
-  return [target = decoding.target(0)](Warp& warp, Mask lanes) {
-    warp.for_each(lanes, [&](int lane) { warp.set(target, lane, lanes); });
-  };
+  return [target = decoding.target(0)](Warp& warp, Mask lanes) { warp.fill(target, lanes, lanes); };
 }
 
 }  // namespace sdpa::emulator

@@ -7,9 +7,12 @@ namespace sdpa::emulator {
 namespace {
 
 Action between_integers(Decoding& decoding, Type to, Type from) {
-  return [=, target = decoding.target(0), source = decoding.source(1, from)](Warp& warp, Mask lanes) {
-    warp.for_each(lanes, [&](int lane) { warp.set(target, lane, extend(extend(warp.get(source, lane), from), to)); });
-  };
+  // Either register may be wider than its type.
+  const bool wide_target = decoding.target(0).wide, wide_source = decoding.source(1, from).wide;
+  const auto convert = [=](u64 value) { return extend(extend(value, from), to); };
+  const auto narrow = [=](u64 value) { return static_cast<u32>(convert(value)); };
+  if (wide_source) return wide_target ? vectorised<u64>(decoding, convert) : vectorised<u64>(decoding, narrow);
+  return wide_target ? vectorised<u32>(decoding, convert) : vectorised<u32>(decoding, narrow);
 }
 
 Action from_integer(Decoding& decoding, Type to, Type from) {

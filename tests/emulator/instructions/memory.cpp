@@ -25,16 +25,28 @@ u64 load_bits(const std::byte* data, int bytes) {
   return bytes == 2 ? as(std::uint16_t{}) : as(std::uint8_t{});
 }
 
+bool is_uniform(const Warp& warp, Register base) {
+  if (!base.wide) return false;
+  const Lanes<u64> values = warp.read<u64>(base);
+  u64 differences = 0;
+  for (const u64 value : values) differences |= value ^ values[0];
+  return differences == 0;
+}
+
 Action load(Decoding& decoding) {
   decoding.take_any({"v2", "v4"});
   const Address address = decoding.address(1, decoding.take_space());
   return [address, type = decoding.take_type(), targets = decoding.targets(0)](Warp& warp, Mask lanes) {
     const int size = type.bytes(), bytes = size * static_cast<int>(targets.size());
-    Access access(warp, address, lanes, bytes);
-    warp.for_each(lanes, [&](int lane) {
+    // Kernels read their parameters again and again, so one lane does that for all.
+    const bool uniform = address.space == Space::parameter && is_uniform(warp, address.base);
+    const Mask readers = uniform ? lanes & -lanes : lanes;
+    Access access(warp, address, readers, bytes);
+    warp.for_each(readers, [&](int lane) {
       const std::byte* data = access.read(bytes);
       for (const Register target : targets) {
-        warp.set(target, lane, extend(load_bits(data, size), type));
+        const u64 value = extend(load_bits(data, size), type);
+        uniform ? warp.fill(target, value, lanes) : warp.set(target, lane, value);
         data += size;
       }
     });

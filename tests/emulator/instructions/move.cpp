@@ -31,7 +31,7 @@ Action unpack(Decoding& decoding, Type type) {
 Action read_clock(Register target) {
   return [target](Warp& warp, Mask lanes) {
     const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
-    warp.for_each(lanes, [&](int lane) { warp.set(target, lane, now.count()); });
+    warp.fill(target, now.count(), lanes);
   };
 }
 

@@ -35,9 +35,7 @@ void prepare(Warp& warp, const Program& program) {
   Warp::Row poison;
   poison.words.fill(~0U);
   warp.rows.assign(program.rows, poison);
-  for (const auto& [constant, value] : program.constants) {
-    for (int lane = 0; lane < warp_size; ++lane) warp.set(constant, lane, value);
-  }
+  for (const auto& [constant, value] : program.constants) warp.fill(constant, value, all_lanes);
 }
 
 void start(Warp& warp, const Program& program, const Launch& launch, const Triple& block) {
@@ -47,6 +45,7 @@ void start(Warp& warp, const Program& program, const Launch& launch, const Tripl
   warp.local.assign(program.local_bytes * warp_size, std::byte{0xff});
   warp.copies.clear();
   for (const auto& special : program.special_registers) {
+    if (block != Triple{} && !special.first.starts_with("%ctaid")) continue;  // As in the first block.
     warp.for_each(warp.alive, [&](int lane) {
       warp.set(special.second, lane, *special_value(special.first, launch, block, warp.thread()));
     });

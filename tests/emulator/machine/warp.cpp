@@ -70,6 +70,15 @@ void Warp::write_some(Register to, const void* values, std::size_t size, Mask la
   for_each(lanes, [&](std::size_t i) { std::memcpy(bytes(to) + 8 * i, from + 8 * i, 8); });
 }
 
+void Warp::fill(Register to, std::uint64_t value, Mask lanes) {
+  const auto fill_with = [&]<class T>(T word) {
+    Lanes<T> words;
+    words.fill(word);
+    write(to, words, lanes);
+  };
+  to.wide ? fill_with(value) : fill_with(static_cast<std::uint32_t>(value));
+}
+
 const Instruction* run_to_barrier(Warp& warp, const Program& program) {
   while (!warp.strands.empty()) {
     auto ready = std::ranges::find(warp.strands, false, &Warp::Strand::waiting);

@@ -98,6 +98,8 @@ struct Warp {
     }
   }
 
+  void fill(Register to, std::uint64_t value, Mask lanes);
+
   /// The lanes in which a predicate is true.
   Mask test(Register predicate) const {
     Mask lanes = 0;
