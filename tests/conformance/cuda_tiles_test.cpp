@@ -1,6 +1,7 @@
 // Shapes that reach each CUDA kernel, with several tiles each way and a ragged edge. Random cases are too
 // small for some of them.
 #include <catch2/catch_test_macros.hpp>
+#include <utility>
 
 #include "backends/own_backends.hpp"
 #include "harness.hpp"
