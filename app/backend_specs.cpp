@@ -8,43 +8,131 @@
 #include "core/errors.hpp"
 #include "core/field_value.hpp"
 #include "kernels/cpu/kernels.hpp"
+#include "plugins/plugin_argument.hpp"
+#include "plugins/plugin_backend.hpp"
+#include "plugins/python_command.hpp"
+#include "plugins/resources.hpp"
 
 namespace sdpa::app {
+namespace {
+
+constexpr const char* this_program = "/proc/self/exe";
+
+std::shared_ptr<const Implementation> load_onednn(Device& device) {
+  const auto library = resource_path("onednn.so");
+  if (!library) {
+    throw Unsupported(
+        {"this build has no oneDNN plugin: install oneDNN 3.9 or later (scripts/setup does) "
+         "and build again"});
+  }
+  try {
+    return load_plugin(*library, device);
+  } catch (const InputError& error) {
+    throw Unsupported({fmt::format("{}; install oneDNN (conda-forge's `onednn`)", error.what())});
+  }
+}
+
+BackendSpec python_backend_spec(const std::string& name, const BackendOptions& options) {
+  try {
+    return {.name = name, .command = python_command(options.python, {name})};
+  } catch (const Unsupported& refusal) {
+    // A worker of our own comes to the same refusal, and puts it in every row.
+    return {.name = name,
+            .command = {this_program, "worker", name},
+            .factory = [reasons = refusal.reasons](Device&) -> std::shared_ptr<const Implementation> {
+              throw Unsupported(reasons);
+            }};
+  }
+}
+
+bool has_name(const std::vector<Contender>& contenders, const std::string& name) {
+  return std::ranges::find(contenders, name, &Contender::name) != contenders.end();
+}
+
+}  // namespace
 
 std::vector<std::string> built_in_backend_names() {
   std::vector<std::string> names(own_backends().size());
   std::ranges::transform(own_backends(), names.begin(), &Implementation::name);
+  names.emplace_back("onednn");
+  names.insert(names.end(), python_backend_names().begin(), python_backend_names().end());
   return names;
 }
 
 BackendSpec backend_spec(const std::string& name, const BackendOptions& options,
                          const std::string& executable) {
-  const Implementation* const own = find_own_backend(lowercase(name));
-  if (own == nullptr) {
-    throw InputError(
-        fmt::format("unknown backend {}. {}", in_quotes(name), suggest(name, built_in_backend_names())));
+  const std::string word = lowercase(name);
+  BackendSpec spec{.name = word, .command = {executable, "worker", word}};
+  if (const Implementation* const own = find_own_backend(word)) {
+    if (!options.instruction_set.empty())
+      spec.command.push_back("--instruction-set=" + options.instruction_set);
+    spec.factory = [own](Device& /*device*/) {
+      return std::shared_ptr<const Implementation>(own, [](auto*) {});
+    };
+  } else if (word == "onednn") {
+    spec.factory = load_onednn;
+  } else if (std::ranges::count(python_backend_names(), word) != 0) {
+    spec = python_backend_spec(word, options);
+  } else {
+    throw InputError(fmt::format(
+        "unknown backend {}. {}", in_quotes(name),
+        is_plugin(name) ? "A plugin is loaded with --plugin" : suggest(name, built_in_backend_names())));
   }
-  BackendSpec spec{.name = own->name(), .command = {executable, "worker", own->name()}};
-  if (!options.instruction_set.empty())
-    spec.command.push_back("--instruction-set=" + options.instruction_set);
-  spec.factory = [own](Device& /*device*/) {
-    return std::shared_ptr<const Implementation>(own, [](auto*) {});
-  };
   return spec;
+}
+
+bool is_plugin(const std::string& argument) { return looks_like_plugin(argument); }
+
+BackendSpec plugin_spec(const std::string& argument, const BackendOptions& options) {
+  const PluginArgument plugin = parse_plugin_argument(argument);
+  if (plugin.function.empty()) {
+    return {.name = plugin.name,
+            .command = {this_program, "worker", "plugin", "--library", plugin.file},
+            .factory = [file = plugin.file](Device& device) { return load_plugin(file, device); }};
+  }
+  try {
+    return {.name = plugin.name, .command = python_command(options.python, {plugin.file, plugin.function})};
+  } catch (const Unsupported& refusal) {
+    throw InputError(fmt::format("cannot load the plugin {}: {}", printable(argument), refusal.what()));
+  }
+}
+
+std::vector<Contender> start_plugins(const BackendOptions& options, const WorkerOptions& workers) {
+  std::vector<Contender> plugins;
+  for (auto given = options.plugins.begin(); given != options.plugins.end(); ++given) {
+    if (std::find(options.plugins.begin(), given, *given) != given) continue;
+    Contender plugin(plugin_spec(*given, options), workers);
+    if (has_name(plugins, plugin.name()) ||
+        std::ranges::count(built_in_backend_names(), lowercase(plugin.name())) != 0) {
+      throw InputError(
+          fmt::format("the plugin {0} is named {1}, as another backend is; give it a name of its "
+                      "own with --plugin NAME={0}",
+                      printable(*given), in_quotes(plugin.name())));
+    }
+    plugins.push_back(std::move(plugin));
+  }
+  return plugins;
 }
 
 std::vector<Contender> start_contenders(const std::vector<std::string>& names, const BackendOptions& options,
                                         const WorkerOptions& workers) {
-  std::vector<BackendSpec> specs;
-  for (const std::string& name :
-       names.empty() ? std::vector<std::string>{"flash", "efficient", "math"} : names) {
-    BackendSpec spec = backend_spec(name, options);
-    if (std::ranges::find(specs, spec.name, &BackendSpec::name) == specs.end())
-      specs.push_back(std::move(spec));
+  std::vector<Contender> plugins = start_plugins(options, workers);
+  const std::vector<std::string> wanted =
+      names.empty() ? std::vector<std::string>{"flash", "efficient", "math"} : names;
+  // A misspelt name is reported before any library takes seconds to load.
+  for (const std::string& name : wanted) {
+    if (!has_name(plugins, name)) backend_spec(name, options);
   }
   std::vector<Contender> contenders;
-  contenders.reserve(specs.size());
-  for (BackendSpec& spec : specs) contenders.emplace_back(std::move(spec), workers);
+  for (const std::string& name : wanted) {
+    if (const auto plugin = std::ranges::find(plugins, name, &Contender::name); plugin != plugins.end()) {
+      contenders.push_back(std::move(*plugin));
+      plugins.erase(plugin);
+    } else if (!has_name(contenders, name) && !has_name(contenders, lowercase(name))) {
+      contenders.emplace_back(backend_spec(name, options), workers);
+    }
+  }
+  std::ranges::move(plugins, std::back_inserter(contenders));
   return contenders;
 }
 

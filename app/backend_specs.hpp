@@ -1,4 +1,4 @@
-// From the names that users type to workers.
+// From the names and plugins that users type to workers.
 #pragma once
 
 #include "sweep/contender.hpp"
@@ -6,7 +6,9 @@
 namespace sdpa::app {
 
 struct BackendOptions {
-  std::string instruction_set;  ///< For our CPU kernels; empty for the best.
+  std::string instruction_set;       ///< For our CPU kernels; empty for the best.
+  std::vector<std::string> plugins;  ///< As given to --plugin.
+  std::string python;                ///< Empty for the python3 on PATH.
 };
 
 /// Every name that works without a plugin.
@@ -16,9 +18,18 @@ std::vector<std::string> built_in_backend_names();
 BackendSpec backend_spec(const std::string& name, const BackendOptions& options,
                          const std::string& executable = "/proc/self/exe");
 
-/// Starts the named backends, in order, or the default ones if there are no names.
+/// Whether it has the form of LIB.so or FILE.py:FUNCTION.
+bool is_plugin(const std::string& argument);
+/// For [NAME=]LIB.so or [NAME=]FILE.py:FUNCTION. Without NAME, a library's spec has no name: its Contender
+/// asks for it. Throws an InputError if there is no such file.
+BackendSpec plugin_spec(const std::string& argument, const BackendOptions& options);
+
+/// Starts the named backends in order, or the default ones if there are no names, and then the plugins that
+/// are not among them.
 std::vector<Contender> start_contenders(const std::vector<std::string>& names, const BackendOptions& options,
                                         const WorkerOptions& workers);
+/// Only the plugins. Throws an InputError if a name is taken.
+std::vector<Contender> start_plugins(const BackendOptions& options, const WorkerOptions& workers);
 
 /// Holds this process's CPU kernels to it, if it is not empty. Throws an InputError if it is not on this
 /// machine.

@@ -10,6 +10,8 @@
 #include "core/errors.hpp"
 #include "core/host.hpp"
 #include "kernels/cpu/kernels.hpp"
+#include "plugins/plugin_argument.hpp"
+#include "plugins/python_command.hpp"
 #include "sweep/filter.hpp"
 #include "sweep/read_sweep.hpp"
 
@@ -80,6 +82,11 @@ void SweepArguments::add_case_flags(Arguments& arguments) {
 
 void SweepArguments::add_backend_list(Arguments& arguments) {
   add_setting(arguments, "--backends", "A,B", "The backends (default: flash,efficient,math and any plugins)");
+  arguments.values("--plugin", "LIB.so|FILE.py:FUNCTION", "A kernel of your own; NAME= in front renames it",
+                   [this](const std::string& value) {
+                     parse_plugin_argument(value);
+                     setup_.backends.plugins.push_back(value);
+                   });
 }
 
 void SweepArguments::add_worker_flags(Arguments& arguments) {
@@ -91,6 +98,8 @@ void SweepArguments::add_worker_flags(Arguments& arguments) {
                     hold_to_instruction_set(value);
                     setup_.backends.instruction_set = value;
                   });
+  arguments.value("--python", "EXE", "For the Python backends and plugins (default: the python3 on PATH)",
+                  [this](const std::string& value) { setup_.backends.python = find_python(value); });
   arguments.value("--timeout", "SECONDS", "For one call of a backend (default: 600)",
                   [this](const std::string& value) {
                     setup_.workers.timeout_seconds = as_finite_number(value);

@@ -1,6 +1,8 @@
 // Started by a supervisor, which may be another release's `ab`: these arguments must keep working.
 #include "app/backend_specs.hpp"
 #include "app/command.hpp"
+#include "core/errors.hpp"
+#include "plugins/plugin_backend.hpp"
 
 namespace sdpa::app {
 namespace {
@@ -9,9 +11,17 @@ Action define(Arguments& arguments) {
   auto name = std::make_shared<std::string>();
   arguments.value("backend", "NAME", "The backend to serve",
                   [name](const std::string& value) { *name = value; });
+  auto library = std::make_shared<std::string>();
+  arguments.value("--library", "LIB.so", "Serve this plugin instead",
+                  [library](const std::string& value) { *library = value; });
   arguments.value("--instruction-set", "NAME", "As for `run`", hold_to_instruction_set);
-  return [name] {
-    serve([&](Device& device) { return backend_spec(*name, {}).factory(device); });
+  return [name, library] {
+    serve([&](Device& device) {
+      if (!library->empty()) return load_plugin(*library, device);
+      const BackendFactory factory = backend_spec(*name, {}).factory;
+      if (!factory) throw InputError(printable(*name) + " is served by Python, not by this program");
+      return factory(device);
+    });
     return Exit::success;
   };
 }

@@ -1,0 +1,17 @@
+// Between a Problem and the feature bits of plugin.h.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/problem.hpp"
+
+namespace sdpa {
+
+/// Where both causal corners are the same, it takes the one that is `offered`.
+std::uint64_t needed_features(const Problem& problem, DeviceId device, std::uint64_t offered);
+
+/// A reason for each feature that is needed and not offered.
+std::vector<std::string> missing_features(const Problem& problem, DeviceId device, std::uint64_t offered);
+
+}  // namespace sdpa

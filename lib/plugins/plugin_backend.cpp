@@ -1,0 +1,217 @@
+#include "plugins/plugin_backend.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "core/errors.hpp"
+#include "core/plan_warnings.hpp"
+#include "plugins/features.hpp"
+#include "plugins/plugin_call.hpp"
+
+namespace sdpa {
+namespace {
+
+/// A plugin may report something new in each of a million calls.
+constexpr std::size_t most_messages = 32;
+
+/// The harness's side of an SdpaContext.
+class Host {
+ public:
+  explicit Host(Device& device)
+      : pool_(device.host_threads()),
+        context_{.size = sizeof(SdpaContext),
+                 .threads = pool_.size(),
+                 .device = to_dlpack(device.id()),
+                 .compute_capability = device.compute_capability(),
+                 .stream = device.stream(),
+                 .report = report,
+                 .parallel_for = parallel_for,
+                 .harness = this} {}
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+
+  const SdpaContext& context() const { return context_; }
+  std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
+
+  /// Turns what a call returned and reported into warnings or an exception.
+  void settle(SdpaStatus status) {
+    if (status == SDPA_OK && messages_.empty()) return;
+    std::vector<std::string> messages = std::exchange(messages_, {});
+    if (status == SDPA_OK) {
+      for (std::string& message : messages) add_once(warnings_, std::move(message));
+      return;
+    }
+    if (messages.empty()) messages.push_back(fmt::format("it returned status {} and gave no reason", status));
+    if (status == SDPA_UNSUPPORTED) throw Unsupported(std::move(messages));
+    if (status == SDPA_OUT_OF_MEMORY) throw OutOfMemory(join(messages, "; "));
+    if (status == SDPA_DEVICE_FAULT) throw DeviceFault(join(messages, "; "));
+    throw std::runtime_error(join(messages, "; "));
+  }
+
+ private:
+  static void add_once(std::vector<std::string>& list, std::string message) {
+    if (list.size() < most_messages && std::ranges::find(list, message) == list.end())
+      list.push_back(std::move(message));
+  }
+
+  static void report(const SdpaContext* context, const char* message) {
+    if (message != nullptr) add_once(static_cast<Host*>(context->harness)->messages_, message);
+  }
+
+  static void parallel_for(const SdpaContext* context, std::int64_t count,
+                           void (*task)(void*, std::int64_t, std::int32_t), void* data) {
+    static_cast<Host*>(context->harness)->pool_.run(count, [=](std::int64_t index, int thread) {
+      task(data, index, thread);
+    });
+  }
+
+  ThreadPool& pool_;
+  SdpaContext context_;
+  std::vector<std::string> messages_;
+  std::vector<std::string> warnings_;
+};
+
+std::int64_t ask_bytes(std::int64_t (*function)(const SdpaCall*), const SdpaCall* call) {
+  return function == nullptr ? 0 : std::clamp<std::int64_t>(function(call), 0, INT64_MAX / 4);
+}
+
+class PluginPlan final : public Plan, public PlanWarnings {
+ public:
+  PluginPlan(const SdpaPlugin& table, Host& host, const Problem& problem, Device& device)
+      : table_(table),
+        host_(host),
+        call_(problem, host.context(), device.id(), table.features),
+        workspace_bytes_(ask_bytes(table.workspace_bytes, call_.get())) {
+    host_.take_warnings();
+    if (workspace_bytes_ > 0) workspace_ = device.allocate(workspace_bytes_);
+    if (table_.prepare != nullptr) host_.settle(table_.prepare(call_.get()));
+  }
+  ~PluginPlan() override {
+    if (table_.release != nullptr) table_.release(call_.get());
+  }
+
+  void prepare_backward(const Tensors& tensors) override { call(table_.prepare_backward, tensors); }
+  void run(const Tensors& tensors) override { call(table_.run, tensors); }
+  void collect(const Tensors& tensors) override { call(table_.collect, tensors); }
+  std::vector<std::string> warnings() const override { return host_.take_warnings(); }
+
+  std::optional<std::int64_t> workspace_bytes() const override {
+    const std::int64_t own = table_.allocated_bytes != nullptr ? table_.allocated_bytes(call_.get()) : -1;
+    if (own >= 0) return own + workspace_bytes_;
+    return table_.workspace_bytes != nullptr ? std::optional(workspace_bytes_) : std::nullopt;
+  }
+
+ private:
+  void call(SdpaStatus (*function)(const SdpaCall*), const Tensors& tensors) {
+    if (!std::exchange(bound_, true)) call_.bind(tensors, workspace_.get());
+    if (function != nullptr) host_.settle(function(call_.get()));
+  }
+
+  const SdpaPlugin& table_;
+  Host& host_;
+  mutable PluginCall call_;
+  std::int64_t workspace_bytes_;
+  Buffer workspace_;
+  bool bound_ = false;
+};
+
+/// As much of the table as both sides know, and null for the rest.
+SdpaPlugin known_part(const SdpaPlugin* table) {
+  if (table == nullptr) throw std::runtime_error("sdpa_plugin() returned NULL");
+  if (table->version != SDPA_PLUGIN_VERSION) {
+    throw std::runtime_error(
+        fmt::format("it is for version {} of the plugin interface, and this program has version {}; "
+                    "build it against this program's sdpa/plugin.h",
+                    table->version, SDPA_PLUGIN_VERSION));
+  }
+  if (table->size < offsetof(SdpaPlugin, open))
+    throw std::runtime_error(fmt::format("its `size` is {}; set it to sizeof(SdpaPlugin)", table->size));
+  SdpaPlugin known{};
+  std::memcpy(&known, table, std::min<std::size_t>(table->size, sizeof known));
+  return known;
+}
+
+class PluginBackend final : public Implementation {
+ public:
+  PluginBackend(const SdpaPlugin* table, Device& device) : host_(device), table_(known_part(table)) {
+    if (table_.open != nullptr) host_.settle(table_.open(&host_.context()));
+    table_ = known_part(table);
+    if (table_.name == nullptr || *table_.name == '\0') throw std::runtime_error("it has no `name`");
+    if (table_.run == nullptr) throw std::runtime_error("it has no `run` function");
+  }
+
+  std::string name() const override { return table_.name; }
+  std::string description(const Device& /*device*/) const override {
+    return table_.description != nullptr ? table_.description : "a plugin";
+  }
+
+  std::vector<std::string> supports(const Problem& problem, const Device& device) const override {
+    std::vector<std::string> reasons = missing_features(problem, device.id(), table_.features);
+    if (!reasons.empty() || table_.supports == nullptr) return reasons;
+    try {
+      host_.settle(table_.supports(PluginCall(problem, host_.context(), device.id(), table_.features).get()));
+    } catch (const Unsupported& refusal) {
+      return refusal.reasons;
+    }
+    return {};
+  }
+
+  std::int64_t expected_workspace(const Problem& problem, const Device& device) const override {
+    PluginCall call(problem, host_.context(), device.id(), table_.features);
+    return ask_bytes(table_.workspace_bytes, call.get()) + ask_bytes(table_.expected_bytes, call.get());
+  }
+
+  std::unique_ptr<Plan> prepare(const Problem& problem, Device& device) const override {
+    return std::make_unique<PluginPlan>(table_, host_, problem, device);
+  }
+
+ private:
+  mutable Host host_;
+  SdpaPlugin table_;
+};
+
+[[noreturn]] void reject_plugin(const std::string& origin, std::string_view why) {
+  throw InputError(fmt::format("cannot load the plugin {}: {}", printable(origin), why));
+}
+
+}  // namespace
+
+void set_thread_environment(int threads) {
+  for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"})
+    setenv(name, std::to_string(threads).c_str(), 1);
+  // LLVM's and Intel's OpenMP spin for 200 ms after their work, and the next backend would have to wait for
+  // that after each repetition. 10 ms still bridges the gap from one call to the next.
+  setenv("KMP_BLOCKTIME", "10", 0);
+}
+
+std::shared_ptr<const Implementation> open_plugin(const SdpaPlugin* table, const std::string& origin,
+                                                  Device& device) {
+  try {
+    return std::make_shared<PluginBackend>(table, device);
+  } catch (const Unsupported&) {
+    throw;
+  } catch (const std::exception& error) {
+    reject_plugin(origin, error.what());
+  }
+}
+
+std::shared_ptr<const Implementation> load_plugin(const std::filesystem::path& library, Device& device) {
+  set_thread_environment(device.host_threads().size());
+  // A bare name would be looked for in the system's folders. It is never closed: its threads may live on.
+  void* const handle = dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) reject_plugin(library, dlerror());
+  const auto entry = reinterpret_cast<decltype(&sdpa_plugin)>(dlsym(handle, "sdpa_plugin"));
+  if (entry == nullptr) {
+    reject_plugin(library,
+                  "it does not export sdpa_plugin; include <sdpa/plugin.h> and define that function");
+  }
+  return open_plugin(entry(), library, device);
+}
+
+}  // namespace sdpa

@@ -1,0 +1,22 @@
+// A plugin as an Implementation.
+#pragma once
+
+#include <filesystem>
+
+#include "core/implementation.hpp"
+#include "sdpa/plugin.h"
+
+namespace sdpa {
+
+/// Checks the table and calls its `open`. Throws an InputError that starts with `origin` for a bad plugin,
+/// and Unsupported for one that says it is not available here.
+std::shared_ptr<const Implementation> open_plugin(const SdpaPlugin* table, const std::string& origin,
+                                                  Device& device);
+
+/// As open_plugin, from a shared library, which then stays loaded.
+std::shared_ptr<const Implementation> load_plugin(const std::filesystem::path& library, Device& device);
+
+/// Gives the OpenMP and BLAS libraries loaded from now on as many threads as our own kernels get.
+void set_thread_environment(int threads);
+
+}  // namespace sdpa

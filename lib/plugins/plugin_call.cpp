@@ -1,0 +1,86 @@
+#include "plugins/plugin_call.hpp"
+
+#include <map>
+
+#include "core/dtype.hpp"
+#include "plugins/features.hpp"
+
+namespace sdpa {
+namespace {
+
+DLDataType to_dlpack(DType dtype) {
+  DLDataTypeCode code = kDLFloat;
+  if (dtype == DType::bfloat16) code = kDLBfloat;
+  if (dtype == DType::boolean) code = kDLBool;
+  if (dtype == DType::int32) code = kDLInt;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+const DLTensor*& slot_of(SdpaTensors& tensors, std::string_view name) {
+  static const std::map<std::string_view, const DLTensor * SdpaTensors::*> slots{
+      {"q", &SdpaTensors::q},
+      {"k", &SdpaTensors::k},
+      {"v", &SdpaTensors::v},
+      {"mask", &SdpaTensors::mask},
+      {"alibi_slopes", &SdpaTensors::alibi_slopes},
+      {"sinks", &SdpaTensors::sinks},
+      {"q_offsets", &SdpaTensors::q_offsets},
+      {"kv_offsets", &SdpaTensors::kv_offsets},
+      {"block_table", &SdpaTensors::block_table},
+      {"grad_out", &SdpaTensors::grad_out},
+      {"out", &SdpaTensors::out},
+      {"dq", &SdpaTensors::dq},
+      {"dk", &SdpaTensors::dk},
+      {"dv", &SdpaTensors::dv}};
+  return tensors.*slots.at(name);
+}
+
+}  // namespace
+
+DLDevice to_dlpack(DeviceId device) {
+  return {device.kind == DeviceKind::cpu ? kDLCPU : kDLCUDA, device.index};
+}
+
+PluginCall::PluginCall(const Problem& problem, const SdpaContext& context, DeviceId device,
+                       std::uint64_t offered)
+    : ragged_(problem.ragged),
+      specs_(tensor_specs(problem)),
+      problem_{.size = sizeof(SdpaProblem),
+               .pass = static_cast<std::int32_t>(problem.pass),
+               .features = needed_features(problem, device, offered),
+               .batch = problem.batch,
+               .heads = problem.heads,
+               .kv_heads = problem.kv_heads,
+               .seq_len = problem.seq_len,
+               .kv_len = problem.kv_len,
+               .head_dim = problem.head_dim,
+               .value_dim = problem.value_dim,
+               .dtype = to_dlpack(problem.dtype),
+               .scale_is_default = problem.scale ? 0 : 1,
+               .scale = problem.effective_scale(),
+               .window_left = problem.window_left.value_or(-1),
+               .window_right = problem.window_right.value_or(-1),
+               .softcap = problem.softcap.value_or(0),
+               .dropout = problem.dropout,
+               .dropout_seed = problem.dropout_seed,
+               .seq_lens = ragged_ ? ragged_->seq_lens.data() : nullptr,
+               .kv_lens = ragged_ ? ragged_->kv_lens.data() : nullptr,
+               .page_size = problem.page_size.value_or(0)},
+      call_{.size = sizeof(SdpaCall), .context = &context, .problem = &problem_, .tensors = &tensors_} {
+  described_.reserve(specs_.size());
+  for (TensorSpec& spec : specs_) {
+    slot_of(tensors_, spec.name) =
+        &described_.emplace_back(DLTensor{.device = context.device,
+                                          .ndim = spec.rank,
+                                          .dtype = to_dlpack(spec.view.dtype),
+                                          .shape = &spec.view.shape[4 - spec.rank],
+                                          .strides = &spec.view.strides[4 - spec.rank]});
+  }
+}
+
+void PluginCall::bind(const Tensors& tensors, void* workspace) {
+  for (std::size_t i = 0; i < specs_.size(); ++i) described_[i].data = (tensors.*specs_[i].member).data;
+  tensors_.workspace = workspace;
+}
+
+}  // namespace sdpa
