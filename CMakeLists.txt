@@ -11,6 +11,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/targets.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/cuda.cmake)
 
 find_package(Threads REQUIRED)
@@ -20,6 +21,8 @@ find_package(nlohmann_json 3.11 REQUIRED)
 add_subdirectory(kernels)
 add_subdirectory(lib)
 add_subdirectory(app)
+add_subdirectory(packaging)
+sdpa_optimise_when_sanitized(sdpa_kernels_cpu sdpa_core sdpa_inputs sdpa_reference)
 
 option(SDPA_TESTS "Define the `tests` target" ON)
 if(SDPA_TESTS)

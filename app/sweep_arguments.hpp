@@ -33,7 +33,7 @@ class SweepArguments {
   /// Reads --config, or the `quick` preset. Throws an InputError for anything amiss.
   Setup resolve() const;
   /// For a command that brings its own cases.
-  Setup resolve(Sweep sweep) const;
+  Setup resolve(Sweep given) const;
 
  private:
   void add_setting(Arguments& arguments, const std::string& flag, const std::string& placeholder,

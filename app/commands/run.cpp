@@ -33,12 +33,12 @@ std::filesystem::path new_dated_folder() {
   const std::time_t now = std::time(nullptr);
   std::strftime(stem.data(), stem.size(), "results/%F_%H-%M-%S", std::localtime(&now));
   for (int copy = 1;; ++copy) {
-    const std::string folder = copy == 1 ? stem.data() : fmt::format("{}_{}", stem.data(), copy);
+    std::filesystem::path folder = copy == 1 ? stem.data() : fmt::format("{}_{}", stem.data(), copy);
     std::error_code error;
     if (std::filesystem::create_directories(folder, error)) return folder;
     if (error)
       throw InputError(
-          fmt::format("cannot create {}: {}; choose a folder with --out", folder, error.message()));
+          fmt::format("cannot create {}: {}; choose a folder with --out", folder.string(), error.message()));
   }
 }
 

@@ -53,7 +53,7 @@ class Config {
     for (const Json* level : {own_, &root_}) {
       for (const std::string& name : names) {
         const auto found = level->find(name);
-        if (found != level->end() && found->is_string() && *found != "") return *found;
+        if (found != level->end() && found->is_string() && !found->get<std::string>().empty()) return *found;
       }
     }
     return "";

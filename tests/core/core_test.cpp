@@ -1,7 +1,7 @@
-#include <atomic>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <random>
+#include <thread>
 
 #include "core/case_fields.hpp"
 #include "core/dtype.hpp"
@@ -76,12 +76,14 @@ TEST_CASE("an id has the shapes, the dtype and what differs from the defaults") 
   CHECK(case_id(item) == "b2 h8/2 q3 kv3 d64 float16 causal=top_left");
 }
 
-TEST_CASE("the pool runs each task once, and passes on an exception") {
+TEST_CASE("the pool runs each task once, and passes on an exception", "[threads]") {
   ThreadPool pool(3);
   for (int round = 0; round < 200; ++round) {
-    std::atomic<std::int64_t> sum = 0;
-    pool.run(round, [&](std::int64_t task, int /*thread*/) { sum += task + 1; });
-    REQUIRE(sum == round * (round + 1) / 2);
+    // Plain memory, so that ThreadSanitizer sees whether the pool orders it.
+    std::array<std::int64_t, 3> sums{};
+    pool.run(round, [&](std::int64_t task, int thread) { sums.at(thread) += task + 1; });
+    REQUIRE(sums[0] + sums[1] + sums[2] == round * (round + 1) / 2);
+    if (round % 20 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   CHECK_THROWS_AS(pool.run(9, [](std::int64_t /*task*/, int /*thread*/) { throw OutOfMemory("full"); }),
                   OutOfMemory);

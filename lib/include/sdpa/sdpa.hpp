@@ -11,6 +11,7 @@
 
 #include "sdpa/tensor.hpp"
 
+#pragma GCC visibility push(default)
 namespace sdpa {
 
 enum class Backend : std::uint8_t { flash, efficient, math };
@@ -99,3 +100,4 @@ class [[nodiscard]] KernelScope {
 void set_thread_count(int threads);
 
 }  // namespace sdpa
+#pragma GCC visibility pop

@@ -1,0 +1,24 @@
+import subprocess
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("ex", {"explain", "export"}),
+        ("run --rep", {"--repetitions"}),
+        ("run --config flash", {"flash-attention-2", "flash-attention-3"}),
+        ("run --backends flash,ma", {"flash,math"}),
+        ("export out --format g", {"gbench", "github-action"}),
+    ],
+)
+def test_bash_completion(bench, line, expected):
+    script = bench("completion", "bash").stdout
+    script += f'COMP_WORDS=(sdpa-bench {line}); COMP_CWORD={len(line.split())}; _sdpa_bench; echo "${{COMPREPLY[@]}}"'
+    done = subprocess.run(["bash", "-c", script], cwd=bench.folder, capture_output=True, text=True, check=True)
+    assert set(done.stdout.split()) == expected
+
+
+def test_version(bench):
+    assert bench("--version").stdout.startswith("sdpa-bench 0.1.0 (commit ")
