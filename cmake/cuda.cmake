@@ -59,6 +59,8 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 # Each program picks its runtime: the real one, or the emulator's stand-in.
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)
+# FindCUDAToolkit looks in the system's folders first, and would pair this nvcc with another toolkit's libraries.
+find_library(CUDA_CUDART cudart PATHS ${CMAKE_CUDA_HOST_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH)
 find_package(CUDAToolkit REQUIRED)
 set(CMAKE_CUDA_FLAGS_RELEASE "-O2 -DNDEBUG")
 # The emulator reads the embedded PTX. CMAKE_COMPILE_WARNING_AS_ERROR covers nvcc's warnings and the host's.
