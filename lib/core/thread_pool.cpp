@@ -16,7 +16,9 @@ constexpr std::chrono::microseconds spin_time{200};
 void await_change(const std::atomic<int>& value, int old) {
   const auto deadline = std::chrono::steady_clock::now() + spin_time;
   while (value.load() == old) {
-    if (std::chrono::steady_clock::now() > deadline) value.wait(old);
+    if (std::chrono::steady_clock::now() > deadline) return value.wait(old);
+    // With more threads than cores, the thread that is awaited may need this one's.
+    std::this_thread::yield();
   }
 }
 

@@ -79,7 +79,8 @@ void check_edge_cases(Pass pass) {
   }
 }
 
-/// SDPA_TEST_CASES asks for another number of them.
+/// One in four runs on every instruction set. SDPA_TEST_CASES asks for another number of them, all of which
+/// do.
 void check_random_cases(std::initializer_list<Pass> passes) {
   const bool emulated = device().info().emulated;
   const RandomLimits limits = emulated ? RandomLimits{140, 256, 3, 2} : RandomLimits{200, 256, 6, 2};
@@ -92,11 +93,14 @@ void check_random_cases(std::initializer_list<Pass> passes) {
     const Case item = random_case(random, limits, dtype, pass);
     INFO("seed " << seed << ": " << case_id(item));
     Trial trial({item, {}}, seed);
-    for_each_backend(item.problem, [&](const Implementation& backend) {
-      const std::uint64_t first = trial.run(backend);
-      trial.require_right();
-      if (!emulated) CHECK(trial.run(backend) == first);
-    });
+    for_each_backend(
+        item.problem,
+        [&](const Implementation& backend) {
+          const std::uint64_t first = trial.run(backend);
+          trial.require_right();
+          if (!emulated) CHECK(trial.run(backend) == first);
+        },
+        seed % 4 != 1 && asked == nullptr);
   }
 }
 

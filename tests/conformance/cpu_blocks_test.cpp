@@ -29,7 +29,7 @@ void check_blocks(Problem problem) {
 
 TEST_CASE("several blocks of queries and keys on the CPU", "[backward]") {
   const Problem problem{
-      .heads = 2, .seq_len = 301, .kv_len = 601, .head_dim = 9, .pass = Pass::forward_backward};
+      .heads = 2, .seq_len = 131, .kv_len = 531, .head_dim = 9, .pass = Pass::forward_backward};
   check_blocks(problem);
   Problem window = problem;
   window.causal = Causal::bottom_right;

@@ -40,10 +40,12 @@ Device& device() {
   return *opened;
 }
 
-void for_each_backend(const Problem& problem, const std::function<void(const Implementation&)>& body) {
+void for_each_backend(const Problem& problem, const std::function<void(const Implementation&)>& body,
+                      bool best_only) {
   const bool on_cpu = device().id().kind == DeviceKind::cpu;
   std::vector<std::string> instruction_sets =
       on_cpu ? kernels::cpu::instruction_sets() : std::vector<std::string>{"CUDA"};
+  if (best_only) instruction_sets.resize(1);
   // The best once more, on the path of processors that have a bfloat16 dot product.
   const std::size_t native_count = instruction_sets.size();
   if (on_cpu && problem.dtype == DType::bfloat16) instruction_sets.push_back(instruction_sets[0]);

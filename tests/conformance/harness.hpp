@@ -12,8 +12,9 @@ namespace sdpa::test {
 Device& device();
 
 /// Calls `body` for each of our backends that accepts the problem, on each instruction set of the host.
-/// A refusal must be one that the manual lists.
-void for_each_backend(const Problem& problem, const std::function<void(const Implementation&)>& body);
+/// A refusal must be one that the manual lists. `best_only` leaves out the other instruction sets.
+void for_each_backend(const Problem& problem, const std::function<void(const Implementation&)>& body,
+                      bool best_only = false);
 
 /// A probe's tensors, on which backends can be run one after another.
 class Trial {

@@ -1,0 +1,248 @@
+"""Measures the CPU kernels against their goals, and prints Markdown tables.
+
+Every figure is a ratio of median times taken side by side: backends are interleaved within a case, and cases
+that are compared take turns several times.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+Row = dict[str, Any]
+Case = dict[str, Any]
+
+TURNS = 3
+BRIEF = ("--repetitions", "1", "--warmup", "1", "--budget-ms", "400")
+INTERLEAVED = ("--repetitions", "3", "--warmup", "1", "--budget-ms", "400")
+PEERS = ("torch:flash", "onednn")
+LONG = {"heads": 4, "seq_len": 4096, "head_dim": 128}
+MEDIUM = {"batch": 2, "heads": 8, "seq_len": 1024, "head_dim": 64}
+DECODE = {"batch": 4, "heads": 32, "kv_heads": 8, "seq_len": 1, "kv_len": 8192, "head_dim": 128}
+
+
+def median_ms(row: Row) -> float:
+    if row["status"] != "ok":
+        sys.exit(f"error: {row['backend']} on {row['id']} is {row['status']}: {'; '.join(row['reasons'])}")
+    return float(row["timing"]["median_ms"])
+
+
+def of_peak(row: Row) -> float:
+    return float(row["flops"] / median_ms(row) / row["peak_tflops"] * 1e-9)
+
+
+def of_bandwidth(row: Row) -> float:
+    return float(row["bytes"] / median_ms(row) / row["peak_gb_per_s"] * 1e-6)
+
+
+def label(row: Row) -> str:
+    case = row["case"]
+    heads = case["heads"] if case["heads"] == case["kv_heads"] else f"{case['heads']}/{case['kv_heads']}"
+    shape = f"({case['batch']}, {heads}, {case['seq_len']}, {case['kv_len']}, {case['head_dim']})"
+    return f"{shape}{' causal' if case['causal'] else ''} {case['dtype']}"
+
+
+def print_table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
+    for line in [header, ["---"] * len(header), *lines]:
+        print(f"| {' | '.join(line)} |")
+    print(flush=True)
+
+
+class Benchmark:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.runs = 0
+        self.environment: dict[str, Any] = {}
+        self.goals: list[list[str]] = []
+
+    def sweep_file(self, cases: list[Case]) -> Path:
+        self.runs += 1
+        path = self.folder / f"sweep-{self.runs}.json"
+        path.write_text(json.dumps({"cases": cases}))
+        return path
+
+    def run(self, sweep: list[Case] | str, backends: Sequence[str], *flags: str) -> list[Row]:
+        """`sweep` may name a preset."""
+        config = Path(sweep) if isinstance(sweep, str) else self.sweep_file(sweep)
+        out = self.folder / config.stem
+        command = [
+            BUILD / "sdpa-bench",
+            "run",
+            "--quiet",
+            "--device",
+            "cpu",
+            "--config",
+            config,
+            "--out",
+            out,
+        ]
+        if any(backend.startswith("torch:") for backend in backends):
+            command += ["--python", sys.executable]
+        done = subprocess.run(
+            [*map(str, command), "--backends", ",".join(backends), *flags], stdout=subprocess.DEVNULL
+        )
+        if done.returncode not in (0, 1):  # A peer may be wrong; its row says so.
+            sys.exit(f"error: sdpa-bench ended with status {done.returncode}")
+        results = json.loads((out / "results.json").read_text())
+        self.environment = self.environment or results["environment"]
+        return list(results["results"])
+
+    def ratios(self, base: Case, *changes: Case) -> list[float]:
+        """The time of flash with each change, over its time without."""
+        cases = [base, *({**base, **change} for change in changes)]
+        turns = [{**case, "name": f"turn {turn}"} for turn in range(TURNS) for case in cases]
+        times = [median_ms(row) for row in self.run(turns, ["flash"], *BRIEF)]
+        return [
+            statistics.median(
+                times[first + offset] / times[first] for first in range(0, len(times), len(cases))
+            )
+            for offset in range(1, len(cases))
+        ]
+
+    def goal(self, figure: str, value: float, least: float | None = None, most: float | None = None) -> None:
+        met = (least is None or value >= least) and (most is None or value <= most)
+        bounds = [f"{word} {bound:g}" for word, bound in (("at least", least), ("at most", most)) if bound]
+        self.goals.append([figure, f"{value:.2f}", ", ".join(bounds), "met" if met else "**missed**"])
+
+
+def scaling(bench: Benchmark) -> None:
+    def once(threads: int) -> Row:
+        return bench.run([LONG], ["flash"], *BRIEF, "--threads", str(threads))[0]
+
+    pairs = [(once(2), once(1)) for _ in range(TURNS)]
+    name = label(pairs[0][0])
+    bench.goal(f"{name}: share of the FMA peak", statistics.median(of_peak(two) for two, _ in pairs), 0.8)
+    speed_up = statistics.median(median_ms(one) / median_ms(two) for two, one in pairs)
+    bench.goal(f"{name}: two threads over one", speed_up, 1.7)
+    bench.goal(f"{name}: causal time over plain", bench.ratios(LONG, {"causal": True})[0], most=0.6)
+
+    listed = subprocess.run(
+        [BUILD / "sdpa-bench", "list", "--json"], capture_output=True, text=True, check=True
+    )
+    if '"AVX2"' in listed.stdout:
+        cases = [{**LONG, "name": f"turn {turn}"} for turn in range(TURNS)]
+        rows = bench.run(cases, ["flash"], *BRIEF, "--instruction-set", "AVX2")
+        bench.goal(f"{name}: share of the peak, held to AVX2", statistics.median(map(of_peak, rows)), 0.7)
+
+
+def timers(bench: Benchmark) -> None:
+    ratios = []
+    for _ in range(2 * TURNS):
+        ours = bench.run([MEDIUM], ["flash"], *BRIEF)[0]
+        command = [str(BUILD / "sdpa-gbench"), f"--config={bench.sweep_file([MEDIUM])}", "--device=cpu"]
+        command += ["--benchmark_filter=^flash/", "--benchmark_format=json", "--benchmark_min_time=0.4s"]
+        theirs = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+        ratios.append(ours["timing"]["mean_ms"] / theirs["benchmarks"][0]["real_time"])
+    bench.goal(f"{label(ours)}: mean of `run` over `sdpa-gbench`", statistics.median(ratios), 0.95, 1.05)
+
+
+def workspace(bench: Benchmark) -> None:
+    case = {"seq_len": [2048, 20480], "head_dim": 16, "causal": True, "pass": ["forward", "backward"]}
+    once = ("--repetitions", "1", "--iterations", "1", "--warmup", "0")
+    sizes: dict[tuple[str, str], list[int]] = {}
+    for row in bench.run([case], ["flash", "efficient"], *once):
+        sizes.setdefault((row["backend"], row["case"]["pass"]), []).append(row["workspace_bytes"])
+    for (backend, direction), (short, long) in sizes.items():
+        figure = f"`{backend}` {direction} workspace, length 20480 over 2048 ({long:,} and {short:,} bytes)"
+        bench.goal(figure, long / short, most=10)
+
+
+def options(bench: Benchmark) -> None:
+    for name, case in (("length 1024, dim 64", MEDIUM), ("length 4096, dim 128", {**LONG, "heads": 2})):
+        bench.goal(f"backward time over forward, {name}", bench.ratios(case, {"pass": "backward"})[0], most=3)
+    causal = {"heads": 2, "seq_len": 8192, "head_dim": 64, "causal": True}
+    bench.goal(
+        "window of 256 over causal, length 8192", bench.ratios(causal, {"window_left": 255})[0], most=0.15
+    )
+    sizes = (16, 64)
+    for dtype in ("float32", "bfloat16"):
+        ratios = bench.ratios(
+            {**DECODE, "batch": 2, "dtype": dtype}, *({"page_size": size} for size in sizes)
+        )
+        for size, ratio in zip(sizes, ratios, strict=True):
+            bench.goal(f"decode in pages of {size} over contiguous, {dtype}", ratio, most=1.15)
+
+
+def against_torch(bench: Benchmark) -> None:
+    contests = (
+        ("flash", "torch:flash", {"pass": "forward_backward", "causal": [False, True]}, "both passes", 1.5),
+        ("efficient", "torch:flash", {"mask": ["bool", "additive"]}, "", 1.3),
+        ("math", "torch:math", {}, "forward", 1),
+    )
+    for ours, theirs, fields, what, least in contests:
+        rows = bench.run([{**MEDIUM, **fields}], [ours, theirs], *INTERLEAVED)
+        for own, peer in zip(rows[::2], rows[1::2], strict=True):
+            detail = what or f"{own['case']['mask']} mask"
+            bench.goal(
+                f"{label(own)}, {detail}: `{ours}` over `{theirs}`", median_ms(peer) / median_ms(own), least
+            )
+
+
+def peers(bench: Benchmark) -> None:
+    rows = bench.run("cpu-peers", ["flash", *PEERS], *INTERLEAVED)
+    lines, speed_ups, error_ratios = [], [], []
+    for own, torch, onednn in zip(rows[::3], rows[1::3], rows[2::3], strict=True):
+        case = own["case"]
+        # A peer that refuses a case, or gets it wrong, is not in the contest for it.
+        rivals = [median_ms(row) for row in (torch, onednn) if row["status"] == "ok"]
+        if not rivals:
+            sys.exit(f"error: no peer ran {label(own)}: {'; '.join(torch['reasons'] + onednn['reasons'])}")
+        speed_ups.append(min(rivals) / median_ms(own))
+        times = [
+            f"{median_ms(row):.2f}" if row["status"] == "ok" else row["status"]
+            for row in (own, torch, onednn)
+        ]
+        lines.append(
+            [label(own), *times, f"{speed_ups[-1]:.2f}", f"{of_peak(own):.0%}", f"{of_bandwidth(own):.0%}"]
+        )
+        if case["dtype"] != "float32" and torch["status"] == "ok":
+            error_ratios.append(own["deviation"]["rmse"] / torch["deviation"]["rmse"])
+        if case["seq_len"] == 1:
+            bench.goal(f"{label(own)}: share of the bandwidth", of_bandwidth(own), 0.8)
+        elif case["seq_len"] >= 1024 and not case["causal"] and case["dtype"] == "bfloat16":
+            bench.goal(
+                f"{label(own)}: share of the dot product's peak, or without one FMA's", of_peak(own), 0.6
+            )
+    times_header = [f"`{name}` ms" for name in ("flash", *PEERS)]
+    print_table(["Case", *times_header, "Speed-up", "Of peak", "Of bandwidth"], lines)
+    bench.goal("`flash` over the faster peer, geometric mean", statistics.geometric_mean(speed_ups), 1.8)
+    bench.goal("`flash` over the faster peer, worst case", min(speed_ups), 1)
+    if error_ratios:
+        bench.goal("half-precision RMSE over that of `torch:flash`, worst case", max(error_ratios), most=1.1)
+
+
+PARTS: dict[str, Callable[[Benchmark], None]] = {
+    part.__name__: part for part in (peers, scaling, timers, workspace, options, against_torch)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/benchmark-cpu", description=__doc__)
+    parser.add_argument("--only", action="append", choices=PARTS, help="run this part only; may be repeated")
+    parser.add_argument("--out", type=Path, help="a new folder that keeps every run's results")
+    arguments = parser.parse_args()
+    if arguments.out and arguments.out.exists():
+        parser.error(f"{arguments.out} already exists")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Benchmark(arguments.out or Path(scratch))
+        bench.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            for name in arguments.only or PARTS:
+                start = time.monotonic()
+                PARTS[name](bench)
+                print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
+        finally:  # What was measured before a failure is still worth having.
+            if bench.goals:
+                print_table(["Figure", "Measured", "Goal", ""], bench.goals)
+                print("{device}, {instruction_set}, {threads} threads.".format(**bench.environment))
+
+
+if __name__ == "__main__":
+    main()
