@@ -171,7 +171,7 @@ def options(bench: Benchmark) -> None:
 
 
 def against_torch(bench: Benchmark) -> None:
-    contests = (
+    contests: tuple[tuple[str, str, Case, str, float], ...] = (
         ("flash", "torch:flash", {"pass": "forward_backward", "causal": [False, True]}, "both passes", 1.5),
         ("efficient", "torch:flash", {"mask": ["bool", "additive"]}, "", 1.3),
         ("math", "torch:math", {}, "forward", 1),
