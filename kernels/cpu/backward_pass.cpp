@@ -15,7 +15,7 @@ Deltas::Deltas(Arena& arena, const Shape& shape, const Operands& operands)
 
 void Deltas::compute(const BackwardParams& params, QueryBlock& block, float* deltas) const {
   const Shape& shape = params.forward.shape;
-  const RowList out = block.list(shape, params.forward.out, shape.value_dim);
+  const RowList& out = block.out();
   const RowList grad_out = block.list(shape, params.grad_out, shape.value_dim);
   for (Index first = 0; first < block.size(); first += lanes_) {
     const Index count = std::min(lanes_, block.size() - first);

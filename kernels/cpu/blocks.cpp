@@ -1,6 +1,7 @@
 #include "kernels/cpu/blocks.hpp"
 
 #include <cstring>
+#include <span>
 #include <utility>
 
 namespace sdpa::kernels::cpu {
@@ -23,31 +24,36 @@ QueryBlock::QueryBlock(Arena& arena, Index capacity)
     : capacity_(capacity),
       rows_(arena.array<QueryRow>(capacity)),
       addresses_(arena.array<void*>(capacity)),
-      other_addresses_(arena.array<void*>(capacity)) {}
+      out_addresses_(arena.array<void*>(capacity)) {}
 
 void QueryBlock::select(const ForwardParams& params, const Group& group, Index first_row) {
   group_ = group;
   size_ = std::clamp<Index>(group.rows - first_row, 0, capacity_);
+  // Copies, which the stores below cannot alias.
+  const Shape shape = params.shape;
+  const Sequence sequence = group.sequence;
   const Index heads = group.heads;
-  const Index first_head = group.kv_head * heads_per_group(params.shape);
+  const Index first_head = group.kv_head * heads_per_group(shape);
   Index query = first_row / heads;
   Index head = first_row % heads;
-  for (Index row = 0; row < size_; ++row) {
-    rows_[row] = {first_head + head, query, visible_keys(params.shape, group.sequence, query)};
+  for (QueryRow& row : std::span(rows_, size_)) {
+    row = {first_head + head, query, visible_keys(shape, sequence, query)};
     if (++head == heads) {
       head = 0;
       ++query;
     }
   }
+  out_ = list_into(out_addresses_, shape, params.out, shape.value_dim);
 }
 
-RowList QueryBlock::list(const Shape& shape, const Rows& tensor, Index width) {
-  std::swap(addresses_, other_addresses_);
-  for (Index row = 0; row < size_; ++row) {
-    const Index offset = query_offset(shape, tensor, group_.sequence, rows_[row].head, rows_[row].query);
-    addresses_[row] = address(tensor, offset, shape.element);
-  }
-  return {addresses_, size_, width, shape.element};
+RowList QueryBlock::list_into(void** addresses, const Shape& shape, const Rows& tensor, Index width) const {
+  std::byte* start = address(tensor, query_offset(shape, tensor, group_.sequence, 0, 0), shape.element);
+  const Index head_step = tensor.head_stride * element_bytes(shape.element);
+  const Index query_step = tensor.row_stride * element_bytes(shape.element);
+  void** next = addresses;
+  for (const QueryRow& row : std::span(rows_, size_))
+    *next++ = start + row.head * head_step + row.query * query_step;
+  return {addresses, size_, width, shape.element};
 }
 
 RowList KeyLister::list(const ForwardParams& params, const Group& group, const Rows& tensor, Index width,

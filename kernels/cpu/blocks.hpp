@@ -50,14 +50,21 @@ class QueryBlock {
   }
   Range keys() const { return keys(0, size_); }
 
-  /// The block's rows of a tensor shaped like q or out. Valid until the call after the next.
-  RowList list(const Shape& shape, const Rows& tensor, Index width);
+  /// The block's rows of a tensor shaped like q. Valid until the next call.
+  RowList list(const Shape& shape, const Rows& tensor, Index width) {
+    return list_into(addresses_, shape, tensor, width);
+  }
+  /// Its rows of `out`.
+  const RowList& out() const { return out_; }
 
  private:
+  RowList list_into(void** addresses, const Shape& shape, const Rows& tensor, Index width) const;
+
   Index capacity_;
   QueryRow* rows_;
   void** addresses_;
-  void** other_addresses_;
+  void** out_addresses_;
+  RowList out_;
   Group group_;
   Index size_ = 0;
 };
@@ -123,7 +130,8 @@ class Transposer {
     }
   }
 
-  /// Calls use(index, row) with each of `count` columns. The source's height is `width` in whole vectors.
+  /// Calls use(first, how many, rows) with `count` columns as rows. The source's height is `width` in whole
+  /// vectors.
   template <class Use>
   void unpack(Matrix<T> from, Index width, Index count, const Use& use) const {
     const Index lanes = loops_.lanes;
@@ -131,7 +139,7 @@ class Transposer {
     std::fill(from.row(width), from.row(padded), T{0});
     for (Index first = 0; first < count; first += lanes) {
       loops_.transpose(from.from(0, first), padded, lanes, staging_);
-      for (Index row = 0; row < std::min(lanes, count - first); ++row) use(first + row, staging_.row(row));
+      use(first, std::min(lanes, count - first), staging_);
     }
   }
 
@@ -148,9 +156,7 @@ void clear(Matrix<T> matrix, Index rows) {
 /// Writes `factor` times the rows of a buffer to the caller's tensor.
 template <class T>
 void write_rows(Matrix<T> from, T factor, const RowList& to) {
-  const auto narrow = row_loops<T>().narrow;
-  for (Index row = 0; row < to.count; ++row)
-    narrow(from.row(row), factor, to.width, to.element, to.rows[row]);
+  row_loops<T>().narrow(from, &factor, 0, to);
 }
 
 /// Zeroes dk and dv of a paged cache, whose unused slots nothing else writes.

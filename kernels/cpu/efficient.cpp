@@ -114,7 +114,7 @@ class EfficientForward : public Chunks {
     };
     for_each_strip(params, block, job.keys, pack,
                    [&](const Strip& strip) { attend_strip(params, block, strip); });
-    for (Index row = 0; row < block.size(); ++row) job.output.put(row, sums_.row(row), softmaxes_[row]);
+    job.output.put(0, block.size(), sums_, softmaxes_);
   }
 
  private:

@@ -78,9 +78,9 @@ void FlashBackward::differentiate(const BackwardParams& params, QueryBlock& bloc
   const RowList dq = block.list(shape, params.dq, shape.head_dim);
   for (Index first = 0; first < rows; first += strip) {
     transposer_.unpack(dq_of(first), dq.width, std::min(strip, rows - first),
-                       [&](Index column, const float* row) {
-                         loops_.floats.narrow(row, static_cast<float>(shape.scale), dq.width, dq.element,
-                                              dq.rows[first + column]);
+                       [&](Index column, Index count, Matrix<float> sums_by_row) {
+                         write_rows(sums_by_row, static_cast<float>(shape.scale),
+                                    dq.part(first + column, count));
                        });
   }
 }

@@ -145,7 +145,7 @@ void FlashDecode::attend(const Job& job) {
     });
   }
   for_each_row(job, [&](Index row, Index own_row) {
-    job.output.put(row, value_sums_.row(own_row), softmaxes_[own_row]);
+    job.output.put(row, 1, value_sums_.from(own_row), softmaxes_ + own_row);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "kernels/cpu/flash_panels.hpp"
 
+#include <array>
+
 namespace sdpa::kernels::cpu {
 
 FlashPanels::FlashPanels(Arena& arena, const Shape& shape, const Tiling& tiling)
@@ -41,25 +43,37 @@ void FlashPanels::attend(const Job& job) {
   const Index step = even_step(length_of(keys), key_block_, 2);
   for (Index begin = keys.begin; begin < keys.end; begin += step) {
     const Range packed{begin, std::min(keys.end, begin + step)};
-    operands_.pack_along(lister_.list(params, block.group(), params.k, shape.head_dim, packed), keys_);
+    const Matrix<float> key_rows = pack_keys(job, packed);
     operands_.pack_across(lister_.list(params, block.group(), params.v, shape.value_dim, packed), values_);
     look_ahead(job, packed, key_block_, lister_, prefetcher_);
     prefetcher_.spread_over(divide_up(rows, panel_) * (length_of(packed) + shape.value_dim) / product_rows);
     for (Index first = 0; first < rows; first += panel_)
-      attend_panel({params, block, first, std::min(panel_, rows - first)}, packed);
+      attend_panel({params, block, first, std::min(panel_, rows - first)}, packed, key_rows);
   }
 
   for (Index first = 0; first < rows; first += panel_) {
     if (!started_[first / panel_]) clear(sums_of(first), sum_height_);
-    transposer_.unpack(
-        sums_of(first), shape.value_dim, std::min(panel_, rows - first),
-        [&](Index column, const float* values) {
-          job.output.put(first + column, values, {maxima_[first + column], sums_[first + column]});
-        });
+    transposer_.unpack(sums_of(first), shape.value_dim, std::min(panel_, rows - first),
+                       [&](Index column, Index count, Matrix<float> values) {
+                         std::array<Softmax<float>, widest_panel> softmaxes;
+                         for (Index row = 0; row < count; ++row)
+                           softmaxes[row] = {maxima_[first + column + row], sums_[first + column + row]};
+                         job.output.put(first + column, count, values, softmaxes.data());
+                       });
   }
 }
 
-void FlashPanels::attend_panel(const Columns& columns, Range packed) {
+Matrix<float> FlashPanels::pack_keys(const Job& job, Range keys) {
+  const ForwardParams& params = job.params;
+  const Shape& shape = params.shape;
+  const RowList list = lister_.list(params, job.block.group(), params.k, shape.head_dim, keys);
+  if (shape.element == Element::float32 && shape.page_size == 0 && params.k.row_stride == shape.head_dim)
+    return {static_cast<float*>(list.rows[0]), shape.head_dim};
+  operands_.pack_along(list, keys_);
+  return keys_;
+}
+
+void FlashPanels::attend_panel(const Columns& columns, Range packed, Matrix<float> keys) {
   Range seen = relative_to(columns.block.keys(columns.first, columns.count), packed);
   if (length_of(seen) == 0) return;
   const Index per_word = operands_.per_word;
@@ -67,8 +81,8 @@ void FlashPanels::attend_panel(const Columns& columns, Range packed) {
   const Index first_key = packed.begin + seen.begin;
   const Tile tile{scores_, length_of(seen), round_up(columns.count, loops_.floats.lanes)};
 
-  operands_.multiply({.a = keys_.row(seen.begin),
-                      .a_row_stride = keys_.stride,
+  operands_.multiply({.a = keys.row(seen.begin),
+                      .a_row_stride = keys.stride,
                       .a_step_stride = 1,
                       .b = queries_of(columns.first),
                       .c = scores_,

@@ -1,5 +1,7 @@
 #include "kernels/cpu/forward_pass.hpp"
 
+#include <array>
+
 namespace sdpa::kernels::cpu {
 
 Output::Output(const ForwardParams& params, const QueryBlock& block, Partials partials)
@@ -10,39 +12,48 @@ Output::Output(const ForwardParams& params, const QueryBlock& block, Partials pa
       exponent_factor_(score_rule<float>(params.shape).exponent_factor),
       keep_factor_(keep_factor<float>(params.shape)) {}
 
-void Output::put(Index row, const float* values, Softmax<float> softmax) const {
-  const Shape& shape = params_.shape;
+void Output::put(Index first, Index count, Matrix<float> values, const Softmax<float>* softmaxes) const {
   if (partials_.softmaxes != nullptr) {
-    std::copy_n(values, round_up(shape.value_dim, loops_.lanes), partials_.values.row(row));
-    partials_.softmaxes[row] = softmax;
+    for (Index row = 0; row < count; ++row)
+      std::copy_n(values.row(row), round_up(params_.shape.value_dim, loops_.lanes),
+                  partials_.values.row(first + row));
+    std::copy_n(softmaxes, count, partials_.softmaxes + first);
     return;
   }
-  const QueryRow& query = block_[row];
+  constexpr Index stretch = 16;
+  std::array<float, stretch> factors;
+  for (Index done = 0; done < count; done += stretch) {
+    const Index rows = std::min(stretch, count - done);
+    for (Index row = 0; row < rows; ++row) factors[row] = finish(first + done + row, softmaxes[done + row]);
+    loops_.narrow(values.from(done), factors.data(), 1, block_.out().part(first + done, rows));
+  }
+}
+
+inline float Output::finish(Index row, Softmax<float> softmax) const {
   float factor = keep_factor_;
-  if (shape.sinks) {
-    const Merged<float> merged = merge<float>(softmax, {params_.sinks[query.head], 1}, exponent_factor_);
+  if (params_.shape.sinks) {
+    const Merged<float> merged =
+        merge<float>(softmax, {params_.sinks[block_[row].head], 1}, exponent_factor_);
     softmax = merged.softmax;
     factor *= merged.left_factor;
   }
   const float inverse_sum = inverse(softmax.sum);
   if (params_.row_statistics != nullptr) statistics_of(params_, block_, row) = {softmax.maximum, inverse_sum};
-  const Index offset = query_offset(shape, params_.out, block_.group().sequence, query.head, query.query);
-  loops_.narrow(values, factor * inverse_sum, shape.value_dim, shape.element,
-                static_cast<std::byte*>(params_.out.data) + offset * element_bytes(shape.element));
+  return factor * inverse_sum;
 }
 
 void Output::put_merged(Partials results, Index splits, Index stride) const {
   const Index width = round_up(params_.shape.value_dim, loops_.lanes);
   for (Index row = 0; row < block_.size(); ++row) {
-    Softmax<float> softmax = results.softmaxes[row];
+    Softmax<float>& softmax = results.softmaxes[row];
     for (Index other = row + stride; other < splits * stride; other += stride) {
       const Merged<float> merged = merge(softmax, results.softmaxes[other], exponent_factor_);
       loops_.blend(results.values.row(row), merged.left_factor, results.values.row(other),
                    merged.right_factor, width);
       softmax = merged.softmax;
     }
-    put(row, results.values.row(row), softmax);
   }
+  put(0, block_.size(), results.values, results.softmaxes);
 }
 
 void look_ahead(const Job& job, Range current, Index key_block, KeyLister& lister, Prefetcher& prefetcher) {
@@ -57,7 +68,7 @@ void look_ahead(const Job& job, Range current, Index key_block, KeyLister& liste
   if (current.end < job.keys.end)
     return add_keys(job.block.group(),
                     clamped_range(current.end, current.end + length_of(current), job.keys.end));
-  prefetcher.add(job.block.list(shape, params.out, shape.value_dim));
+  prefetcher.add(job.block.out());
   if (job.upcoming.size() == 0) return;
   prefetcher.add(job.upcoming.list(shape, params.q, shape.head_dim));
   const Range keys = job.upcoming.keys();

@@ -31,12 +31,15 @@ class Output {
  public:
   Output(const ForwardParams& params, const QueryBlock& block, Partials partials = {});
 
-  /// `values` is the weighted sum of the values, not yet divided, and padded to whole vectors.
-  void put(Index row, const float* values, Softmax<float> softmax) const;
+  /// `values` has the weighted sums of `count` rows, not yet divided.
+  void put(Index first, Index count, Matrix<float> values, const Softmax<float>* softmaxes) const;
   /// Puts the rows of `splits` results, `stride` rows apart, merged in order.
   void put_merged(Partials results, Index splits, Index stride) const;
 
  private:
+  /// Saves the statistics, and returns what the row is multiplied by.
+  float finish(Index row, Softmax<float> softmax) const;
+
   const ForwardParams& params_;
   const QueryBlock& block_;
   const RowLoops<float>& loops_;

@@ -112,8 +112,8 @@ struct RowLoops {
   void (*multiply)(const Product<T>& product);
   /// Converts rows, and pads each with zeros to whole vectors.
   void (*widen)(const RowList& from, Matrix<T> to);
-  /// Writes `factor * from`, rounded to nearest even.
-  void (*narrow)(const T* from, T factor, Index width, Element element, void* to);
+  /// Writes each row times its factor, rounded to nearest even. With a step of zero, one factor serves all.
+  void (*narrow)(Matrix<T> from, const T* factors, Index factor_step, const RowList& to);
   /// `rows` is whole vectors. Columns are rounded up to a multiple of four, or of the lanes if those are
   /// fewer.
   void (*transpose)(Matrix<T> from, Index rows, Index columns, Matrix<T> to);

@@ -41,7 +41,16 @@ RowScorer<T>::RowScorer(Arena& arena, const Shape& shape, Index capacity)
       derivatives_(rule_.softcap != 0 ? arena.array<T>(capacity) : nullptr) {}
 
 template <class T>
-void RowScorer<T>::load_mask(const ForwardParams& params, void* first, Index count) const {
+const T* RowScorer<T>::load_mask(const ForwardParams& params, void* first, Index count) const {
+  constexpr MaskType own_type = sizeof(T) == sizeof(float) ? MaskType::float32 : MaskType::float64;
+  if (params.shape.mask == own_type && params.mask.key_stride == 1 && count % loops_.lanes == 0)
+    return static_cast<const T*>(first);
+  convert_mask(params, first, count);
+  return mask_;
+}
+
+template <class T>
+void RowScorer<T>::convert_mask(const ForwardParams& params, void* first, Index count) const {
   const Mask& mask = params.mask;
   const auto load = [&]<class Stored>(Element element) {
     if (mask.key_stride != 1 || (sizeof(T) == sizeof(double)) != (element == Element::float64))
@@ -71,12 +80,13 @@ void RowScorer<T>::score(const ForwardParams& params, const QueryBlock& block, I
                          T* products) const {
   const QueryRow& query = block[row];
   const Sequence& sequence = block.group().sequence;
-  RowBias<T> bias{.visible = relative_to(query.keys, keys), .mask = mask_};
+  RowBias<T> bias{.visible = relative_to(query.keys, keys)};
   if (params.shape.alibi) {
     bias.slope = params.alibi_slopes[query.head];
     bias.centre = static_cast<T>(query.query + sequence.centre_shift - keys.begin);
   }
-  if (mask_ != nullptr) load_mask(params, mask_entry(params, block, row, keys.begin), length_of(keys));
+  if (mask_ != nullptr)
+    bias.mask = load_mask(params, mask_entry(params, block, row, keys.begin), length_of(keys));
   loops_.score(products, round_up(length_of(keys), loops_.lanes), rule_, bias, derivatives_);
 }
 

@@ -80,7 +80,9 @@ class RowScorer {
   T exponent_factor() const { return rule_.exponent_factor; }
 
  private:
-  void load_mask(const ForwardParams& params, void* first, Index count) const;
+  /// Entries to add, padded to whole vectors: the caller's own where they will do.
+  const T* load_mask(const ForwardParams& params, void* first, Index count) const;
+  void convert_mask(const ForwardParams& params, void* first, Index count) const;
 
   const RowLoops<T>& loops_;
   ScoreRule<T> rule_;

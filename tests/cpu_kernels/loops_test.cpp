@@ -45,7 +45,8 @@ void check_conversions(Element element, DType dtype) {
       values[at] = wide[at] / 2 + wide[at + 1] / 2;
       if (variant == 2) values[at] = std::nextafter(values[at], wide[at + 1]);
     }
-    loops().floats.narrow(values.data(), 1, count, element, row);
+    const float one = 1;
+    loops().floats.narrow({values.data(), count}, &one, 0, {&row, 1, count, element});
     for (Index at = 0; at < count; ++at) {
       // Instructions that convert to bfloat16 flush a denormal float to zero.
       if (std::fpclassify(values[at]) == FP_SUBNORMAL) continue;

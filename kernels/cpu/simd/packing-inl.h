@@ -27,24 +27,28 @@ void widen(const RowList& from, Matrix<T> to) {
 }
 
 template <class T, class Stored>
-void narrow_to(const T* from, T factor, Index width, Stored* to) {
-  Index column = 0;
-  for (; column + lanes<T> <= width; column += lanes<T>)
-    store_as<T>(hn::Mul(load(from + column), splat(factor)), to + column);
-  if (column == width) return;
-  Stored last[lanes<T>];
-  store_as<T>(hn::Mul(load(from + column), splat(factor)), last);
-  std::memcpy(to + column, last, (width - column) * sizeof(Stored));
+void narrow_to(Matrix<T> from, const T* factors, Index factor_step, RowList to) {
+  for (Index row = 0; row < to.count; ++row) {
+    const T* source = from.row(row);
+    auto* target = static_cast<Stored*>(to.rows[row]);
+    const Vector<T> factor = splat(factors[row * factor_step]);
+    Index column = 0;
+    for (; column + lanes<T> <= to.width; column += lanes<T>)
+      store_as<T>(hn::Mul(load(source + column), factor), target + column);
+    if (column == to.width) continue;
+    Stored last[lanes<T>];
+    store_as<T>(hn::Mul(load(source + column), factor), last);
+    std::memcpy(target + column, last, (to.width - column) * sizeof(Stored));
+  }
 }
 
 template <class T>
-void narrow(const T* from, T factor, Index width, Element element, void* to) {
+void narrow(Matrix<T> from, const T* factors, Index factor_step, const RowList& to) {
   if constexpr (std::is_same_v<T, float>) {
-    if (element == Element::float16) return narrow_to(from, factor, width, static_cast<hwy::float16_t*>(to));
-    if (element == Element::bfloat16)
-      return narrow_to(from, factor, width, static_cast<hwy::bfloat16_t*>(to));
+    if (to.element == Element::float16) return narrow_to<T, hwy::float16_t>(from, factors, factor_step, to);
+    if (to.element == Element::bfloat16) return narrow_to<T, hwy::bfloat16_t>(from, factors, factor_step, to);
   }
-  narrow_to(from, factor, width, static_cast<T*>(to));
+  narrow_to<T, T>(from, factors, factor_step, to);
 }
 
 /// A vector whose 128-bit blocks come from addresses `stride` apart.

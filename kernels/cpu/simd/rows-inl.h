@@ -16,6 +16,13 @@ void blend(T* to, T to_factor, const T* from, T from_factor, Index count) {
     store(hn::MulAdd(load(to + at), splat(to_factor), hn::Mul(load(from + at), splat(from_factor))), to + at);
 }
 
+/// A hidden key stays hidden even if its score is not finite.
+template <class T>
+HWY_INLINE Vector<T> masked(Vector<T> score, const T* mask) {
+  const Vector<T> entry = load(mask);
+  return hn::IfThenElse(hn::Eq(entry, splat(minus_infinity<T>)), entry, hn::Add(score, entry));
+}
+
 template <class T>
 void score_row(T* scores, Index count, const ScoreRule<T>& given_rule, const RowBias<T>& given_bias,
                T* derivatives) {
@@ -23,17 +30,17 @@ void score_row(T* scores, Index count, const ScoreRule<T>& given_rule, const Row
   const ScoreRule<T> rule = given_rule;
   const RowBias<T> bias = given_bias;
   const Vector<T> hidden = splat(minus_infinity<T>);
-  if (rule.scale != 1 || rule.softcap != 0 || bias.slope != 0 || bias.mask != nullptr) {
+  if (bias.mask != nullptr && rule.softcap == 0 && bias.slope == 0) {
+    for (Index at = 0; at < count; at += lanes<T>)
+      store(masked(hn::Mul(load(scores + at), splat(rule.scale)), bias.mask + at), scores + at);
+  } else if (rule.scale != 1 || rule.softcap != 0 || bias.slope != 0) {
     for (Index at = 0; at < count; at += lanes<T>) {
       Vector<T> score = scaled<T>(load(scores + at), rule, derivatives, at);
       if (bias.slope != 0) {
         const Vector<T> distance = hn::Add(hn::Iota(Tag<T>(), 0), splat(static_cast<T>(at) - bias.centre));
         score = hn::NegMulAdd(splat(bias.slope), hn::Abs(distance), score);
       }
-      if (bias.mask != nullptr) {
-        const Vector<T> mask = load(bias.mask + at);
-        score = hn::IfThenElse(hn::Eq(mask, hidden), hidden, hn::Add(score, mask));
-      }
+      if (bias.mask != nullptr) score = masked(score, bias.mask + at);
       store(score, scores + at);
     }
   }
