@@ -181,8 +181,8 @@ struct StreamLoops {
   void (*accumulate)(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums);
 };
 inline constexpr Index stream_rows = 4;
-inline constexpr Index stream_distance = 16;  ///< How many rows ahead the fetching is.
-inline constexpr Index stream_overrun = stream_distance + 4;
+inline constexpr Index stream_reach = 16;  ///< How many rows ahead the fetching is, at most.
+inline constexpr Index stream_overrun = stream_reach + 4;
 
 /// Loops that do nothing but use one resource.
 struct LimitLoops {

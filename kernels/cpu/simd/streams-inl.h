@@ -9,6 +9,13 @@ namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 /// Accumulators in a register tile.
 constexpr int stream_sums = HWY_REGISTERS >= 32 ? 16 : 8;
 
+/// How many rows to fetch ahead, and to read column by column: about 4 KiB. Further ahead, our fetching gets
+/// in the way of the hardware's.
+template <class Stored>
+Index reach(const RowList& list) {
+  return list.width * sizeof(Stored) > 256 ? stream_reach / 2 : stream_reach;
+}
+
 template <class D>
 HWY_INLINE hn::Vec128<float> add_blocks(D /*tag*/, hn::Vec<D> vector) {
   if constexpr (hn::MaxLanes(D()) == 4) {
@@ -46,6 +53,7 @@ template <class Stored, int height>
 HWY_NOINLINE void score_rows(Matrix<float> queries, Index rows, const RowList& given, Matrix<float> scores) {
   constexpr int count = std::min(stream_sums / height, 4);
   const RowList keys = given;
+  void* const* ahead = keys.rows + reach<Stored>(keys);
   const Index whole = keys.width / lanes<float> * lanes<float>;
   constexpr Index line = cache_line / sizeof(Stored);
   for (Index first = 0; first < keys.count; first += count) {
@@ -72,15 +80,13 @@ HWY_NOINLINE void score_rows(Matrix<float> queries, Index rows, const RowList& g
       Index column = 0;
       for (; column + line <= whole; column += line) {
         SDPA_UNROLLED
-        for (int key = 0; key < count; ++key)
-          fetch(static_cast<const Stored*>(keys.rows[first + key + stream_distance]) + column);
+        for (int key = 0; key < count; ++key) fetch(static_cast<const Stored*>(ahead[first + key]) + column);
         SDPA_UNROLLED
         for (Index part = 0; part < line; part += lanes<float>) step(column + part);
       }
       if (column < keys.width) {
         SDPA_UNROLLED
-        for (int key = 0; key < count; ++key)
-          fetch(static_cast<const Stored*>(keys.rows[first + key + stream_distance]) + column);
+        for (int key = 0; key < count; ++key) fetch(static_cast<const Stored*>(ahead[first + key]) + column);
       }
       for (; column < whole; column += lanes<float>) step(column);
       float totals[height * count];
@@ -130,13 +136,13 @@ HWY_NOINLINE void accumulate_rows(Matrix<float> weights, Index rows, const RowLi
   constexpr int vectors = std::min(stream_sums / height, 4);
   constexpr Index span = vectors * lanes<float>;
   // So few rows stay in the first cache from one tile to the next, whatever their stride.
-  constexpr Index stretch = 16;
+  const Index stretch = reach<Stored>(values);
   const Index width = values.width;
   const Index tiles = (rows + height - 1) / height * ((width + span - 1) / span);
   const Index rows_per_tile = (stretch + tiles - 1) / tiles;
   for (Index first = 0; first < values.count; first += stretch) {
     const RowList part = values.part(first, std::min(stretch, values.count - first));
-    void* const* ahead = part.rows + stream_distance;
+    void* const* ahead = part.rows + stretch;
     Lookahead lookahead{ahead, ahead + part.count, width * Index{sizeof(Stored)}, rows_per_tile};
     for (Index row = 0; row < rows; row += height) {
       const Matrix<float> factors = weights.from(row, first);
