@@ -82,7 +82,8 @@ TEST_CASE_METHOD(Simulated, "throttling and drift are flagged, and cost no sampl
   CHECK(sample(300).warnings.empty());
   gpu.clocks = {.sm_mhz = 1400, .memory_mhz = 2619, .throttled_by = {"its power limit"}};
   const TimerReport report = sample(100);
-  CHECK_THAT(join(report.warnings, "; "), ContainsSubstring("throttled by its power limit in 5 of 20") && ContainsSubstring("between 1400 and 1980 MHz"));
+  CHECK_THAT(join(report.warnings, "; "), ContainsSubstring("throttled by its power limit in 5 of 20") &&
+                                              ContainsSubstring("between 1400 and 1980 MHz"));
   CHECK(report.figures.at("sm_clock_mhz") == 1980);
   CHECK(report.figures.at("memory_clock_mhz") == 2619);
   CHECK(report.figures.at("throttled_fraction") == 0.25);
@@ -94,9 +95,12 @@ TEST_CASE("peaks match the data sheets, and are absent for a GPU that we do not 
   CHECK_THAT(a100.at(DType::bfloat16), WithinRel(312e12, 0.005));
   CHECK_THAT(a100.at(DType::float32), WithinRel(19.5e12, 0.005));
   CHECK_THAT(a100.at(DType::float64), WithinRel(19.5e12, 0.005));
-  CHECK_THAT(peak_flops("NVIDIA H100 80GB HBM3", 90, 132, 1.83e9).at(DType::float16), WithinRel(989e12, 0.005));
-  CHECK_THAT(peak_flops("NVIDIA H100 80GB HBM3", 90, 132, 1.98e9).at(DType::float32), WithinRel(67e12, 0.005));
-  CHECK_THAT(peak_flops("NVIDIA GeForce RTX 4090", 89, 128, 2.52e9).at(DType::float16), WithinRel(165.2e12, 0.005));
+  CHECK_THAT(peak_flops("NVIDIA H100 80GB HBM3", 90, 132, 1.83e9).at(DType::float16),
+             WithinRel(989e12, 0.005));
+  CHECK_THAT(peak_flops("NVIDIA H100 80GB HBM3", 90, 132, 1.98e9).at(DType::float32),
+             WithinRel(67e12, 0.005));
+  CHECK_THAT(peak_flops("NVIDIA GeForce RTX 4090", 89, 128, 2.52e9).at(DType::float16),
+             WithinRel(165.2e12, 0.005));
   CHECK_FALSE(peak_flops("NVIDIA H20", 90, 78, 1.98e9).contains(DType::float16));
   CHECK_FALSE(peak_flops("NVIDIA A10G", 86, 80, 1.71e9).contains(DType::float16));
   CHECK(peak_flops("NVIDIA GeForce RTX 9090", 150, 100, 3e9).empty());
@@ -151,7 +155,8 @@ TEST_CASE_METHOD(Emulated, "the library's call uses the caller's stream alone, a
   }
 }
 
-// The emulator runs each launch at once, so these show that the calls and kernels are valid, and not their timing.
+// The emulator runs each launch at once, so these show that the calls and kernels are valid, and not their
+// timing.
 TEST_CASE_METHOD(Emulated, "the flush reads twice the cache and writes nothing, and a hold ends by itself") {
   const auto timed = open_timed_stream(*device, CacheMode::cold);
   timed->flush_cache();
@@ -166,7 +171,8 @@ TEST_CASE_METHOD(Emulated, "the flush reads twice the cache and writes nothing, 
   CHECK(launches.at(1).stream == stream);
 }
 
-TEST_CASE_METHOD(Emulated, "a graph replays what was captured; a call that cannot be captured is unsupported") {
+TEST_CASE_METHOD(Emulated,
+                 "a graph replays what was captured; a call that cannot be captured is unsupported") {
   const auto timed = open_timed_stream(*device, CacheMode::cold);
   const Timer::Call graph = timed->capture([&] { timed->flush_cache(); });
   CHECK(emulator::take_launches().empty());

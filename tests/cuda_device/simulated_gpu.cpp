@@ -38,7 +38,9 @@ class SimulatedGpu::Stream final : public TimedStream {
   Timer::Call capture(const Timer::Call& call) override {
     gpu_.captured_ms_ = 0;
     call();
-    return [&gpu = gpu_, length = *std::exchange(gpu_.captured_ms_, std::nullopt)] { gpu.enqueue("graph", length); };
+    return [&gpu = gpu_, length = *std::exchange(gpu_.captured_ms_, std::nullopt)] {
+      gpu.enqueue("graph", length);
+    };
   }
 
   double host_ms() override { return gpu_.now_; }

@@ -17,7 +17,9 @@ def emulated(bench):
 
 
 def test_rows_are_checked_marked_and_untimed(emulated):
-    results = emulated.run({**SMALL, "device": "auto", "causal": True, "pass": ["forward", "forward_backward"]})
+    results = emulated.run(
+        {**SMALL, "device": "auto", "causal": True, "pass": ["forward", "forward_backward"]}
+    )
     assert results["environment"]["emulated"] is True
     assert results["environment"]["device"] == "Emulated GPU (sm_80)"
     assert "emulated" in emulated.last.stdout.lower()

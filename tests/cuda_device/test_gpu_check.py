@@ -1,4 +1,4 @@
-"""scripts/gpu-check as far as it goes without a GPU: the real bundle, and its steps with stand-in programs."""
+"""scripts/gpu-check without a GPU: the real bundle, and its steps with stand-in programs."""
 
 import json
 import os
@@ -26,7 +26,9 @@ def test_the_bundle_is_small_and_works_after_a_move(bench):
     cache = (bench.build / "CMakeCache.txt").read_text().splitlines()
     cmake = next(line.split("=")[1] for line in cache if line.startswith("CMAKE_COMMAND:"))
     made = bench.folder / "made"
-    subprocess.run([cmake, "--install", bench.build, "--component", "gpu_check", "--prefix", made, "--strip"], check=True)
+    subprocess.run(
+        [cmake, "--install", bench.build, "--component", "gpu_check", "--prefix", made, "--strip"], check=True
+    )
     bundle = made.rename(bench.folder / "moved elsewhere")
     assert sum(path.lstat().st_size for path in bundle.rglob("*")) < 50e6
 
@@ -56,8 +58,12 @@ def test_every_step_runs_and_a_loss_to_pytorch_is_shown(bench):
     bundle = stand_in_bundle(bench.folder, "  torch:flash  available", **{"compute-sanitizer": ""})
     done = gpu_check(bench, bundle, "--python", sys.executable, code=0)
     assert done.stdout.count("passed in") == 8
-    assert "met in 0 of 2 cases; the geometric mean is 0.750" in (bench.folder / "out/summary.txt").read_text()
-    assert "torch:flash,torch:efficient,torch:cudnn" in (bench.folder / "out/flash-attention-3.log").read_text()
+    assert (
+        "met in 0 of 2 cases; the geometric mean is 0.750" in (bench.folder / "out/summary.txt").read_text()
+    )
+    assert (
+        "torch:flash,torch:efficient,torch:cudnn" in (bench.folder / "out/flash-attention-3.log").read_text()
+    )
     assert "is not empty" in gpu_check(bench, bundle, code=2).stderr
 
 
@@ -70,8 +76,13 @@ def test_the_sweeps_are_ones_that_the_program_accepts(bench):
 
 
 def test_a_failure_or_a_hang_fails_the_check_and_the_rest_still_runs(bench):
-    bundle = stand_in_bundle(bench.folder, "  torch:flash  unavailable", test_gpu="exit 4", check_gpu_timer="exec sleep 100")
-    summary = dict(line.split(None, 1) for line in gpu_check(bench, bundle, "--minutes", "1", code=1).stdout.splitlines()[2:])
+    bundle = stand_in_bundle(
+        bench.folder, "  torch:flash  unavailable", test_gpu="exit 4", check_gpu_timer="exec sleep 100"
+    )
+    summary = dict(
+        line.split(None, 1)
+        for line in gpu_check(bench, bundle, "--minutes", "1", code=1).stdout.splitlines()[2:]
+    )
     assert summary["conformance"].startswith("FAILED with exit code 4")
     assert summary["timer"].startswith("UNFINISHED")
     assert summary["pytorch"].startswith("skipped")

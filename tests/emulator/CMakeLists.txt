@@ -17,10 +17,16 @@ if(has_avx2)
   target_compile_options(sdpa_emulator PRIVATE -mavx2 -mfma -mf16c)
 endif()
 
+# Only these, so that the other headers of the test environment hide none of the build's.
+set(test_headers ${CMAKE_CURRENT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${test_headers})
+foreach(name cblas.h openblas_config.h cutlass cute)
+  file(CREATE_LINK ${SDPA_TEST_PREFIX}/include/${name} ${test_headers}/${name} SYMBOLIC)
+endforeach()
+
 add_library(sdpa_emulated_cublas SHARED EXCLUDE_FROM_ALL cublas/cublas.cpp)
 target_link_libraries(sdpa_emulated_cublas PRIVATE sdpa_emulator ${SDPA_TEST_PREFIX}/lib/libopenblas.so)
-# Last, so that the other headers of that environment hide none of the build's.
-target_compile_options(sdpa_emulated_cublas PRIVATE -idirafter${SDPA_TEST_PREFIX}/include)
+target_include_directories(sdpa_emulated_cublas SYSTEM PRIVATE ${test_headers})
 set_target_properties(sdpa_emulated_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION ${CUDAToolkit_VERSION_MAJOR}
                                                       CXX_VISIBILITY_PRESET default)
 

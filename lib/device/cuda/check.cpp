@@ -10,9 +10,10 @@ namespace {
 
 /// After these the process cannot use CUDA again.
 constexpr std::array lasting_errors{
-    cudaErrorIllegalAddress,      cudaErrorLaunchTimeout,       cudaErrorAssert,           cudaErrorHardwareStackError,
-    cudaErrorIllegalInstruction,  cudaErrorMisalignedAddress,   cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,
-    cudaErrorLaunchFailure,       cudaErrorECCUncorrectable,    cudaErrorNvlinkUncorrectable, cudaErrorExternalDevice,
+    cudaErrorIllegalAddress,      cudaErrorLaunchTimeout,       cudaErrorAssert,
+    cudaErrorHardwareStackError,  cudaErrorIllegalInstruction,  cudaErrorMisalignedAddress,
+    cudaErrorInvalidAddressSpace, cudaErrorInvalidPc,           cudaErrorLaunchFailure,
+    cudaErrorECCUncorrectable,    cudaErrorNvlinkUncorrectable, cudaErrorExternalDevice,
     cudaErrorMpsClientTerminated, cudaErrorContextIsDestroyed,  cudaErrorUnknown,
     cudaErrorContained,           cudaErrorTensorMemoryLeak,
 };

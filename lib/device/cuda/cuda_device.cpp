@@ -80,7 +80,8 @@ class CudaDevice final : public Device {
     synchronize();
   }
   void download(void* target, const void* source, std::int64_t bytes) override {
-    check_cuda(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToHost, stream_), "copying from the GPU");
+    check_cuda(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToHost, stream_),
+               "copying from the GPU");
     synchronize();
   }
   void fill(void* target, std::uint8_t byte, std::int64_t bytes) override {

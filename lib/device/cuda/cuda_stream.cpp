@@ -49,7 +49,8 @@ class CudaStream final : public TimedStream {
 
   void hold(double limit_ms) override {
     std::atomic_ref(*released_).store(0);
-    check_cuda(launch_hold(static_cast<const unsigned*>(released_on_device_), static_cast<std::uint64_t>(1e6 * limit_ms), stream_),
+    check_cuda(launch_hold(static_cast<const unsigned*>(released_on_device_),
+                           static_cast<std::uint64_t>(1e6 * limit_ms), stream_),
                "holding the stream");
   }
   void release() noexcept override { std::atomic_ref(*released_).store(1); }
@@ -81,11 +82,14 @@ class CudaStream final : public TimedStream {
     cudaGraphExec_t handle = nullptr;
     check_cuda(cudaGraphInstantiate(&handle, graph.get(), 0), "preparing a graph");
     const std::shared_ptr<CUgraphExec_st> executable(handle, Destroy<cudaGraphExecDestroy>());
-    return [executable, stream = stream_] { check_cuda(cudaGraphLaunch(executable.get(), stream), "launching a graph"); };
+    return [executable, stream = stream_] {
+      check_cuda(cudaGraphLaunch(executable.get(), stream), "launching a graph");
+    };
   }
 
   double host_ms() override {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch()).count();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now().time_since_epoch())
+        .count();
   }
   std::optional<Clocks> read_clocks() override { return nvml_.clocks(); }
 

@@ -12,7 +12,8 @@ namespace sdpa {
 namespace {
 
 constexpr double hold_limit_ms = 50;
-/// A sample whose hold ran out is taken again. After this many in a row the backend is the cause, not the host.
+/// A sample whose hold ran out is taken again. After this many in a row the backend is the cause, not the
+/// host.
 constexpr int hold_attempts = 3;
 /// A graph repeats a short call until it lasts this long, so that the events' resolution does not matter.
 constexpr double graph_length_ms = 0.2;
@@ -43,11 +44,13 @@ class ClockLog {
     report.figures["throttled_fraction"] = throttled_ / static_cast<double>(sm_mhz_.size());
     if (throttled_ > 0) {
       report.warnings.push_back(fmt::format("the GPU was throttled by {} in {} of {} readings",
-                                            join({causes_.begin(), causes_.end()}, " and "), throttled_, sm_mhz_.size()));
+                                            join({causes_.begin(), causes_.end()}, " and "), throttled_,
+                                            sm_mhz_.size()));
     }
     const double low = quantile(sm_mhz_, 0.1), high = quantile(sm_mhz_, 0.9);
     if (low < 0.95 * high) {
-      report.warnings.push_back(fmt::format("the GPU's clock drifted between {:.0f} and {:.0f} MHz", low, high));
+      report.warnings.push_back(
+          fmt::format("the GPU's clock drifted between {:.0f} and {:.0f} MHz", low, high));
     }
   }
 
@@ -66,7 +69,8 @@ class EventTimer final : public Timer {
     if (options_.cuda_graph && !graph_) capture(call);
     const Sample sample = take_with_retries(graph_ ? graph_ : call);
     includes_host_time_ |= !sample.held;
-    if (sample.held && overheads_ms_.size() < most_overheads_kept) overheads_ms_.push_back(sample.queueing_ms);
+    if (sample.held && overheads_ms_.size() < most_overheads_kept)
+      overheads_ms_.push_back(sample.queueing_ms);
     return sample.device_ms / calls_in_graph_;
   }
 
@@ -83,16 +87,20 @@ class EventTimer final : public Timer {
       empty_ms = std::min(empty_ms, take([] {}, true).device_ms);
       if (ends_in_time() && uses_stream()) return std::nullopt;
     }
-    if (ends_in_time()) return "the call puts no work on the timed stream: it runs on another, or on the host";
-    return fmt::format("work is left running on another stream: the GPU was busy for {:.3f} ms after the timed one",
-                       left_over_ms);
+    if (ends_in_time())
+      return "the call puts no work on the timed stream: it runs on another, or on the host";
+    return fmt::format(
+        "work is left running on another stream: the GPU was busy for {:.3f} ms after the timed one",
+        left_over_ms);
   }
 
   TimerReport report() override {
     TimerReport report;
     if (includes_host_time_) {
-      report.warnings.push_back(fmt::format(
-          "the samples include launch overhead, because the backend waits for the GPU or takes over {} ms to queue its work", hold_limit_ms));
+      report.warnings.push_back(
+          fmt::format("the samples include launch overhead, because the backend waits for the GPU or takes "
+                      "over {} ms to queue its work",
+                      hold_limit_ms));
     } else if (!overheads_ms_.empty()) {
       report.figures["launch_overhead_ms"] = quantile(overheads_ms_, 0.5);
     }
@@ -137,7 +145,8 @@ class EventTimer final : public Timer {
     return take(call, false);
   }
 
-  /// How long the GPU stays busy after the stop event. Without a flush or a hold, which would hide some of it.
+  /// How long the GPU stays busy after the stop event. Without a flush or a hold, which would hide some of
+  /// it.
   double time_after_stop(const Call& call) {
     stream_->wait_for_all_streams();
     stream_->record_start();

@@ -9,7 +9,9 @@
 
 namespace sdpa {
 
-std::string cuda_version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
+std::string cuda_version_text(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
 
 DeviceInfo read_gpu_info(int index) {
   cudaDeviceProp gpu{};
@@ -26,7 +28,8 @@ DeviceInfo read_gpu_info(int index) {
   const double clock_khz = device_attribute(cudaDevAttrClockRate, index);
   const double memory_clock_khz = device_attribute(cudaDevAttrMemoryClockRate, index);
   const double bus_bits = device_attribute(cudaDevAttrGlobalMemoryBusWidth, index);
-  info.peak_flops = peak_flops(info.name, 10 * gpu.major + gpu.minor, gpu.multiProcessorCount, 1e3 * clock_khz);
+  info.peak_flops =
+      peak_flops(info.name, 10 * gpu.major + gpu.minor, gpu.multiProcessorCount, 1e3 * clock_khz);
   // Two transfers to a clock. A GPU that shares the host's memory does not describe it in these terms.
   if (gpu.integrated == 0 && memory_clock_khz * bus_bits > 0) {
     info.peak_bytes_per_second = 2 * 1e3 * memory_clock_khz * bus_bits / 8;
@@ -40,7 +43,8 @@ DeviceInfo read_gpu_info(int index) {
                        {"peak_memory_clock", fmt::format("{:.0f} MHz", memory_clock_khz / 1e3)}});
   const Nvml nvml(index);
   if (const auto version = nvml.driver_version()) info.details["driver"] = *version;
-  if (const auto watts = nvml.power_limit_watts()) info.details["power_limit"] = fmt::format("{:.0f} W", *watts);
+  if (const auto watts = nvml.power_limit_watts())
+    info.details["power_limit"] = fmt::format("{:.0f} W", *watts);
   return info;
 }
 

@@ -12,12 +12,14 @@ namespace {
 
 constexpr int sm_clock = 1, memory_clock = 2;
 
-/// The reasons that slow a busy GPU against the user's will; idling and clocks set by hand are not among them.
-constexpr std::array<std::pair<unsigned long long, const char*>, 5> throttles{{{0x04, "its power limit"},
-                                                                               {0x08, "a hardware slowdown"},
-                                                                               {0x20, "its temperature"},
-                                                                               {0x40, "overheating"},
-                                                                               {0x80, "the power supply's brake"}}};
+/// The reasons that slow a busy GPU against the user's will; idling and clocks set by hand are not among
+/// them.
+constexpr std::array<std::pair<unsigned long long, const char*>, 5> throttles{
+    {{0x04, "its power limit"},
+     {0x08, "a hardware slowdown"},
+     {0x20, "its temperature"},
+     {0x40, "overheating"},
+     {0x80, "the power supply's brake"}}};
 
 /// Stays loaded, since PyTorch may be using it too.
 void* library() {
@@ -39,7 +41,8 @@ Nvml::Nvml(int index) {
   std::array<char, 32> bus{};
   const cudaError_t status = cudaDeviceGetPCIBusId(bus.data(), bus.size(), index);
   discard(status);
-  if (!started || status != cudaSuccess || !call("nvmlDeviceGetHandleByPciBusId_v2", static_cast<const char*>(bus.data()), &device_)) {
+  if (!started || status != cudaSuccess ||
+      !call("nvmlDeviceGetHandleByPciBusId_v2", static_cast<const char*>(bus.data()), &device_)) {
     device_ = nullptr;
   }
 }
@@ -52,13 +55,15 @@ std::optional<std::string> Nvml::driver_version() const {
 
 std::optional<double> Nvml::power_limit_watts() const {
   unsigned milliwatts = 0;
-  if (device_ == nullptr || !call("nvmlDeviceGetEnforcedPowerLimit", device_, &milliwatts)) return std::nullopt;
+  if (device_ == nullptr || !call("nvmlDeviceGetEnforcedPowerLimit", device_, &milliwatts))
+    return std::nullopt;
   return milliwatts / 1e3;
 }
 
 std::optional<Clocks> Nvml::clocks() const {
   unsigned megahertz = 0;
-  if (device_ == nullptr || !call("nvmlDeviceGetClockInfo", device_, sm_clock, &megahertz)) return std::nullopt;
+  if (device_ == nullptr || !call("nvmlDeviceGetClockInfo", device_, sm_clock, &megahertz))
+    return std::nullopt;
   Clocks clocks{.sm_mhz = static_cast<double>(megahertz)};
   if (call("nvmlDeviceGetClockInfo", device_, memory_clock, &megahertz)) clocks.memory_mhz = megahertz;
   unsigned long long reasons = 0;

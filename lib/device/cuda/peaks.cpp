@@ -16,14 +16,10 @@ struct Rates {
 };
 
 constexpr std::array known_rates{
-    Rates{80, "A100 A30", 2048, 128},
-    Rates{86, "A10 A40 A6000", 1024, 4},
-    Rates{86, "GeForce", 512, 4},
-    Rates{89, "L4 L40S", 1024, 4},
-    Rates{89, "GeForce", 512, 4},
-    Rates{90, "H100 H200 GH200", 4096, 256},
-    Rates{100, "B200 GB200", 8192, 128},
-    Rates{120, "GeForce", 512, 4},
+    Rates{80, "A100 A30", 2048, 128},    Rates{86, "A10 A40 A6000", 1024, 4},
+    Rates{86, "GeForce", 512, 4},        Rates{89, "L4 L40S", 1024, 4},
+    Rates{89, "GeForce", 512, 4},        Rates{90, "H100 H200 GH200", 4096, 256},
+    Rates{100, "B200 GB200", 8192, 128}, Rates{120, "GeForce", 512, 4},
 };
 
 constexpr std::array<std::pair<int, double>, 7> float32_rates{
@@ -38,7 +34,8 @@ bool names_one_of(std::string_view name, std::string_view models) {
 
 }  // namespace
 
-std::map<DType, double> peak_flops(std::string_view name, int compute_capability, int multiprocessors, double clock_hz) {
+std::map<DType, double> peak_flops(std::string_view name, int compute_capability, int multiprocessors,
+                                   double clock_hz) {
   std::map<DType, double> peaks;
   const double cycles = multiprocessors * clock_hz;
   if (cycles <= 0) return peaks;

@@ -19,8 +19,12 @@ class HardwareRig final : public Rig {
     other_stream_.reset(stream);
   }
 
-  std::unique_ptr<Timer> make_timer(const TimerOptions& options) override { return device_->make_timer(options); }
-  void launch(double milliseconds) override { spin(milliseconds, static_cast<cudaStream_t>(device_->stream())); }
+  std::unique_ptr<Timer> make_timer(const TimerOptions& options) override {
+    return device_->make_timer(options);
+  }
+  void launch(double milliseconds) override {
+    spin(milliseconds, static_cast<cudaStream_t>(device_->stream()));
+  }
   void launch_on_another_stream(double milliseconds) override { spin(milliseconds, other_stream_.get()); }
   void wait_for_stream() override { device_->synchronize(); }
   void wait_for_other_stream() override { check_cuda(cudaStreamSynchronize(other_stream_.get()), "waiting"); }
@@ -33,7 +37,9 @@ class HardwareRig final : public Rig {
  private:
   /// A hold that nobody releases lasts exactly as long as its limit, by the GPU's own clock.
   void spin(double milliseconds, cudaStream_t stream) {
-    check_cuda(launch_hold(static_cast<unsigned*>(never_released_.get()), static_cast<std::uint64_t>(1e6 * milliseconds), stream), "launching");
+    check_cuda(launch_hold(static_cast<unsigned*>(never_released_.get()),
+                           static_cast<std::uint64_t>(1e6 * milliseconds), stream),
+               "launching");
   }
 
   ThreadPool threads_{1};

@@ -8,7 +8,14 @@
 using namespace sdpa;
 
 TEST_CASE("the library's call takes device tensors and the caller's stream", "[library]") {
-  Problem problem{.batch = 2, .heads = 2, .kv_heads = 1, .seq_len = 20, .kv_len = 37, .head_dim = 16, .value_dim = 16, .dtype = DType::float16};
+  Problem problem{.batch = 2,
+                  .heads = 2,
+                  .kv_heads = 1,
+                  .seq_len = 20,
+                  .kv_len = 37,
+                  .head_dim = 16,
+                  .value_dim = 16,
+                  .dtype = DType::float16};
   problem.causal = Causal::bottom_right;
   test::device();
   cudaStream_t handle = nullptr;

@@ -1,4 +1,5 @@
-// Known ways to get a GPU's time wrong. They run on a simulated stream, and under scripts/gpu-check on a real one.
+// Known ways to get a GPU's time wrong. They run on a simulated stream, and under scripts/gpu-check on a real
+// one.
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_floating_point.hpp>
@@ -31,7 +32,8 @@ struct Timed {
   }
 
   bool warned_of(const std::string& text) const {
-    return std::ranges::any_of(report.warnings, [&](const std::string& warning) { return warning.find(text) != warning.npos; });
+    return std::ranges::any_of(
+        report.warnings, [&](const std::string& warning) { return warning.find(text) != warning.npos; });
   }
 };
 
@@ -44,7 +46,8 @@ TEST_CASE_METHOD(Timed, "work that ends 20 ms after the call returns reads 20 ms
 
 TEST_CASE_METHOD(Timed, "an empty kernel reads the same with a cold cache as with a warm one") {
   const auto empty = [&] { rig->launch(0); };
-  CHECK_THAT(median_ms({CacheMode::cold}, empty), WithinAbs(median_ms({CacheMode::warm}, empty), rig->slack_ms() / 2));
+  CHECK_THAT(median_ms({CacheMode::cold}, empty),
+             WithinAbs(median_ms({CacheMode::warm}, empty), rig->slack_ms() / 2));
 }
 
 TEST_CASE_METHOD(Timed, "host delay stays out of the sample, and is reported beside it") {

@@ -15,9 +15,11 @@ using Catch::Matchers::StartsWith;
 
 namespace {
 
-cudaError_t launch(planted::Kernel kernel, int* data, bool faulty, dim3 grid = 1, dim3 block = 64, std::size_t shared_bytes = 0) {
+cudaError_t launch(planted::Kernel kernel, int* data, bool faulty, dim3 grid = 1, dim3 block = 64,
+                   std::size_t shared_bytes = 0) {
   void* arguments[] = {static_cast<void*>(&data), &faulty};
-  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, arguments, shared_bytes, nullptr);
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, arguments, shared_bytes,
+                          nullptr);
 }
 
 /// 128 integers: 0 to 63, and then 64 that were never written.
@@ -58,8 +60,9 @@ TEST_CASE("each planted mistake is reported, and the same kernel without it is n
 }
 
 TEST_CASE("a report names the thread, the instruction and the kernel") {
-  CHECK_THAT(report_of(planted::mistakes()[0].kernel, true),
-             ContainsSubstring("thread 63 of block (0, 0, 0) at `st.global") && ContainsSubstring("past_the_end"));
+  CHECK_THAT(
+      report_of(planted::mistakes()[0].kernel, true),
+      ContainsSubstring("thread 63 of block (0, 0, 0) at `st.global") && ContainsSubstring("past_the_end"));
 }
 
 TEST_CASE("an unknown instruction or modifier is refused") {
@@ -89,7 +92,8 @@ TEST_CASE("a launch that a GPU would refuse is refused") {
   CHECK(launch(copy, data.data(), false, 1, 64, 49152) == cudaSuccess);
   CHECK(launch(copy, data.data(), false, 1, 64, 49153) == cudaErrorInvalidValue);
   const auto opt_in = [&](int bytes) {
-    return cudaFuncSetAttribute(reinterpret_cast<const void*>(copy), cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+    return cudaFuncSetAttribute(reinterpret_cast<const void*>(copy),
+                                cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
   };
   CHECK(opt_in(166913) == cudaErrorInvalidValue);
   CHECK(opt_in(166912) == cudaSuccess);
@@ -109,11 +113,11 @@ TEST_CASE("global traffic is counted in bytes and in sectors") {
 TEST_CASE("bank conflicts are counted, and those in the main loop apart") {
   CHECK(counters_of(planted::columns(), false).bank_conflicts == 0);
   const Counters unpadded = counters_of(planted::columns(), true);
-  CHECK(unpadded.bank_conflicts == 2 * 4 * 31);
-  CHECK(unpadded.main_loop_bank_conflicts == 2 * 3 * 31);
-  CHECK(unpadded.matrix_instructions == 2 * 3);
+  CHECK(unpadded.bank_conflicts == 248);  // Two warps, four stores, 31 extra passes.
+  CHECK(unpadded.main_loop_bank_conflicts == 186);
+  CHECK(unpadded.matrix_instructions == 6);
   CHECK(counters_of(planted::wide_reads(), false).bank_conflicts == 0);
-  CHECK(counters_of(planted::wide_reads(), true).bank_conflicts == 2 * 4);
+  CHECK(counters_of(planted::wide_reads(), true).bank_conflicts == 8);  // One for each quarter of a warp.
 }
 
 TEST_CASE("arithmetic, conversions, calls and library functions agree with the host's") {
@@ -123,7 +127,8 @@ TEST_CASE("arithmetic, conversions, calls and library functions agree with the h
     std::size_t n = 0;
     const auto agree = [&, relative = tolerance](double a, double b) {
       if (relative == 0 && a == b) return std::signbit(a) == std::signbit(b);
-      return a == b || (std::isnan(a) && std::isnan(b)) || (std::isfinite(b) && std::abs(a - b) <= relative * std::abs(b));
+      return a == b || (std::isnan(a) && std::isnan(b)) ||
+             (std::isfinite(b) && std::abs(a - b) <= relative * std::abs(b));
     };
     while (n + 1 < host.size() && agree(emulated[n], host[n])) ++n;
     CAPTURE(expression, n, emulated[n], host[n]);

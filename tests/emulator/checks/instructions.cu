@@ -27,7 +27,9 @@ __host__ __device__ double through_local_memory(Inputs in) {
 }
 
 /// So that a double shows a change in any of an integer's bits.
-__host__ __device__ double folded(std::uint64_t value) { return static_cast<double>((value >> 12) ^ (value & 0xfff)); }
+__host__ __device__ double folded(std::uint64_t value) {
+  return static_cast<double>((value >> 12) ^ (value & 0xfff));
+}
 
 // clang-format off
 #define EXPRESSIONS(X) \
@@ -35,7 +37,7 @@ __host__ __device__ double folded(std::uint64_t value) { return static_cast<doub
   X(0, folded(i / (j >> 20 | 1)) - folded(i % (j >> 20 | 1))) \
   X(0, folded(static_cast<std::uint64_t>(i) / 1000003) - folded(i % 77)) \
   X(0, folded(i >> (j & 63)) - folded(static_cast<std::uint64_t>(i) << (j & 63))) \
-  X(0, static_cast<int>(i) / 7 - static_cast<double>(static_cast<unsigned>(j) % 13)) \
+  X(0, folded(static_cast<int>(i) / 7 - std::int64_t{static_cast<unsigned>(j) % 13})) \
   X(0, static_cast<short>(i) * static_cast<signed char>(j) >> 3) \
   X(0, static_cast<unsigned>(i) << 13 | static_cast<unsigned>(i) >> 19) \
   X(0, folded(i < j ? i : j) - (static_cast<unsigned>(i) > static_cast<unsigned>(j))) \
@@ -82,13 +84,16 @@ __global__ void evaluate_all(const Inputs* inputs, double* results) {
 }
 
 std::vector<Inputs> draw_inputs() {
-  std::vector<double> values{0, -0.0, 1, -1, 2.5, -3.5, 65520, 1 + 0x1p-11, 1 + 0x1p-11 + 0x1p-40, 1 + 0x1p-8, 3e-6, 1e-40, HUGE_VAL, -HUGE_VAL, NAN};
+  std::vector<double> values{
+      0,          -0.0, 1,     -1,       2.5,       -3.5, 65520, 1 + 0x1p-11, 1 + 0x1p-11 + 0x1p-40,
+      1 + 0x1p-8, 3e-6, 1e-40, HUGE_VAL, -HUGE_VAL, NAN};
   std::mt19937_64 random(1);
   while (values.size() < 40) values.push_back(std::normal_distribution(0.0, 5.0)(random));
   std::vector<Inputs> inputs;
   for (const double x : values) {
     for (const double y : values) {
-      inputs.push_back({static_cast<std::int64_t>(random()), static_cast<std::int64_t>(random()), x, y, static_cast<float>(x), static_cast<float>(y)});
+      inputs.push_back({static_cast<std::int64_t>(random()), static_cast<std::int64_t>(random()), x, y,
+                        static_cast<float>(x), static_cast<float>(y)});
     }
   }
   return inputs;

@@ -25,7 +25,9 @@ __global__ void misaligned(int* data, bool faulty) {
   if (threadIdx.x == 0) *reinterpret_cast<int4*>(data + (faulty ? 66 : 68)) = {1, 2, 3, 4};
 }
 
-__global__ void unwritten_global(int* data, bool faulty) { data[threadIdx.x] = data[threadIdx.x + (faulty ? 64 : 0)] + 1; }
+__global__ void unwritten_global(int* data, bool faulty) {
+  data[threadIdx.x] = data[threadIdx.x + (faulty ? 64 : 0)] + 1;
+}
 
 __global__ void unwritten_shared(int* data, bool faulty) {
   __shared__ volatile int tile[64];
@@ -117,7 +119,7 @@ __global__ void unknown_modifier(int* data, bool /*faulty*/) {
 }
 
 __global__ void __launch_bounds__(64) copy_kernel(int* data, bool faulty) {
-  data[64 + threadIdx.x] = data[threadIdx.x % 32 * (faulty ? 2 : 1)];
+  data[64 + threadIdx.x] = data[threadIdx.x % 32 << (faulty ? 1 : 0)];
 }
 
 __global__ void columns_kernel(int* data, bool faulty) {
@@ -136,32 +138,35 @@ __global__ void wide_reads_kernel(int* data, bool faulty) {
   __shared__ int4 tile[128];
   tile[threadIdx.x] = tile[64 + threadIdx.x] = {data[0], data[1], data[2], data[3]};
   __syncthreads();
-  const int4 words = tile[threadIdx.x * (faulty ? 2 : 1)];
+  const int4 words = tile[threadIdx.x << (faulty ? 1 : 0)];
   data[64 + threadIdx.x] = words.x + words.y + words.z + words.w;
 }
 
 }  // namespace
 
 std::vector<Mistake> mistakes() {
-  return {{"a write past the end", past_the_end, "out of bounds: 4 bytes of global memory at offset 512"},
-          {"a read before the start", before_the_start, "out of bounds: 4 bytes of global memory at offset -4"},
-          {"a write past shared memory", past_shared, "out of bounds: byte 256 of static shared memory"},
-          {"a write past a local array", past_local, "out of bounds: byte 32 of 32 bytes of local memory"},
-          {"a misaligned vector", misaligned, "misaligned access: 16 bytes"},
-          {"unwritten global memory", unwritten_global, "uninitialised read: 4 bytes of global memory"},
-          {"unwritten shared memory", unwritten_shared, "uninitialised read: byte 252 of static shared memory"},
-          {"a read after a write", read_after_write, "missing barrier: byte 0 of static shared memory was written"},
-          {"a write after a read", write_after_read, "missing barrier: byte 128 of static shared memory is overwritten"},
-          {"two writes", write_after_write, "missing barrier: byte 0 of static shared memory was also written"},
-          {"no __syncwarp", within_a_warp, "missing barrier"},
-          {"__syncwarp between warps", warp_barrier_for_block, "missing barrier"},
-          {"no wait for a copy", pipeline<Slip::no_wait>, "missing wait"},
-          {"a wait for too few groups", pipeline<Slip::wrong_group>, "missing wait"},
-          {"no commit", pipeline<Slip::no_commit>, "missing wait"},
-          {"a barrier before the wait only", pipeline<Slip::no_barrier>, "missing barrier"},
-          {"a shuffle that lanes skip", divergent_shuffle, "divergence"},
-          {"a product that a lane skips", partial_product, "divergence"},
-          {"a trap", trap, "trap"}};
+  return {
+      {"a write past the end", past_the_end, "out of bounds: 4 bytes of global memory at offset 512"},
+      {"a read before the start", before_the_start, "out of bounds: 4 bytes of global memory at offset -4"},
+      {"a write past shared memory", past_shared, "out of bounds: byte 256 of static shared memory"},
+      {"a write past a local array", past_local, "out of bounds: byte 32 of 32 bytes of local memory"},
+      {"a misaligned vector", misaligned, "misaligned access: 16 bytes"},
+      {"unwritten global memory", unwritten_global, "uninitialised read: 4 bytes of global memory"},
+      {"unwritten shared memory", unwritten_shared, "uninitialised read: byte 252 of static shared memory"},
+      {"a read after a write", read_after_write,
+       "missing barrier: byte 0 of static shared memory was written"},
+      {"a write after a read", write_after_read,
+       "missing barrier: byte 128 of static shared memory is overwritten"},
+      {"two writes", write_after_write, "missing barrier: byte 0 of static shared memory was also written"},
+      {"no __syncwarp", within_a_warp, "missing barrier"},
+      {"__syncwarp between warps", warp_barrier_for_block, "missing barrier"},
+      {"no wait for a copy", pipeline<Slip::no_wait>, "missing wait"},
+      {"a wait for too few groups", pipeline<Slip::wrong_group>, "missing wait"},
+      {"no commit", pipeline<Slip::no_commit>, "missing wait"},
+      {"a barrier before the wait only", pipeline<Slip::no_barrier>, "missing barrier"},
+      {"a shuffle that lanes skip", divergent_shuffle, "divergence"},
+      {"a product that a lane skips", partial_product, "divergence"},
+      {"a trap", trap, "trap"}};
 }
 
 std::vector<Kernel> unknown_instructions() { return {unknown_opcode, unknown_modifier}; }

@@ -23,7 +23,8 @@ struct Operand {
   s64 rows = 0, columns = 0;
 
   Type element() const {
-    if (type == CUDA_R_16F || type == CUDA_R_16BF) return {type == CUDA_R_16F ? Type::ieee : Type::bfloat, 16};
+    if (type == CUDA_R_16F || type == CUDA_R_16BF)
+      return {type == CUDA_R_16F ? Type::ieee : Type::bfloat, 16};
     return type == CUDA_R_64F ? f64 : f32;
   }
 
@@ -39,7 +40,9 @@ struct Operand {
   }
 
   /// CBLAS gets the caller's leading dimension, unless the gaps would be too large to copy.
-  int host_leading() const { return static_cast<int>(leading <= rows + 4096 ? leading : std::max<s64>(rows, 1)); }
+  int host_leading() const {
+    return static_cast<int>(leading <= rows + 4096 ? leading : std::max<s64>(rows, 1));
+  }
 };
 
 template <class Real>
@@ -47,7 +50,8 @@ std::vector<Real> fetch(const Operand& matrix, s64 batch, bool needed) {
   std::vector<Real> values(matrix.host_leading() * matrix.columns, NAN);
   const Type type = matrix.element();
   for (s64 column = 0; needed && column < matrix.columns; ++column) {
-    const std::byte* const data = gpu().memory.read(matrix.column_address(batch, column), matrix.rows * type.bytes());
+    const std::byte* const data =
+        gpu().memory.read(matrix.column_address(batch, column), matrix.rows * type.bytes());
     for (s64 row = 0; row < matrix.rows; ++row) {
       u64 bits = 0;
       std::memcpy(&bits, data + row * type.bytes(), type.bytes());
@@ -61,7 +65,8 @@ template <class Real>
 void put_back(const Operand& matrix, s64 batch, const std::vector<Real>& values) {
   const Type type = matrix.element();
   for (s64 column = 0; column < matrix.columns; ++column) {
-    std::byte* const data = gpu().memory.write(matrix.column_address(batch, column), matrix.rows * type.bytes());
+    std::byte* const data =
+        gpu().memory.write(matrix.column_address(batch, column), matrix.rows * type.bytes());
     for (s64 row = 0; row < matrix.rows; ++row) {
       const u64 bits = bits_of(values[column * matrix.host_leading() + row], type);
       std::memcpy(data + row * type.bytes(), &bits, type.bytes());
@@ -80,13 +85,16 @@ template <class Real, class Product>
 Work product_work(const Gemm& gemm, const void* alpha_at, const void* beta_at, Product product) {
   const Real alpha = *static_cast<const Real*>(alpha_at), beta = *static_cast<const Real*>(beta_at);
   return [=] {
-    const auto transpose = [](cublasOperation_t given) { return given == CUBLAS_OP_N ? CblasNoTrans : CblasTrans; };
+    const auto transpose = [](cublasOperation_t given) {
+      return given == CUBLAS_OP_N ? CblasNoTrans : CblasTrans;
+    };
     try {
       for (s64 batch = 0; batch < gemm.batches && gemm.m > 0 && gemm.n > 0; ++batch) {
         const auto a = fetch<Real>(gemm.a, batch, gemm.k > 0), b = fetch<Real>(gemm.b, batch, gemm.k > 0);
         auto c = fetch<Real>(gemm.c, batch, beta != 0);
-        product(CblasColMajor, transpose(gemm.transpose_a), transpose(gemm.transpose_b), gemm.m, gemm.n, gemm.k, alpha,
-                a.data(), gemm.a.host_leading(), b.data(), gemm.b.host_leading(), beta, c.data(), gemm.c.host_leading());
+        product(CblasColMajor, transpose(gemm.transpose_a), transpose(gemm.transpose_b), gemm.m, gemm.n,
+                gemm.k, alpha, a.data(), gemm.a.host_leading(), b.data(), gemm.b.host_leading(), beta,
+                c.data(), gemm.c.host_leading());
         put_back(gemm.c, batch, c);
       }
     } catch (const Fault& fault) {
@@ -99,12 +107,14 @@ Work product_work(const Gemm& gemm, const void* alpha_at, const void* beta_at, P
 bool is_supported(const Gemm& gemm, cublasComputeType_t compute) {
   const cudaDataType in = gemm.a.type, out = gemm.c.type;
   if (in != gemm.b.type) return false;
-  if (compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC) return in == CUDA_R_64F && out == in;
+  if (compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC)
+    return in == CUDA_R_64F && out == in;
   return (compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_PEDANTIC) &&
          (in == CUDA_R_16F || in == CUDA_R_16BF || in == CUDA_R_32F) && (out == in || out == CUDA_R_32F);
 }
 
-cublasStatus_t multiply(cublasHandle_t handle, Gemm gemm, const void* alpha, const void* beta, cublasComputeType_t compute) {
+cublasStatus_t multiply(cublasHandle_t handle, Gemm gemm, const void* alpha, const void* beta,
+                        cublasComputeType_t compute) {
   if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
   if (!is_supported(gemm, compute)) return CUBLAS_STATUS_NOT_SUPPORTED;
   const auto shape = [](Operand& matrix, cublasOperation_t transpose, s64 rows, s64 columns) {
@@ -166,23 +176,46 @@ const char* cublasGetStatusString(cublasStatus_t status) {
   return status == CUBLAS_STATUS_NOT_SUPPORTED ? "not supported" : "invalid value";
 }
 
-cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t transpose_a, cublasOperation_t transpose_b,
-    s64 m, s64 n, s64 k, const void* alpha, const void* a, cudaDataType a_type, s64 lda, long long a_stride,
-    const void* b, cudaDataType b_type, s64 ldb, long long b_stride, const void* beta, void* c, cudaDataType c_type, s64 ldc,
-    long long c_stride, s64 batches, cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
-  return multiply(handle, {transpose_a, transpose_b, m, n, k, {a, a_type, lda, a_stride}, {b, b_type, ldb, b_stride}, {c, c_type, ldc, c_stride}, batches}, alpha, beta, compute);
+cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t transpose_a,
+                                             cublasOperation_t transpose_b, s64 m, s64 n, s64 k,
+                                             const void* alpha, const void* a, cudaDataType a_type, s64 lda,
+                                             long long a_stride, const void* b, cudaDataType b_type, s64 ldb,
+                                             long long b_stride, const void* beta, void* c,
+                                             cudaDataType c_type, s64 ldc, long long c_stride, s64 batches,
+                                             cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  return multiply(handle,
+                  {transpose_a,
+                   transpose_b,
+                   m,
+                   n,
+                   k,
+                   {a, a_type, lda, a_stride},
+                   {b, b_type, ldb, b_stride},
+                   {c, c_type, ldc, c_stride},
+                   batches},
+                  alpha, beta, compute);
 }
 
-cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transpose_a, cublasOperation_t transpose_b,
-    int m, int n, int k, const void* alpha, const void* a, cudaDataType a_type, int lda, long long a_stride,
-    const void* b, cudaDataType b_type, int ldb, long long b_stride, const void* beta, void* c, cudaDataType c_type, int ldc,
-    long long c_stride, int batches, cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
-  return cublasGemmStridedBatchedEx_64(handle, transpose_a, transpose_b, m, n, k, alpha, a, a_type, lda, a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride, batches, compute, algorithm);
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transpose_a,
+                                          cublasOperation_t transpose_b, int m, int n, int k,
+                                          const void* alpha, const void* a, cudaDataType a_type, int lda,
+                                          long long a_stride, const void* b, cudaDataType b_type, int ldb,
+                                          long long b_stride, const void* beta, void* c, cudaDataType c_type,
+                                          int ldc, long long c_stride, int batches,
+                                          cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+  return cublasGemmStridedBatchedEx_64(handle, transpose_a, transpose_b, m, n, k, alpha, a, a_type, lda,
+                                       a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride,
+                                       batches, compute, algorithm);
 }
 
-cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t transpose_a, cublasOperation_t transpose_b,
-    int m, int n, int k, const void* alpha, const void* const a[], cudaDataType a_type, int lda,
-    const void* const b[], cudaDataType b_type, int ldb, const void* beta, void* const c[], cudaDataType c_type, int ldc,
-    int batches, cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
-  return multiply(handle, {transpose_a, transpose_b, m, n, k, {a, a_type, lda}, {b, b_type, ldb}, {c, c_type, ldc}, batches}, alpha, beta, compute);
+cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t transpose_a,
+                                   cublasOperation_t transpose_b, int m, int n, int k, const void* alpha,
+                                   const void* const a[], cudaDataType a_type, int lda, const void* const b[],
+                                   cudaDataType b_type, int ldb, const void* beta, void* const c[],
+                                   cudaDataType c_type, int ldc, int batches, cublasComputeType_t compute,
+                                   cublasGemmAlgo_t /*algorithm*/) {
+  return multiply(
+      handle,
+      {transpose_a, transpose_b, m, n, k, {a, a_type, lda}, {b, b_type, ldb}, {c, c_type, ldc}, batches},
+      alpha, beta, compute);
 }

@@ -1,13 +1,6 @@
-# A folder with CUTLASS alone, so that the other headers of its environment hide none of the build's.
-set(headers ${CMAKE_CURRENT_BINARY_DIR}/include)
-file(MAKE_DIRECTORY ${headers})
-foreach(name cutlass cute)
-  file(CREATE_LINK ${SDPA_TEST_PREFIX}/include/${name} ${headers}/${name} SYMBOLIC)
-endforeach()
-
 add_library(cutlass_gemm OBJECT EXCLUDE_FROM_ALL gemm.cu)
 target_link_libraries(cutlass_gemm PRIVATE sdpa_emulator)
-target_include_directories(cutlass_gemm SYSTEM PUBLIC ${headers} ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(cutlass_gemm SYSTEM PUBLIC ${test_headers} ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(cutlass_gemm PRIVATE --expt-relaxed-constexpr)
 set_target_properties(cutlass_gemm PROPERTIES CUDA_ARCHITECTURES 80-virtual)
 

@@ -14,8 +14,8 @@ Space space_of(u64 generic) {
 
 void check_within(u64 address, int bytes, u64 size, const char* space) {
   if (address < size && address + bytes <= size) return;
-  throw Fault("out of bounds", "byte " + std::to_string(static_cast<s64>(address)) + " of " + std::to_string(size) +
-                                   " bytes of " + space);
+  throw Fault("out of bounds", "byte " + std::to_string(static_cast<s64>(address)) + " of " +
+                                   std::to_string(size) + " bytes of " + space);
 }
 
 }  // namespace

@@ -5,7 +5,9 @@
 namespace sdpa::emulator {
 
 /// Where the generic address space shows another space. Global addresses are generic as they are.
-constexpr u64 window_of(Space space) { return space <= Space::global ? 0 : u64{2} << 60 | static_cast<u64>(space) << 40; }
+constexpr u64 window_of(Space space) {
+  return space <= Space::global ? 0 : u64{2} << 60 | static_cast<u64>(space) << 40;
+}
 
 /// One memory instruction's addresses, for a warp. It checks their alignment and keeps the counters.
 class Access {

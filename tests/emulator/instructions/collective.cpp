@@ -17,7 +17,9 @@ Register take_members(Decoding& decoding) {
 /// The lanes in which a predicate argument, which may be negated, is true.
 auto condition(Decoding& decoding, std::size_t index) {
   const Register predicate = decoding.source({.name = decoding[index].name}, pred);
-  return [=, flip = decoding[index].negated ? all_lanes : 0](const Warp& warp) { return warp.test(predicate) ^ flip; };
+  return [=, flip = decoding[index].negated ? all_lanes : 0](const Warp& warp) {
+    return warp.test(predicate) ^ flip;
+  };
 }
 
 /// The lane to read from, if that lies within the reader's segment.
@@ -25,7 +27,8 @@ std::optional<int> shuffle_source(char mode, int lane, int operand, u32 control)
   const int segment = static_cast<int>(control >> 8 & 31), first = lane & segment;
   const int bound = first | (static_cast<int>(control & 31) & ~segment);
   if (mode == 'u') return lane - operand >= bound ? std::optional(lane - operand) : std::nullopt;
-  const int source = mode == 'd' ? lane + operand : (mode == 'b' ? lane ^ operand : first | (operand & ~segment));
+  const int source =
+      mode == 'd' ? lane + operand : (mode == 'b' ? lane ^ operand : first | (operand & ~segment));
   return source <= bound ? std::optional(source) : std::nullopt;
 }
 
@@ -37,7 +40,8 @@ Action shuffle(Decoding& decoding) {
   return [=, targets = decoding.targets(0)](Warp& warp, Mask lanes) {
     const Lanes<u32> values = warp.read<u32>(value);
     warp.for_each(lanes, [&](int lane) {
-      const auto source = shuffle_source(mode, lane, static_cast<int>(warp.get(operand, lane) % 32), warp.get(control, lane));
+      const auto source =
+          shuffle_source(mode, lane, static_cast<int>(warp.get(operand, lane) % 32), warp.get(control, lane));
       const bool defined = ((lanes & warp.get(members, lane)) >> source.value_or(lane) & 1) != 0;
       warp.set(targets[0], lane, defined ? values[source.value_or(lane)] : ~0U);
       if (targets.size() > 1) warp.set(targets[1], lane, source ? all_lanes : 0);
@@ -70,7 +74,8 @@ Action reduce(Decoding& decoding) {
       auto total = static_cast<s64>(extend(values[lane], type));
       for (Mask rest = lanes & warp.get(members, lane) & ~(Mask{1} << lane); rest != 0; rest &= rest - 1) {
         const auto value = static_cast<s64>(extend(values[std::countr_zero(rest)], type));
-        total = operation == "add" ? total + value : (operation == "min" ? std::min(total, value) : std::max(total, value));
+        total = operation == "add" ? total + value
+                                   : (operation == "min" ? std::min(total, value) : std::max(total, value));
       }
       warp.set(target, lane, total);
     });

@@ -11,18 +11,21 @@ Action between_integers(Decoding& decoding, Type to, Type from) {
   const bool wide_target = decoding.target(0).wide, wide_source = decoding.source(1, from).wide;
   const auto convert = [=](u64 value) { return extend(extend(value, from), to); };
   const auto narrow = [=](u64 value) { return static_cast<u32>(convert(value)); };
-  if (wide_source) return wide_target ? vectorised<u64>(decoding, convert) : vectorised<u64>(decoding, narrow);
+  if (wide_source)
+    return wide_target ? vectorised<u64>(decoding, convert) : vectorised<u64>(decoding, narrow);
   return wide_target ? vectorised<u32>(decoding, convert) : vectorised<u32>(decoding, narrow);
 }
 
 Action from_integer(Decoding& decoding, Type to, Type from) {
-  const Token rounding = to.width == 16 ? decoding.take_any({"rn"}) : decoding.take_any({"rn", "rz", "rm", "rp"});
+  const Token rounding =
+      to.width == 16 ? decoding.take_any({"rn"}) : decoding.take_any({"rn", "rz", "rm", "rp"});
   return with_rounding(rounding, lane_by_lane(decoding, {from}, [=](const Values& v) {
-    const auto convert = [&](auto integer) {
-      return bits_of(to == f32 ? static_cast<float>(integer) : static_cast<double>(integer), to);
-    };
-    return from.is_signed() ? convert(static_cast<s64>(v[0])) : convert(v[0]);
-  }));
+                         const auto convert = [&](auto integer) {
+                           return bits_of(
+                               to == f32 ? static_cast<float>(integer) : static_cast<double>(integer), to);
+                         };
+                         return from.is_signed() ? convert(static_cast<s64>(v[0])) : convert(v[0]);
+                       }));
 }
 
 double round_to_whole(double value, char direction) {
@@ -48,17 +51,21 @@ Action from_floating(Decoding& decoding, Type to, Type from) {
   const bool flush = decoding.take("ftz"), clamp = decoding.take("sat");
   if (to.pair) {
     if (flush || clamp) Decoding::refuse();
-    if (bfloat) return vectorised<float, float>(decoding, [](float a, float b) { return to_bfloat(a) << 16 | to_bfloat(b); });
-    return with_rounding(rounding, vectorised<float, float>(decoding, [](float a, float b) { return to_half(a) << 16 | to_half(b); }));
+    if (bfloat)
+      return vectorised<float, float>(decoding,
+                                      [](float a, float b) { return to_bfloat(a) << 16 | to_bfloat(b); });
+    return with_rounding(rounding, vectorised<float, float>(decoding, [](float a, float b) {
+                           return to_half(a) << 16 | to_half(b);
+                         }));
   }
   return with_rounding(rounding, lane_by_lane(decoding, {from}, [=](const Values& v) {
-    double value = value_of(v[0], from);
-    if (flush && from == f32) value = flush_subnormal(static_cast<float>(value));
-    if (!whole.empty()) value = round_to_whole(value, whole[1]);
-    if (!to.is_floating()) return to_integer(value, to, from);
-    if (flush && to == f32) value = flush_subnormal(static_cast<float>(value));
-    return bits_of(clamp ? saturate(value) : value, to);
-  }));
+                         double value = value_of(v[0], from);
+                         if (flush && from == f32) value = flush_subnormal(static_cast<float>(value));
+                         if (!whole.empty()) value = round_to_whole(value, whole[1]);
+                         if (!to.is_floating()) return to_integer(value, to, from);
+                         if (flush && to == f32) value = flush_subnormal(static_cast<float>(value));
+                         return bits_of(clamp ? saturate(value) : value, to);
+                       }));
 }
 
 /// To nearest, with ties away from zero.

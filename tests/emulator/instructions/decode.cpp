@@ -117,7 +117,8 @@ class Decoder {
     std::vector<std::pair<Token, Variable>> bindings;
     const auto bind = [&](const std::vector<Declaration>& formal, std::size_t list) {
       for (std::size_t i = 0; i < formal.size(); ++i) {
-        bindings.emplace_back(formal[i].names[0], symbols_.variable(call.arguments.at(list).elements.at(i).name));
+        bindings.emplace_back(formal[i].names[0],
+                              symbols_.variable(call.arguments.at(list).elements.at(i).name));
       }
     };
     bind(callee.results, 0);

@@ -14,10 +14,14 @@ template <class T, std::size_t>
 using Repeat = T;
 
 /// Every type and modifier, computed in double.
-Action in_double(Decoding& decoding, Form form, std::size_t count, double (*function)(double, double, double)) {
+Action in_double(Decoding& decoding, Form form, std::size_t count,
+                 double (*function)(double, double, double)) {
   const Type type = form.type;
-  const double smallest = type.width == 64 ? 0x1p-1022 : (type == Type{Type::ieee, 16, type.pair} ? 0x1p-14 : 0x1p-126);
-  const auto flushed = [=](double x) { return form.flush && std::abs(x) < smallest ? std::copysign(0.0, x) : x; };
+  const double smallest =
+      type.width == 64 ? 0x1p-1022 : (type == Type{Type::ieee, 16, type.pair} ? 0x1p-14 : 0x1p-126);
+  const auto flushed = [=](double x) {
+    return form.flush && std::abs(x) < smallest ? std::copysign(0.0, x) : x;
+  };
   return lane_by_lane(decoding, std::vector(count, type), [=](const Values& v) {
     u64 results = 0;
     for (int shift = 0; shift <= (type.pair ? 16 : 0); shift += 16) {
@@ -36,8 +40,9 @@ Action arithmetic(Decoding& decoding, Form form, std::index_sequence<index...> /
     return vectorised<Repeat<float, index>...>(
         decoding, [](auto... values) { return flush_subnormal(Function()(flush_subnormal(values)...)); });
   }
-  return in_double(decoding, form, sizeof...(index),
-                   [](double a, double b, double c) { return Function()(std::array{a, b, c}[index]...); });
+  return in_double(decoding, form, sizeof...(index), [](double a, double b, double c) {
+    return Function()(std::array{a, b, c}[index]...);
+  });
 }
 
 /// For the common operations: `function` takes `count` floats or doubles.
@@ -71,9 +76,11 @@ Action special_function(Decoding& decoding, Form form, bool approximate) {
   const auto unary = [&]<class Function>(Function) {
     return in_double(decoding, form, 1, [](double a, double, double) { return Function()(a); });
   };
-  if (form.type == f64 && approximate && form.flush) {  // First guesses, which compiled code goes on to refine.
+  if (form.type == f64 && approximate &&
+      form.flush) {  // First guesses, which compiled code goes on to refine.
     if (name == "rcp") return unary([](double a) { return keep_high_word(1 / keep_high_word(a)); });
-    if (name == "rsqrt") return unary([](double a) { return keep_high_word(1 / std::sqrt(keep_high_word(a))); });
+    if (name == "rsqrt")
+      return unary([](double a) { return keep_high_word(1 / std::sqrt(keep_high_word(a))); });
   }
   if (name == "rcp") return unary([](double a) { return 1 / a; });
   if (name == "sqrt") return unary([](double a) { return std::sqrt(a); });
@@ -100,9 +107,12 @@ Action operation(Decoding& decoding, Form form, bool approximate) {
   if (name == "neg") return arithmetic<1>(decoding, form, std::negate());
   if (name == "abs") return arithmetic<1>(decoding, form, [](auto a) { return std::abs(a); });
   if (name == "ex2") return arithmetic<1>(decoding, form, [](auto a) { return std::exp2(a); });
-  if (name == "copysign") return arithmetic<2>(decoding, form, [](auto a, auto b) { return std::copysign(b, a); });
+  if (name == "copysign")
+    return arithmetic<2>(decoding, form, [](auto a, auto b) { return std::copysign(b, a); });
   if (name == "max" && decoding.take("NaN")) {
-    return arithmetic<2>(decoding, form, [](auto a, auto b) { return std::isunordered(a, b) ? a + b : Extreme<true>()(a, b); });
+    return arithmetic<2>(decoding, form, [](auto a, auto b) {
+      return std::isunordered(a, b) ? a + b : Extreme<true>()(a, b);
+    });
   }
   if (name == "max") return arithmetic<2>(decoding, form, Extreme<true>());
   if (name == "min") return arithmetic<2>(decoding, form, Extreme<false>());
@@ -125,8 +135,9 @@ Action decode_floating(Decoding& decoding) {
   if (!decoding.last_type().value_or(b32).is_floating()) return {};
   const Form form{decoding.take_type(), decoding.take("ftz"), decoding.take("sat")};
   if (decoding.opcode() == "testp") return test_property(decoding, form.type);
-  const Token rounding = form.type.width == 16 ? decoding.take_any({"rn", "approx"})
-                                               : decoding.take_any({"rn", "rz", "rm", "rp", "approx", "full"});
+  const Token rounding = form.type.width == 16
+                             ? decoding.take_any({"rn", "approx"})
+                             : decoding.take_any({"rn", "rz", "rm", "rp", "approx", "full"});
   return with_rounding(rounding, operation(decoding, form, rounding == "approx"));
 }
 

@@ -8,7 +8,9 @@ namespace {
 
 __extension__ using Huge = __int128;
 
-Huge widen(u64 extended, Type type) { return type.is_signed() ? Huge{static_cast<s64>(extended)} : Huge{extended}; }
+Huge widen(u64 extended, Type type) {
+  return type.is_signed() ? Huge{static_cast<s64>(extended)} : Huge{extended};
+}
 
 u64 product(u64 a, u64 b, Type type, bool high) {
   Huge whole = 0;
@@ -27,7 +29,8 @@ Action wrapping(Decoding& decoding) {
   if (name == "or") return vectorised<T, T>(decoding, std::bit_or<T>());
   if (name == "xor") return vectorised<T, T>(decoding, std::bit_xor<T>());
   if (name == "not") return vectorised<T>(decoding, std::bit_not<T>());
-  if (name == "shl") return vectorised<T, u32>(decoding, [](T a, u32 by) { return by < 8 * sizeof a ? a << by : 0; });
+  if (name == "shl")
+    return vectorised<T, u32>(decoding, [](T a, u32 by) { return by < 8 * sizeof a ? a << by : 0; });
   if (name == "mul" && decoding.take("lo")) return vectorised<T, T>(decoding, std::multiplies<T>());
   if (name == "mad" && decoding.take("lo")) {
     return vectorised<T, T, T>(decoding, [](T a, T b, T c) { return a * b + c; });
@@ -39,7 +42,8 @@ template <class T>
 Action by_sign(Decoding& decoding) {
   const Token name = decoding.opcode();
   if (name == "min" || name == "max") {
-    return vectorised<T, T>(decoding, [least = name == "min"](T a, T b) -> Word<T> { return (a < b) == least ? a : b; });
+    return vectorised<T, T>(
+        decoding, [least = name == "min"](T a, T b) -> Word<T> { return (a < b) == least ? a : b; });
   }
   if (name == "shr") {
     return vectorised<T, u32>(decoding, [](T a, u32 by) -> Word<T> {
@@ -53,7 +57,8 @@ Action by_sign(Decoding& decoding) {
       return vectorised<T, T>(decoding, [](T a, T b) { return static_cast<Wide>(a) * static_cast<Wide>(b); });
     }
     if (name == "mad" && decoding.take("wide")) {
-      return vectorised<T, T, Wide>(decoding, [](T a, T b, Wide c) { return static_cast<Wide>(a) * static_cast<Wide>(b) + c; });
+      return vectorised<T, T, Wide>(
+          decoding, [](T a, T b, Wide c) { return static_cast<Wide>(a) * static_cast<Wide>(b) + c; });
     }
   }
   return {};
@@ -62,7 +67,8 @@ Action by_sign(Decoding& decoding) {
 /// add.cc, addc, sub.cc, subc, mad.cc and madc, from which wider integers are built.
 Action with_carry(Decoding& decoding, Type type, bool carry_out) {
   const Token name = decoding.opcode();
-  const bool carry_in = name.ends_with('c'), subtract = name.starts_with("sub"), multiply = name.starts_with("mad");
+  const bool carry_in = name.ends_with('c'), subtract = name.starts_with("sub"),
+             multiply = name.starts_with("mad");
   const bool high = decoding.take_any({"hi", "lo"}) == "hi";
   const Register target = decoding.target(0), a = decoding.source(1, type), b = decoding.source(2, type);
   const Register last = decoding.source(decoding.count() - 1, type);
@@ -113,7 +119,8 @@ Action bit_manipulation(Decoding& decoding, Type type) {
   const Token name = decoding.opcode();
   if (name == "prmt") return lane_by_lane(decoding, {b32, b32, b32}, permute_bytes);
   if (name == "lop3") return lane_by_lane(decoding, {b32, b32, b32, b32}, look_up_logic);
-  if (name == "popc") return lane_by_lane(decoding, {type}, [](const Values& v) { return std::popcount(v[0]); });
+  if (name == "popc")
+    return lane_by_lane(decoding, {type}, [](const Values& v) { return std::popcount(v[0]); });
   if (name == "clz") {
     return lane_by_lane(decoding, {type}, [=](const Values& v) { return type.width - std::bit_width(v[0]); });
   }
@@ -143,7 +150,8 @@ Action bit_manipulation(Decoding& decoding, Type type) {
     });
   }
   if (name == "shf") {
-    const bool left = decoding.take_any({"l", "r"}) == "l", clamp = decoding.take_any({"clamp", "wrap"}) == "clamp";
+    const bool left = decoding.take_any({"l", "r"}) == "l",
+               clamp = decoding.take_any({"clamp", "wrap"}) == "clamp";
     return lane_by_lane(decoding, {b32, b32, b32}, [=](const Values& v) {
       const u64 by = clamp ? std::min<u64>(v[2], 32) : v[2] % 32, both = v[1] << 32 | v[0];
       return left ? both << by >> 32 : both >> by;
@@ -155,7 +163,8 @@ Action bit_manipulation(Decoding& decoding, Type type) {
 Action slow_arithmetic(Decoding& decoding, Type type) {
   const Token name = decoding.opcode();
   if (name == "abs") {
-    return lane_by_lane(decoding, {type}, [](const Values& v) { return static_cast<s64>(v[0]) < 0 ? -v[0] : v[0]; });
+    return lane_by_lane(decoding, {type},
+                        [](const Values& v) { return static_cast<s64>(v[0]) < 0 ? -v[0] : v[0]; });
   }
   if ((name == "mul" || name == "mad") && decoding.take("hi")) {
     return lane_by_lane(decoding, std::vector(name == "mul" ? 2 : 3, type),
@@ -175,7 +184,8 @@ Action decode_integer(Decoding& decoding) {
   const Token name = decoding.opcode();
   const Type type = decoding.take_type();
   const bool carry_out = decoding.take("cc");
-  if (carry_out || name == "addc" || name == "subc" || name == "madc") return with_carry(decoding, type, carry_out);
+  if (carry_out || name == "addc" || name == "subc" || name == "madc")
+    return with_carry(decoding, type, carry_out);
   Action action = type.width == 64 ? wrapping<u64>(decoding) : wrapping<u32>(decoding);
   if (!action) action = for_integer(type, [&]<class T>(T) { return by_sign<T>(decoding); });
   if (!action) action = slow_arithmetic(decoding, type);

@@ -2,7 +2,8 @@
 
 namespace sdpa::emulator {
 
-Action lane_by_lane(Decoding& decoding, const std::vector<Type>& sources, std::function<u64(const Values&)> function) {
+Action lane_by_lane(Decoding& decoding, const std::vector<Type>& sources,
+                    std::function<u64(const Values&)> function) {
   if (decoding.count() != sources.size() + 1) Decoding::refuse();
   std::vector<std::pair<Register, Type>> operands;
   operands.reserve(sources.size());

@@ -13,7 +13,8 @@ using s32 = std::int32_t;
 using s64 = std::int64_t;
 
 template <class T>
-inline constexpr Type type_of{std::is_floating_point_v<T> ? Type::ieee : Type::bits, sizeof(T) == 8 ? 64 : 32};
+inline constexpr Type type_of{std::is_floating_point_v<T> ? Type::ieee : Type::bits,
+                              sizeof(T) == 8 ? 64 : 32};
 
 template <class... Sources, class Function, std::size_t... index>
 Action vectorised(Register target, std::array<Register, sizeof...(Sources)> sources, Function function,
@@ -44,12 +45,14 @@ Action vectorised(Decoding& decoding, Function function) {
 using Values = std::array<u64, 4>;
 
 /// The same for rarer instructions, with types that are known only when decoding.
-Action lane_by_lane(Decoding& decoding, const std::vector<Type>& sources, std::function<u64(const Values&)> function);
+Action lane_by_lane(Decoding& decoding, const std::vector<Type>& sources,
+                    std::function<u64(const Values&)> function);
 
 /// Drops the bits above the type's width, and extends its sign if it has one.
 inline u64 extend(u64 bits, Type type) {
   const int spare = 64 - 8 * type.bytes();
-  return type.is_signed() ? static_cast<u64>(static_cast<s64>(bits << spare) >> spare) : bits << spare >> spare;
+  return type.is_signed() ? static_cast<u64>(static_cast<s64>(bits << spare) >> spare)
+                          : bits << spare >> spare;
 }
 
 /// Calls `make` with a zero of the C++ type for an integer type.

@@ -62,15 +62,19 @@ void multiply(Warp& warp, const Product& product) {
 }
 
 Action multiply_accumulate(Decoding& decoding) {
-  const Type d = decoding.take_type(), a = decoding.take_type(), b = decoding.take_type(), c = decoding.take_type();
+  const Type d = decoding.take_type(), a = decoding.take_type(), b = decoding.take_type(),
+             c = decoding.take_type();
   decoding.take_any({"m16n8k4", "m16n8k8", "m16n8k16"});  // The fragments' sizes tell them apart.
   const bool known_input = a.is_floating() && (a.width == 16 || a.kind == Type::tf32);
   if (!decoding.take("row") || !decoding.take("col") || d != f32 || c != f32 || a != b || !known_input) {
     Decoding::refuse();
   }
   decoding.instruction.uses_tensor_cores = true;
-  const auto run = a.kind == Type::tf32 ? multiply<Type::tf32> : (a.kind == Type::bfloat ? multiply<Type::bfloat> : multiply<Type::ieee>);
-  const Product product{decoding.targets(0), decoding.sources(1, b32), decoding.sources(2, b32), decoding.sources(3, f32)};
+  const auto run = a.kind == Type::tf32
+                       ? multiply<Type::tf32>
+                       : (a.kind == Type::bfloat ? multiply<Type::bfloat> : multiply<Type::ieee>);
+  const Product product{decoding.targets(0), decoding.sources(1, b32), decoding.sources(2, b32),
+                        decoding.sources(3, f32)};
   return [=](Warp& warp, Mask) { run(warp, product); };
 }
 

@@ -9,9 +9,33 @@ namespace {
 /// Caching and ordering change nothing where one thread runs at a time.
 void drop_hints(Decoding& decoding) {
   while (!decoding
-              .take_any({"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "volatile", "weak", "relaxed", "acquire",
-                         "release", "acq_rel", "sc", "cta", "gl", "gpu", "sys", "L1", "L2", "L2::64B", "L2::128B", "L2::256B",
-                         "L1::no_allocate", "L1::evict_first", "L1::evict_last"})
+              .take_any({"nc",
+                         "ca",
+                         "cg",
+                         "cs",
+                         "lu",
+                         "cv",
+                         "wb",
+                         "wt",
+                         "volatile",
+                         "weak",
+                         "relaxed",
+                         "acquire",
+                         "release",
+                         "acq_rel",
+                         "sc",
+                         "cta",
+                         "gl",
+                         "gpu",
+                         "sys",
+                         "L1",
+                         "L2",
+                         "L2::64B",
+                         "L2::128B",
+                         "L2::256B",
+                         "L1::no_allocate",
+                         "L1::evict_first",
+                         "L1::evict_last"})
               .empty()) {
   }
 }
@@ -94,15 +118,17 @@ Action atomic(Decoding& decoding) {
   const Address address = decoding.address(first, decoding.take_space());
   const Type type = decoding.take_type();
   decoding.take("noftz");
-  const Token operation = type.is_floating() ? decoding.take_any({"add"})
-                                             : decoding.take_any({"add", "inc", "and", "or", "xor", "min", "max", "exch", "cas"});
+  const Token operation =
+      type.is_floating() ? decoding.take_any({"add"})
+                         : decoding.take_any({"add", "inc", "and", "or", "xor", "min", "max", "exch", "cas"});
   const Register value = decoding.source(first + 1, type), last = decoding.source(decoding.count() - 1, type);
   return [=](Warp& warp, Mask lanes) {
     Access access(warp, address, lanes, type.bytes());
     warp.for_each(lanes, [&](int lane) {
       std::byte* const data = access.update_atomically();
       const u64 old = extend(load_bits(data, type.bytes()), type);
-      const u64 updated = combine(operation, type, old, extend(warp.get(value, lane), type), warp.get(last, lane));
+      const u64 updated =
+          combine(operation, type, old, extend(warp.get(value, lane), type), warp.get(last, lane));
       std::memcpy(data, &updated, type.bytes());
       if (target) warp.set(*target, lane, old);
     });
@@ -110,23 +136,27 @@ Action atomic(Decoding& decoding) {
 }
 
 Action start_copy(Decoding& decoding) {
-  const Address to = decoding.address(0, decoding.take_space()), from = decoding.address(1, decoding.take_space());
+  const Address to = decoding.address(0, decoding.take_space()),
+                from = decoding.address(1, decoding.take_space());
   const auto bytes = static_cast<int>(parse_number(decoding[2].name));
   if (to.space != Space::shared || bytes > 16 || decoding.count() > 4) Decoding::refuse();
   const Register source_bytes = decoding.source(decoding.count() - 1, b32);
   return [=](Warp& warp, Mask lanes) {
     // A lane that copies nothing only fills with zeros, and its source may point anywhere.
     Mask reading = 0;
-    warp.for_each(lanes, [&](int lane) { reading |= warp.get(source_bytes, lane) != 0 ? Mask{1} << lane : 0; });
+    warp.for_each(lanes,
+                  [&](int lane) { reading |= warp.get(source_bytes, lane) != 0 ? Mask{1} << lane : 0; });
     Access source(warp, from, reading, bytes);
     const Access target(warp, to, lanes, bytes);
     warp.for_each(lanes, [&](int lane) {
       const u64 size = warp.get(source_bytes, lane);
-      if (std::cmp_greater(size, bytes)) throw Fault("out of bounds", "a copy's source is larger than its target");
+      if (std::cmp_greater(size, bytes))
+        throw Fault("out of bounds", "a copy's source is larger than its target");
       std::array<std::byte, 16> data{};
       if (size != 0) std::memcpy(data.data(), source.read(static_cast<int>(size)), size);
       warp.block->shared.start_copy(warp.thread(), target.address(lane), data.data(), bytes);
-      warp.copies.push_back({static_cast<u32>(target.address(lane)), warp.committed_groups[lane], lane, bytes});
+      warp.copies.push_back(
+          {static_cast<u32>(target.address(lane)), warp.committed_groups[lane], lane, bytes});
     });
   };
 }
@@ -138,7 +168,8 @@ void commit_copies(Warp& warp, Mask lanes) {
 /// A copy is finished as late as it may be: when its thread waits for its group.
 void wait_for_copies(Warp& warp, Mask lanes, u64 groups_left) {
   std::erase_if(warp.copies, [&](const Warp::Copy& copy) {
-    if ((lanes >> copy.lane & 1) == 0 || warp.committed_groups[copy.lane] - copy.group <= groups_left) return false;
+    if ((lanes >> copy.lane & 1) == 0 || warp.committed_groups[copy.lane] - copy.group <= groups_left)
+      return false;
     warp.block->shared.finish_copy(warp.index * warp_size + copy.lane, copy.address, copy.bytes);
     return true;
   });
@@ -148,7 +179,9 @@ Action asynchronous_copy(Decoding& decoding) {
   if (!decoding.take("async")) Decoding::refuse();
   if (decoding.take("commit_group")) return commit_copies;
   if (decoding.take("wait_group")) {
-    return [left = parse_number(decoding[0].name)](Warp& warp, Mask lanes) { wait_for_copies(warp, lanes, left); };
+    return [left = parse_number(decoding[0].name)](Warp& warp, Mask lanes) {
+      wait_for_copies(warp, lanes, left);
+    };
   }
   if (!decoding.take("wait_all")) return start_copy(decoding);
   return [](Warp& warp, Mask lanes) {
@@ -160,7 +193,8 @@ Action asynchronous_copy(Decoding& decoding) {
 Action convert_address(Decoding& decoding) {
   const u64 window = window_of(decoding.take_space());
   if (decoding.take_type().width != 64) Decoding::refuse();
-  return vectorised<u64>(decoding, [shift = decoding.take("to") ? -window : window](u64 a) { return a + shift; });
+  return vectorised<u64>(decoding,
+                         [shift = decoding.take("to") ? -window : window](u64 a) { return a + shift; });
 }
 
 Action nothing(Decoding& decoding) {
@@ -171,10 +205,17 @@ Action nothing(Decoding& decoding) {
 }  // namespace
 
 Action decode_memory(Decoding& decoding) {
-  static const std::map<Token, Action (*)(Decoding&)> decoders{
-      {"ld", load},        {"ldu", load},      {"st", store},         {"atom", atomic},
-      {"red", atomic},     {"cvta", convert_address}, {"cp", asynchronous_copy},
-      {"membar", nothing}, {"fence", nothing}, {"prefetch", nothing}, {"nanosleep", nothing}};
+  static const std::map<Token, Action (*)(Decoding&)> decoders{{"ld", load},
+                                                               {"ldu", load},
+                                                               {"st", store},
+                                                               {"atom", atomic},
+                                                               {"red", atomic},
+                                                               {"cvta", convert_address},
+                                                               {"cp", asynchronous_copy},
+                                                               {"membar", nothing},
+                                                               {"fence", nothing},
+                                                               {"prefetch", nothing},
+                                                               {"nanosleep", nothing}};
   const auto found = decoders.find(decoding.opcode());
   if (found == decoders.end()) return {};
   drop_hints(decoding);

@@ -11,7 +11,8 @@ Action pack(Decoding& decoding, Type type) {
   return [part, target = decoding.target(0), sources = decoding.sources(1, part)](Warp& warp, Mask lanes) {
     warp.for_each(lanes, [&](int lane) {
       u64 whole = 0;
-      for (std::size_t i = 0; i < sources.size(); ++i) whole |= extend(warp.get(sources[i], lane), part) << i * part.width;
+      for (std::size_t i = 0; i < sources.size(); ++i)
+        whole |= extend(warp.get(sources[i], lane), part) << i * part.width;
       warp.set(target, lane, whole);
     });
   };

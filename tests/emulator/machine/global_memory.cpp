@@ -57,7 +57,8 @@ GlobalMemory::Range GlobalMemory::locate(std::uint64_t address, std::uint64_t by
 
 const std::byte* GlobalMemory::read(std::uint64_t address, std::uint64_t bytes) const {
   const Range range = locate(address, bytes);
-  if (std::memchr(range.written, 0, bytes) != nullptr) throw Fault("uninitialised read", describe(address, bytes));
+  if (std::memchr(range.written, 0, bytes) != nullptr)
+    throw Fault("uninitialised read", describe(address, bytes));
   return range.data;
 }
 

@@ -10,11 +10,13 @@ namespace {
 std::uint64_t volume(const Triple& extents) { return std::uint64_t{extents[0]} * extents[1] * extents[2]; }
 
 Triple coordinates(std::uint64_t index, const Triple& extents) {
-  return {static_cast<std::uint32_t>(index % extents[0]), static_cast<std::uint32_t>(index / extents[0] % extents[1]),
+  return {static_cast<std::uint32_t>(index % extents[0]),
+          static_cast<std::uint32_t>(index / extents[0] % extents[1]),
           static_cast<std::uint32_t>(index / extents[0] / extents[1])};
 }
 
-std::optional<std::uint64_t> special_value(std::string_view name, const Launch& launch, const Triple& block, int thread) {
+std::optional<std::uint64_t> special_value(std::string_view name, const Launch& launch, const Triple& block,
+                                           int thread) {
   if (name.ends_with(".x") || name.ends_with(".y") || name.ends_with(".z")) {
     const int axis = name.back() - 'x';
     if (name.starts_with("%tid.")) return coordinates(thread, launch.block)[axis];
@@ -39,7 +41,8 @@ void prepare(Warp& warp, const Program& program) {
 }
 
 void start(Warp& warp, const Program& program, const Launch& launch, const Triple& block) {
-  const auto lanes = std::min<std::int64_t>(warp_size, volume(launch.block) - std::uint64_t{warp_size} * warp.index);
+  const auto lanes =
+      std::min<std::int64_t>(warp_size, volume(launch.block) - std::uint64_t{warp_size} * warp.index);
   warp.alive = all_lanes >> (warp_size - lanes);
   warp.strands = {{0, warp.alive, false}};
   warp.local.assign(program.local_bytes * warp_size, std::byte{0xff});
@@ -67,7 +70,8 @@ void run_block(std::span<Warp> warps, Block& block, const Program& program, cons
     if (first_barrier == nullptr) return;
     block.shared.synchronize_block();
     for (Warp& warp : warps) {
-      if (warp.alive != 0 && warp.instruction->after_barrier) warp.instruction->after_barrier(warp, warp.alive);
+      if (warp.alive != 0 && warp.instruction->after_barrier)
+        warp.instruction->after_barrier(warp, warp.alive);
     }
     block.arrivals = block.votes = 0;
   }
@@ -87,11 +91,13 @@ bool is_special_register(std::string_view name) {
 }
 
 Counters run_grid(const Program& program, const Launch& launch, GlobalMemory& memory) {
-  Counters counters{.kernel = std::string(program.name), .blocks = static_cast<std::int64_t>(volume(launch.grid))};
-  Block block{memory,
-              {program.static_shared_bytes, launch.dynamic_shared_bytes, launch.allow_uninitialised_shared_reads},
-              launch.parameters,
-              counters};
+  Counters counters{.kernel = std::string(program.name),
+                    .blocks = static_cast<std::int64_t>(volume(launch.grid))};
+  Block block{
+      memory,
+      {program.static_shared_bytes, launch.dynamic_shared_bytes, launch.allow_uninitialised_shared_reads},
+      launch.parameters,
+      counters};
   // Kept between launches, because fresh pages for the registers would cost more than a small kernel.
   static thread_local std::vector<Warp> all_warps(1024 / warp_size);
   const auto warps = std::span(all_warps).first((volume(launch.block) + warp_size - 1) / warp_size);

@@ -11,7 +11,8 @@ namespace {
 
 std::string describe(std::uint64_t address) {
   const bool dynamic = address >= SharedMemory::dynamic_start - 1024;
-  const auto offset = static_cast<std::int64_t>(address - (dynamic ? SharedMemory::dynamic_start : SharedMemory::static_start));
+  const auto offset = static_cast<std::int64_t>(
+      address - (dynamic ? SharedMemory::dynamic_start : SharedMemory::static_start));
   return "byte " + std::to_string(offset) + (dynamic ? " of dynamic" : " of static") + " shared memory";
 }
 
@@ -30,7 +31,8 @@ SharedMemory::SharedMemory(std::uint64_t static_bytes, std::uint64_t dynamic_byt
       readers_(data_.size()) {}
 
 void SharedMemory::start_block() {
-  for (const auto& [start, bytes] : {std::pair(static_start, static_bytes_), {dynamic_start, dynamic_bytes_}}) {
+  for (const auto& [start, bytes] :
+       {std::pair(static_start, static_bytes_), {dynamic_start, dynamic_bytes_}}) {
     if (bytes == 0) continue;
     std::fill_n(&data_[start], bytes, std::byte{0xff});
     std::fill_n(&writers_[start], bytes, Stamp{});
@@ -55,14 +57,16 @@ void SharedMemory::synchronize_lanes(int warp, Mask lanes) {
   for (int lane = 0; lane < warp_size; ++lane) {
     if ((lanes >> lane & 1) == 0) continue;
     auto& met = met_[warp * warp_size + lane];
-    for (int other = 0; other < warp_size; ++other) met[other] = (lanes >> other & 1) != 0 ? now_ : met[other];
+    for (int other = 0; other < warp_size; ++other)
+      met[other] = (lanes >> other & 1) != 0 ? now_ : met[other];
   }
 }
 
 bool SharedMemory::is_before(Stamp earlier, int thread) const {
   if (earlier.time() < block_barrier_) return true;
   if (earlier.kind() == several_warps || earlier.thread() / warp_size != thread / warp_size) return false;
-  if (earlier.kind() == whole_warp || (earlier.kind() != several_lanes && earlier.thread() == thread)) return true;
+  if (earlier.kind() == whole_warp || (earlier.kind() != several_lanes && earlier.thread() == thread))
+    return true;
   return thread < std::ssize(met_) && earlier.time() < met_[thread][earlier.thread() % warp_size];
 }
 
@@ -79,7 +83,8 @@ void SharedMemory::check_readable(Stamp writer, int thread, std::uint64_t addres
   if (writer.bits == 0 && !allow_uninitialised_) {
     throw Fault("uninitialised read", describe(address) + " is not written yet, or a barrier is missing");
   }
-  if (writer.kind() == in_flight) report("missing wait", address, "is still being copied by", writer.thread());
+  if (writer.kind() == in_flight)
+    report("missing wait", address, "is still being copied by", writer.thread());
   if (!is_before(writer, thread)) report("missing barrier", address, "was written by", writer.thread());
 }
 
@@ -116,17 +121,21 @@ const std::byte* SharedMemory::read(int thread, std::uint64_t address, int bytes
   return &data_[address];
 }
 
-void SharedMemory::record_write(int thread, std::uint64_t address, const std::byte* data, int bytes, Kind kind) {
+void SharedMemory::record_write(int thread, std::uint64_t address, const std::byte* data, int bytes,
+                                Kind kind) {
   check_bounds(address, bytes);
   // Threads may race to store the same value, as when all of them raise one flag.
   const bool same_value = kind == plain && std::memcmp(data, &data_[address], bytes) == 0;
   for (std::uint64_t at = address; at < address + bytes; ++at) {
     const Stamp writer = writers_[at], reader = readers_[at];
-    if (at > address && writer.bits == writers_[at - 1].bits && reader.bits == readers_[at - 1].bits) continue;
+    if (at > address && writer.bits == writers_[at - 1].bits && reader.bits == readers_[at - 1].bits)
+      continue;
     if (writer.kind() == in_flight) report("missing wait", at, "is still being copied by", writer.thread());
-    if (!is_before(reader, thread)) report("missing barrier", at, "is overwritten, but was read by", reader.thread());
+    if (!is_before(reader, thread))
+      report("missing barrier", at, "is overwritten, but was read by", reader.thread());
     const bool harmless = same_value || (kind == atomic && writer.kind() == atomic);
-    if (!harmless && !is_before(writer, thread)) report("missing barrier", at, "was also written by", writer.thread());
+    if (!harmless && !is_before(writer, thread))
+      report("missing barrier", at, "was also written by", writer.thread());
   }
   std::fill_n(&writers_[address], bytes, stamp(thread, kind));
   if (data != nullptr) std::memcpy(&data_[address], data, bytes);

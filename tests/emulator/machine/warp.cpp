@@ -35,7 +35,8 @@ bool run_strand(Warp& warp, const Program& program, Warp::Strand strand, std::ui
   for (std::uint32_t position = strand.position; position != limit; ++position) {
     const Instruction& instruction = program.code[position];
     Mask active = strand.lanes;
-    if (instruction.guard) active &= warp.test(*instruction.guard) ^ (instruction.guard_negated ? all_lanes : 0);
+    if (instruction.guard)
+      active &= warp.test(*instruction.guard) ^ (instruction.guard_negated ? all_lanes : 0);
     if (active == 0) continue;
     warp.instruction = &instruction;
     if (instruction.flow == Flow::next) {
@@ -66,7 +67,8 @@ bool run_strand(Warp& warp, const Program& program, Warp::Strand strand, std::ui
 
 void Warp::write_some(Register to, const void* values, std::size_t size, Mask lanes) {
   const auto* const from = static_cast<const std::byte*>(values);
-  if (size == 4) return for_each(lanes, [&](std::size_t i) { std::memcpy(bytes(to) + 4 * i, from + 4 * i, 4); });
+  if (size == 4)
+    return for_each(lanes, [&](std::size_t i) { std::memcpy(bytes(to) + 4 * i, from + 4 * i, 4); });
   for_each(lanes, [&](std::size_t i) { std::memcpy(bytes(to) + 8 * i, from + 8 * i, 8); });
 }
 
@@ -89,7 +91,8 @@ const Instruction* run_to_barrier(Warp& warp, const Program& program) {
     }
     const Warp::Strand strand = *ready;
     ready = warp.strands.erase(ready);
-    const auto limit = ready == warp.strands.end() ? static_cast<std::uint32_t>(program.code.size()) : ready->position;
+    const auto limit =
+        ready == warp.strands.end() ? static_cast<std::uint32_t>(program.code.size()) : ready->position;
     if (run_strand(warp, program, strand, limit)) return warp.instruction;
   }
   return nullptr;

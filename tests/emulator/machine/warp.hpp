@@ -86,7 +86,8 @@ struct Warp {
   std::uint64_t get(Register from, int of_lane) const {
     if (!from.wide) return rows[from.row].words[of_lane];
     std::uint64_t value = 0;
-    std::memcpy(&value, reinterpret_cast<const std::byte*>(&rows[from.row]) + sizeof value * of_lane, sizeof value);
+    std::memcpy(&value, reinterpret_cast<const std::byte*>(&rows[from.row]) + sizeof value * of_lane,
+                sizeof value);
     return value;
   }
 

@@ -37,7 +37,8 @@ std::optional<Type> Decoding::last_type() const {
 }
 
 Space Decoding::take_space() {
-  const Token name = take_any({"global", "const", "shared", "shared::cta", "local", "param", "param::entry", "param::func"});
+  const Token name =
+      take_any({"global", "const", "shared", "shared::cta", "local", "param", "param::entry", "param::func"});
   if (name.empty()) return Space::generic;
   if (name.starts_with("shared")) return Space::shared;
   if (name.starts_with("param")) return Space::parameter;

@@ -77,11 +77,13 @@ bool is_number(Token token) { return !token.empty() && token[0] >= '0' && token[
 
 std::uint64_t parse_number(Token token) {
   Token digits = token.ends_with('U') ? token.substr(0, token.size() - 1) : token;
-  const bool hexadecimal = digits.size() > 2 && digits[0] == '0' && Token("xXfFdD").find(digits[1]) != Token::npos;
+  const bool hexadecimal =
+      digits.size() > 2 && digits[0] == '0' && Token("xXfFdD").find(digits[1]) != Token::npos;
   if (hexadecimal) digits.remove_prefix(2);
   std::uint64_t value = 0;
   const char* const end = digits.data() + digits.size();
-  const auto [stop, error] = std::from_chars(std::to_address(digits.begin()), end, value, hexadecimal ? 16 : 10);
+  const auto [stop, error] =
+      std::from_chars(std::to_address(digits.begin()), end, value, hexadecimal ? 16 : 10);
   if (error != std::errc() || stop != end) throw Fault("unreadable PTX", "the number " + std::string(token));
   return value;
 }

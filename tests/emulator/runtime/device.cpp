@@ -26,7 +26,8 @@ std::map<cudaDeviceAttr, int> attributes(const Model& model) {
           {cudaDevAttrMaxThreadsPerBlock, 1024},
           {cudaDevAttrMaxSharedMemoryPerBlock, default_shared_bytes},
           {cudaDevAttrMaxSharedMemoryPerBlockOptin, model.shared_bytes_with_opt_in},
-          {cudaDevAttrMaxSharedMemoryPerMultiprocessor, model.shared_bytes_with_opt_in + (model.compute_capability < 80 ? 0 : 1024)},
+          {cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+           model.shared_bytes_with_opt_in + (model.compute_capability < 80 ? 0 : 1024)},
           {cudaDevAttrL2CacheSize, l2_bytes},
           {cudaDevAttrMemoryPoolsSupported, 1},
           {cudaDevAttrClockRate, 0},
@@ -47,7 +48,8 @@ ErrorText text_of(cudaError_t error) {
       {cudaErrorInvalidConfiguration, {"cudaErrorInvalidConfiguration", "invalid configuration argument"}},
       {cudaErrorInvalidDevice, {"cudaErrorInvalidDevice", "invalid device ordinal"}},
       {cudaErrorNoDevice, {"cudaErrorNoDevice", "SDPA_EMULATED_GPU must be 75, 80, 86, 89 or 90"}},
-      {cudaErrorStreamCaptureUnsupported, {"cudaErrorStreamCaptureUnsupported", "not permitted during a capture"}},
+      {cudaErrorStreamCaptureUnsupported,
+       {"cudaErrorStreamCaptureUnsupported", "not permitted during a capture"}},
       {cudaErrorStreamCaptureInvalidated, {"cudaErrorStreamCaptureInvalidated", "the capture has failed"}}};
   if (error == cudaErrorLaunchFailure) return {"cudaErrorLaunchFailure", gpu().fault_report.c_str()};
   const auto found = texts.find(error);
@@ -56,10 +58,18 @@ ErrorText text_of(cudaError_t error) {
 
 }  // namespace
 
-cudaError_t cudaGetDeviceCount(int* count) { return on_device(0, [&] { *count = 1; }); }
-cudaError_t cudaGetDevice(int* index) { return on_device(0, [&] { *index = 0; }); }
-cudaError_t cudaSetDevice(int index) { return on_device(index, [] {}); }
-cudaError_t cudaRuntimeGetVersion(int* version) { return on_device(0, [&] { *version = CUDART_VERSION; }); }
+cudaError_t cudaGetDeviceCount(int* count) {
+  return on_device(0, [&] { *count = 1; });
+}
+cudaError_t cudaGetDevice(int* index) {
+  return on_device(0, [&] { *index = 0; });
+}
+cudaError_t cudaSetDevice(int index) {
+  return on_device(index, [] {});
+}
+cudaError_t cudaRuntimeGetVersion(int* version) {
+  return on_device(0, [&] { *version = CUDART_VERSION; });
+}
 cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(version); }
 
 cudaError_t cudaDeviceGetPCIBusId(char* text, int size, int index) {
@@ -79,7 +89,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index) {
     const Model& model = *gpu().model;
     *properties = {};
     // The program knows that it is emulated by the first two words.
-    std::snprintf(properties->name, sizeof properties->name, "Emulated GPU (sm_%d)", model.compute_capability);
+    std::snprintf(properties->name, sizeof properties->name, "Emulated GPU (sm_%d)",
+                  model.compute_capability);
     properties->major = model.compute_capability / 10;
     properties->minor = model.compute_capability % 10;
     properties->multiProcessorCount = model.multiprocessors;

@@ -28,7 +28,8 @@ constexpr std::uint16_t ptx_kind = 1;
 }  // namespace
 
 EmbeddedPtx find_ptx(const void* registered) {
-  const auto* const header = reinterpret_cast<const Header*>(static_cast<const __fatBinC_Wrapper_t*>(registered)->data);
+  const auto* const header =
+      reinterpret_cast<const Header*>(static_cast<const __fatBinC_Wrapper_t*>(registered)->data);
   const char* next = reinterpret_cast<const char*>(header) + header->header_bytes;
   const char* const end = next + header->payload_bytes;
   EmbeddedPtx oldest;

@@ -9,7 +9,8 @@ struct EmbeddedPtx {
   int architecture = 0;
 };
 
-/// The PTX for the oldest architecture in what nvcc registers. Throws a Fault if there is none that can be read.
+/// The PTX for the oldest architecture in what nvcc registers. Throws a Fault if there is none that can be
+/// read.
 EmbeddedPtx find_ptx(const void* registered);
 
 }  // namespace sdpa::emulator

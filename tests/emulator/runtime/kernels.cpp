@@ -74,17 +74,22 @@ cudaError_t check_configuration(const Kernel& kernel, const Configuration& given
   const auto invalid = [&](cudaError_t code, const std::string& why) {
     return refuse(code, "invalid launch: " + why + ", in " + readable_name(kernel));
   };
-  const auto fits = [](dim3 size, dim3 limit) { return size.x - 1 < limit.x && size.y - 1 < limit.y && size.z - 1 < limit.z; };
+  const auto fits = [](dim3 size, dim3 limit) {
+    return size.x - 1 < limit.x && size.y - 1 < limit.y && size.z - 1 < limit.z;
+  };
   if (!fits(given.grid, {0x7fffffff, 65535, 65535})) {
-    return invalid(cudaErrorInvalidConfiguration, "the grid must be from (1, 1, 1) to (2147483647, 65535, 65535)");
+    return invalid(cudaErrorInvalidConfiguration,
+                   "the grid must be from (1, 1, 1) to (2147483647, 65535, 65535)");
   }
   const std::uint64_t threads = std::uint64_t{given.block.x} * given.block.y * given.block.z;
   if (!fits(given.block, {1024, 1024, 64}) || threads > kernel.program->max_threads) {
-    return invalid(cudaErrorInvalidConfiguration, "a block of " + std::to_string(threads) + " threads; the limit is " +
+    return invalid(cudaErrorInvalidConfiguration, "a block of " + std::to_string(threads) +
+                                                      " threads; the limit is " +
                                                       std::to_string(kernel.program->max_threads));
   }
   if (given.shared_bytes > dynamic_shared_limit(kernel)) {
-    return invalid(cudaErrorInvalidValue, std::to_string(given.shared_bytes) + " bytes of shared memory; it has opted in to " +
+    return invalid(cudaErrorInvalidValue, std::to_string(given.shared_bytes) +
+                                              " bytes of shared memory; it has opted in to " +
                                               std::to_string(dynamic_shared_limit(kernel)));
   }
   return cudaSuccess;
@@ -111,7 +116,8 @@ void** __cudaRegisterFatBinary(void* registered) {
   static std::deque<Binary> binaries;
   return reinterpret_cast<void**>(&binaries.emplace_back(registered));
 }
-void __cudaRegisterFunction(void** binary, const char* stub, char*, const char* name, int, uint3*, uint3*, dim3*, dim3*, int*) {
+void __cudaRegisterFunction(void** binary, const char* stub, char*, const char* name, int, uint3*, uint3*,
+                            dim3*, dim3*, int*) {
   kernels()[stub] = {reinterpret_cast<Binary*>(binary), name};
 }
 void __cudaRegisterVar(void**, char*, char*, const char*, int, std::size_t, int, int) {}
@@ -139,18 +145,23 @@ cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* stub) {
   return cudaSuccess;
 }
 
-cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes, cudaStream_t stream) {
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** arguments,
+                               std::size_t shared_bytes, cudaStream_t stream) {
   return cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, stream);
 }
 
 }  // extern "C"
 // NOLINTEND(bugprone-reserved-identifier)
 
-cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes, cudaStream_t stream) {
+cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
+                             std::size_t shared_bytes, cudaStream_t stream) {
   return with_kernel(stub, [&](Kernel& kernel, const Program& program) {
     if (const cudaError_t status = check_configuration(kernel, {grid, block, shared_bytes})) return status;
-    Launch launch{{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes,
-                  std::vector<std::byte>(program.parameter_bytes), gpu().allow_uninitialised_shared_reads};
+    Launch launch{{grid.x, grid.y, grid.z},
+                  {block.x, block.y, block.z},
+                  shared_bytes,
+                  std::vector<std::byte>(program.parameter_bytes),
+                  gpu().allow_uninitialised_shared_reads};
     for (const Program::Parameter& parameter : program.parameters) {
       std::memcpy(&launch.parameters[parameter.offset], *arguments++, parameter.bytes);
     }
@@ -164,7 +175,8 @@ cudaError_t cudaFuncSetAttribute(const void* stub, cudaFuncAttribute attribute, 
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value < 0) return cudaErrorInvalidValue;
     const int limit = gpu().model->shared_bytes_with_opt_in - static_cast<int>(program.static_shared_bytes);
     if (value > limit) {
-      return refuse(cudaErrorInvalidValue, "invalid launch: " + std::to_string(value) + " bytes of shared memory; this GPU has " +
+      return refuse(cudaErrorInvalidValue, "invalid launch: " + std::to_string(value) +
+                                               " bytes of shared memory; this GPU has " +
                                                std::to_string(limit) + ", in " + readable_name(kernel));
     }
     kernel.dynamic_shared_limit = value;

@@ -13,7 +13,8 @@ std::map<void*, void*> mapped;
 
 void copy(void* target, const void* source, std::size_t bytes) {
   GlobalMemory& memory = gpu().memory;
-  if (on_device(source) && on_device(target)) return memory.copy_within(address_of(target), address_of(source), bytes);
+  if (on_device(source) && on_device(target))
+    return memory.copy_within(address_of(target), address_of(source), bytes);
   if (on_device(source)) return memory.copy_to_host(target, address_of(source), bytes);
   std::memcpy(on_device(target) ? memory.write(address_of(target), bytes) : target, source, bytes);
 }
@@ -34,7 +35,9 @@ cudaError_t cudaFree(void* pointer) {
   });
 }
 
-cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t) { return cudaMalloc(pointer, bytes); }
+cudaError_t cudaMallocAsync(void** pointer, std::size_t bytes, cudaStream_t) {
+  return cudaMalloc(pointer, bytes);
+}
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t) { return cudaFree(pointer); }
 
 cudaError_t cudaHostAlloc(void** pointer, std::size_t bytes, unsigned /*flags*/) {
@@ -56,7 +59,9 @@ cudaError_t cudaHostGetDevicePointer(void** device, void* host, unsigned /*flags
 }
 
 cudaError_t cudaFreeHost(void* host) {
-  return runtime_call([&] { return mapped.contains(host) ? cudaFree(mapped.extract(host).mapped()) : cudaErrorInvalidValue; });
+  return runtime_call([&] {
+    return mapped.contains(host) ? cudaFree(mapped.extract(host).mapped()) : cudaErrorInvalidValue;
+  });
 }
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
@@ -67,7 +72,8 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   });
 }
 
-cudaError_t cudaMemcpyAsync(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* target, const void* source, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
   return runtime_call([&] {
     if (bytes == 0) return cudaSuccess;
     const int direction = (on_device(source) ? 2 : 0) + (on_device(target) ? 1 : 0);
@@ -90,4 +96,6 @@ cudaError_t cudaMemcpy(void* target, const void* source, std::size_t bytes, cuda
   return status != cudaSuccess ? status : cudaStreamSynchronize(nullptr);
 }
 
-cudaError_t cudaMemset(void* target, int byte, std::size_t bytes) { return cudaMemsetAsync(target, byte, bytes, nullptr); }
+cudaError_t cudaMemset(void* target, int byte, std::size_t bytes) {
+  return cudaMemsetAsync(target, byte, bytes, nullptr);
+}

@@ -32,10 +32,14 @@ cudaError_t destroy(Handle* handle) {
 
 }  // namespace
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) { return succeed([&] { *stream = new CUstream_st; }); }
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return succeed([&] { *stream = new CUstream_st; });
+}
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) { return cudaStreamCreate(stream); }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return destroy(stream); }
-cudaError_t cudaDeviceSynchronize() { return succeed([] {}); }
+cudaError_t cudaDeviceSynchronize() {
+  return succeed([] {});
+}
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return runtime_call([&] {
@@ -45,14 +49,21 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   });
 }
 
-cudaError_t cudaEventCreate(cudaEvent_t* event) { return succeed([&] { *event = new CUevent_st; }); }
+cudaError_t cudaEventCreate(cudaEvent_t* event) {
+  return succeed([&] { *event = new CUevent_st; });
+}
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) { return cudaEventCreate(event); }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
-cudaError_t cudaEventQuery(cudaEvent_t) { return succeed([] {}); }
-cudaError_t cudaEventSynchronize(cudaEvent_t) { return succeed([] {}); }
+cudaError_t cudaEventQuery(cudaEvent_t) {
+  return succeed([] {});
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t) {
+  return succeed([] {});
+}
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  return runtime_call([&] { return enqueue(stream, [event] { event->time = std::chrono::steady_clock::now(); }); });
+  return runtime_call(
+      [&] { return enqueue(stream, [event] { event->time = std::chrono::steady_clock::now(); }); });
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
@@ -86,7 +97,8 @@ cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, std::si
   });
 }
 
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph, unsigned long long /*flags*/) {
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                 unsigned long long /*flags*/) {
   return succeed([&] { *executable = new CUgraphExec_st{*graph}; });
 }
 
