@@ -34,12 +34,17 @@ BackwardKernels flash_backward_kernels(const Shape& shape);
 ForwardKernels efficient_forward_kernels(const Shape& shape, const Gpu& gpu);
 BackwardKernels efficient_backward_kernels(const Shape& shape);
 
+/// The blocks that fit in one multiprocessor's registers and shared memory.
+int resident_blocks(const FusedKernel& kernel, const Gpu& gpu);
+
 /// Whether a kernel of Level::plain can take the shape's options.
 bool is_plain(const Shape& shape);
 
 inline std::int64_t widest_head(const Shape& shape) { return std::max(shape.head_dim, shape.value_dim); }
 
 /// The rows that share one KV head of one sequence.
-inline std::int64_t group_height(const Shape& shape) { return shape.seq_len * (shape.heads / shape.kv_heads); }
+inline std::int64_t group_height(const Shape& shape) {
+  return shape.seq_len * (shape.heads / shape.kv_heads);
+}
 
 }  // namespace sdpa::kernels::cuda

@@ -16,7 +16,8 @@ struct BFloat16 {
   std::uint16_t bits;
 };
 
-/// Four 8 x 8 matrices of 16-bit elements. Lane l holds columns 2 * (l % 4) and the next of row l / 4 of each.
+/// Four 8 x 8 matrices of 16-bit elements. Lane l holds columns 2 * (l % 4) and the next of row l / 4 of
+/// each.
 struct Matrices {
   std::uint32_t part[4];
 };
@@ -35,7 +36,7 @@ SDPA_DEVICE float to_float(BFloat16 value) { return __uint_as_float(std::uint32_
 template <class T>
 SDPA_DEVICE std::uint32_t pack(float first, float second) {
   std::uint32_t pair;
-  if constexpr (std::is_same_v<T, Float16>) {
+  if constexpr (std::is_same_v<T, Float16>) {  // NOLINT(bugprone-branch-clone): it ignores the assembly
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
   } else {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
@@ -88,8 +89,9 @@ SDPA_DEVICE Matrices load_matrices_transposed(std::uint32_t address) {
 /// Adds a (16 x 16) times b (16 x 8) to a sum of which the lane has two entries in an upper row and two in
 /// the row 8 below.
 template <class T>
-SDPA_DEVICE void mma(float* upper, float* lower, const Matrices& a, std::uint32_t b_low, std::uint32_t b_high) {
-  if constexpr (std::is_same_v<T, Float16>) {
+SDPA_DEVICE void mma(float* upper, float* lower, const Matrices& a, std::uint32_t b_low,
+                     std::uint32_t b_high) {
+  if constexpr (std::is_same_v<T, Float16>) {  // NOLINT(bugprone-branch-clone): it ignores the assembly
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
