@@ -45,6 +45,8 @@ def clang_flags(source: Path, command: str, deps: Path) -> list[str]:
         toolkit = Path(shutil.which(nvcc) or nvcc).resolve().parents[1]
         flags += ["-xcuda", "--cuda-device-only", "--cuda-gpu-arch=sm_80", f"--cuda-path={toolkit}"]
         flags += ["-nocudalib", "-Wno-unknown-cuda-version", "-isystem", f"{toolkit}/include/cccl"]
+        # Without a version that it knows, clang turns <<<...>>> into calls that CUDA has dropped.
+        flags += ["-Xclang", "-target-sdk-version=12.0"]
     return flags
 
 

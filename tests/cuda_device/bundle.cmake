@@ -7,3 +7,16 @@ install(TARGETS ${programs} RUNTIME_DEPENDENCY_SET gpu_check_libraries
 install(RUNTIME_DEPENDENCY_SET gpu_check_libraries
         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|util)\\.so"
         LIBRARY DESTINATION lib COMPONENT gpu_check EXCLUDE_FROM_ALL)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sdpa-bench/python DESTINATION lib/sdpa-bench OPTIONAL
+        COMPONENT gpu_check EXCLUDE_FROM_ALL)
+
+# pack-gpu-check FOLDER. An archive, because the kernels' uncompressed code is in two of the programs.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/pack-gpu-check @ONLY CONTENT [[
+set -euo pipefail
+staged=$(mktemp -d)
+trap 'rm -rf "$staged"' EXIT
+"@CMAKE_COMMAND@" --install "@PROJECT_BINARY_DIR@" --component gpu_check --prefix "$staged" --strip >/dev/null
+find "$staged/lib" -type f -name '*.so*' -exec "@CMAKE_STRIP@" --strip-unneeded {} +
+mkdir -p "$1"
+tar -C "$staged" -c bin lib | gzip --fast >"$1/programs.tar.gz"
+]])

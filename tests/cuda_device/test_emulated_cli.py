@@ -33,7 +33,7 @@ def test_rows_are_checked_marked_and_untimed(emulated):
 def test_a_fault_costs_one_row(emulated):
     cases = [{"dtype": "float16"}, {"dtype": "bfloat16"}, {"dtype": "float16", "seq_len": 5}]
     results = emulated.run(
-        {**SMALL, "cases": cases}, "--backends", "flash", code=1, env={"SDPA_EMULATED_FAULT": "bfloat16"}
+        {**SMALL, "cases": cases}, "--backends", "flash", code=1, env={"SDPA_EMULATED_FAULT": "BFloat16"}
     )
     assert [row["status"] for row in results["results"]] == ["ok", "crashed", "ok"]
     assert "planted fault" in results["results"][1]["reasons"][0]
@@ -47,7 +47,7 @@ def test_a_case_too_big_for_the_gpu_costs_one_row(emulated):
 def test_an_older_gpu_gets_a_reason(emulated):
     results = emulated.run(SMALL, "--backends", "flash", code=1, env={"SDPA_EMULATED_GPU": "75"})
     assert results["results"][0]["status"] == "unsupported"
-    assert "7.5" in results["results"][0]["reasons"][0]
+    assert "sm_75" in results["results"][0]["reasons"][0]
 
 
 @pytest.mark.parametrize("gpu", ["86", "90"])

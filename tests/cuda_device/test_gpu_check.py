@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -23,19 +24,17 @@ def gpu_check(bench, bundle, *arguments, code, **env):
 def test_the_bundle_is_small_and_works_after_a_move(bench):
     if not (bench.build / "sdpa-bench-emulated").exists():
         pytest.skip("this build has no CUDA")
-    cache = (bench.build / "CMakeCache.txt").read_text().splitlines()
-    cmake = next(line.split("=")[1] for line in cache if line.startswith("CMAKE_COMMAND:"))
-    made = bench.folder / "made"
-    subprocess.run(
-        [cmake, "--install", bench.build, "--component", "gpu_check", "--prefix", made, "--strip"], check=True
-    )
-    bundle = made.rename(bench.folder / "moved elsewhere")
-    assert sum(path.lstat().st_size for path in bundle.rglob("*")) < 50e6
+    bundle, unpacked = bench.folder / "bundle", bench.folder / "moved elsewhere"
+    subprocess.run(["bash", bench.build / "pack-gpu-check", bundle], check=True)
+    assert sum(path.stat().st_size for path in bundle.iterdir()) < 50e6
 
+    shutil.unpack_archive(bundle / "programs.tar.gz", unpacked, filter="data")
     for program in ("sdpa-bench", "test_gpu", "check_gpu_timer"):
-        listed = subprocess.run(["ldd", bundle / "bin" / program], capture_output=True, text=True, check=True)
+        listed = subprocess.run(
+            ["ldd", unpacked / "bin" / program], capture_output=True, text=True, check=True
+        )
         places = [line.split(" => ")[1] for line in listed.stdout.splitlines() if " => " in line]
-        assert [place for place in places if not place.startswith((str(bundle), "/lib", "/usr/lib"))] == []
+        assert [place for place in places if not place.startswith((str(unpacked), "/lib", "/usr/lib"))] == []
     assert "(cudaError" in gpu_check(bench, bundle, code=2, CUDA_VISIBLE_DEVICES="").stderr
 
 
@@ -51,6 +50,7 @@ def stand_in_bundle(folder, listing="", **scripts):
         program = folder / "bundle/bin" / name
         program.write_text(f'#!/usr/bin/env bash\necho "$*" >&2\n{text}\n')
         program.chmod(0o755)
+    shutil.make_archive(folder / "bundle/programs", "gztar", folder / "bundle", "bin")
     return folder / "bundle"
 
 

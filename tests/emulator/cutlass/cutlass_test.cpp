@@ -84,6 +84,6 @@ TEST_CASE("CUTLASS's tensor-core GEMM gives the exact product") {
   allow_uninitialised_shared_reads();
   CHECK((cutlass_product(a, b, m, n, k) == expected));
   const Counters counters = take_launches().at(0);
-  CHECK(counters.matrix_instructions == 1792);  // 4 blocks, 7 tiles along k, 64 products in a tile.
-  CHECK(counters.main_loop_bank_conflicts == 0);               // Which its swizzle is known to achieve.
+  CHECK(counters.matrix_instructions == 1792);    // 4 blocks, 7 tiles along k, 64 products in a tile.
+  CHECK(counters.main_loop_bank_conflicts == 0);  // Which its swizzle is known to achieve.
 }

@@ -40,9 +40,8 @@ Action arithmetic(Decoding& decoding, Form form, std::index_sequence<index...> /
     return vectorised<Repeat<float, index>...>(
         decoding, [](auto... values) { return flush_subnormal(Function()(flush_subnormal(values)...)); });
   }
-  return in_double(decoding, form, sizeof...(index), [](double a, double b, double c) {
-    return Function()(std::array{a, b, c}[index]...);
-  });
+  return in_double(decoding, form, sizeof...(index),
+                   [](double a, double b, double c) { return Function()(std::array{a, b, c}[index]...); });
 }
 
 /// For the common operations: `function` takes `count` floats or doubles.
