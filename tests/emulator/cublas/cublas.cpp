@@ -14,12 +14,12 @@ struct cublasContext {
 
 namespace {
 
-/// The matrices of a batch: evenly spaced, or without a stride, named by an array of pointers on the device.
+/// The evenly spaced matrices of a batch.
 struct Operand {
   const void* data;
   cudaDataType type;
   s64 leading;
-  std::optional<s64> stride;
+  s64 stride;
   s64 rows = 0, columns = 0;
 
   Type element() const {
@@ -29,12 +29,7 @@ struct Operand {
   }
 
   u64 column_address(s64 batch, s64 column) const {
-    auto start = std::bit_cast<u64>(data);
-    if (stride) {
-      start += batch * *stride * element().bytes();
-    } else {
-      std::memcpy(&start, gpu().memory.read(start + batch * sizeof start, sizeof start), sizeof start);
-    }
+    const u64 start = std::bit_cast<u64>(data) + batch * stride * element().bytes();
     if (start % element().bytes() != 0) throw Fault("misaligned access", "a matrix");
     return start + column * leading * element().bytes();
   }
@@ -155,45 +150,9 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasSetWorkspace(cublasHandle_t, void*, std::size_t) { return CUBLAS_STATUS_SUCCESS; }
-
-cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode) {
-  return (mode & 0xf) == CUBLAS_TF32_TENSOR_OP_MATH ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasGetVersion(cublasHandle_t, int* version) {
-  *version = CUBLAS_VERSION;
-  return CUBLAS_STATUS_SUCCESS;
-}
-
-cublasStatus_t cublasGetProperty(libraryPropertyType type, int* value) {
-  *value = std::array{CUBLAS_VER_MAJOR, CUBLAS_VER_MINOR, CUBLAS_VER_PATCH}.at(type);
-  return CUBLAS_STATUS_SUCCESS;
-}
-
 const char* cublasGetStatusString(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_EXECUTION_FAILED) return cudaGetErrorString(cudaPeekAtLastError());
   return status == CUBLAS_STATUS_NOT_SUPPORTED ? "not supported" : "invalid value";
-}
-
-cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t transpose_a,
-                                             cublasOperation_t transpose_b, s64 m, s64 n, s64 k,
-                                             const void* alpha, const void* a, cudaDataType a_type, s64 lda,
-                                             long long a_stride, const void* b, cudaDataType b_type, s64 ldb,
-                                             long long b_stride, const void* beta, void* c,
-                                             cudaDataType c_type, s64 ldc, long long c_stride, s64 batches,
-                                             cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
-  return multiply(handle,
-                  {transpose_a,
-                   transpose_b,
-                   m,
-                   n,
-                   k,
-                   {a, a_type, lda, a_stride},
-                   {b, b_type, ldb, b_stride},
-                   {c, c_type, ldc, c_stride},
-                   batches},
-                  alpha, beta, compute);
 }
 
 cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transpose_a,
@@ -202,20 +161,9 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
                                           long long a_stride, const void* b, cudaDataType b_type, int ldb,
                                           long long b_stride, const void* beta, void* c, cudaDataType c_type,
                                           int ldc, long long c_stride, int batches,
-                                          cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
-  return cublasGemmStridedBatchedEx_64(handle, transpose_a, transpose_b, m, n, k, alpha, a, a_type, lda,
-                                       a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride,
-                                       batches, compute, algorithm);
-}
-
-cublasStatus_t cublasGemmBatchedEx(cublasHandle_t handle, cublasOperation_t transpose_a,
-                                   cublasOperation_t transpose_b, int m, int n, int k, const void* alpha,
-                                   const void* const a[], cudaDataType a_type, int lda, const void* const b[],
-                                   cudaDataType b_type, int ldb, const void* beta, void* const c[],
-                                   cudaDataType c_type, int ldc, int batches, cublasComputeType_t compute,
-                                   cublasGemmAlgo_t /*algorithm*/) {
-  return multiply(
-      handle,
-      {transpose_a, transpose_b, m, n, k, {a, a_type, lda}, {b, b_type, ldb}, {c, c_type, ldc}, batches},
-      alpha, beta, compute);
+                                          cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  const Operand left{a, a_type, lda, a_stride}, right{b, b_type, ldb, b_stride},
+      result{c, c_type, ldc, c_stride};
+  return multiply(handle, {transpose_a, transpose_b, m, n, k, left, right, result, batches}, alpha, beta,
+                  compute);
 }
