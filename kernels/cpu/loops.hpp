@@ -112,8 +112,8 @@ struct RowLoops {
   void (*multiply)(const Product<T>& product);
   /// Converts rows, and pads each with zeros to whole vectors.
   void (*widen)(const RowList& from, Matrix<T> to);
-  /// Writes `factor * from`, rounded to nearest even.
-  void (*narrow)(const T* from, T factor, Index width, Element element, void* to);
+  /// Writes each row times its factor, rounded to nearest even. With a step of zero, one factor serves all.
+  void (*narrow)(Matrix<T> from, const T* factors, Index factor_step, const RowList& to);
   /// `rows` is whole vectors. Columns are rounded up to a multiple of four, or of the lanes if those are
   /// fewer.
   void (*transpose)(Matrix<T> from, Index rows, Index columns, Matrix<T> to);
@@ -181,8 +181,8 @@ struct StreamLoops {
   void (*accumulate)(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums);
 };
 inline constexpr Index stream_rows = 4;
-inline constexpr Index stream_distance = 16;  ///< How many rows ahead the fetching is.
-inline constexpr Index stream_overrun = stream_distance + 4;
+inline constexpr Index stream_reach = 16;  ///< How many rows ahead the fetching is, at most.
+inline constexpr Index stream_overrun = stream_reach + 4;
 
 /// Loops that do nothing but use one resource.
 struct LimitLoops {
