@@ -87,6 +87,11 @@ Exit run(const RunArguments& arguments) {
         "Interrupted. {} has the {} finished; --resume --out with that folder goes on from there.", place,
         count_of(results.rows.size(), "row")));
     return Exit::interrupted;
+  } catch (const InputError& error) {
+    // On a full disk this throws too, and the journal has the rows.
+    note(fmt::format("error: {}", error.what()));
+    folder.finish(false);
+    return Exit::bad_input;
   }
   folder.finish(true);
   show(fmt::format("{}Results are in {}\n", render_summary(results, style), place));
