@@ -38,9 +38,9 @@ std::string outcome() {
   return report;
 }
 
-std::string report_of(planted::Kernel kernel, bool faulty) {
+std::string report_of(planted::Kernel kernel, bool faulty, unsigned blocks = 1) {
   const auto data = half_written();
-  launch(kernel, data.data(), faulty);
+  launch(kernel, data.data(), faulty, blocks);
   return outcome();
 }
 
@@ -54,8 +54,8 @@ Counters counters_of(planted::Kernel kernel, bool faulty) {
 TEST_CASE("each planted mistake is reported, and the same kernel without it is not") {
   for (const planted::Mistake& mistake : planted::mistakes()) {
     INFO(mistake.name);
-    CHECK(report_of(mistake.kernel, false) == "no error");
-    CHECK_THAT(report_of(mistake.kernel, true), StartsWith(mistake.report));
+    CHECK(report_of(mistake.kernel, false, mistake.blocks) == "no error");
+    CHECK_THAT(report_of(mistake.kernel, true, mistake.blocks), StartsWith(mistake.report));
   }
 }
 

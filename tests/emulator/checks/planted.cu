@@ -88,6 +88,19 @@ __global__ void pipeline(int* data, bool faulty) {
   data[64 + threadIdx.x] = tile[faulty && slip == Slip::wrong_group ? 1 : 0][threadIdx.x % 32];
 }
 
+__global__ void blocks_write_alike(int* data, bool faulty) { data[threadIdx.x + (faulty ? 0 : 64 * blockIdx.x)] = static_cast<int>(blockIdx.x); }
+
+/// The first block's result is there when the second wants it, but only because they run in order.
+__global__ void block_reads_block(int* data, bool faulty) {
+  if (blockIdx.x == 0) data[64 + threadIdx.x] = 1;
+  if (blockIdx.x == 1) data[threadIdx.x] = data[threadIdx.x + (faulty ? 64 : 0)] + 1;
+}
+
+__global__ void block_overwrites_input(int* data, bool faulty) {
+  if (blockIdx.x == 0) data[64 + threadIdx.x] = data[faulty ? 1 : 0];
+  if (blockIdx.x == 1) data[1] = -1;
+}
+
 /// Half of each warp goes on to the barrier while the other half waits for it in a shuffle.
 __global__ void divergent_shuffle(int* data, bool faulty) {
   if (threadIdx.x % 32 < 16) data[threadIdx.x] = __shfl_xor_sync(faulty ? ~0U : 0xffff, data[threadIdx.x], 1);
@@ -164,6 +177,9 @@ std::vector<Mistake> mistakes() {
       {"a wait for too few groups", pipeline<Slip::wrong_group>, "missing wait"},
       {"no commit", pipeline<Slip::no_commit>, "missing wait"},
       {"a barrier before the wait only", pipeline<Slip::no_barrier>, "missing barrier"},
+      {"two blocks write", blocks_write_alike, "race between blocks: this global memory was written", 2},
+      {"a block reads another's result", block_reads_block, "race between blocks: this global memory was written", 2},
+      {"a block writes another's input", block_overwrites_input, "race between blocks: this global memory was read", 2},
       {"a shuffle that lanes skip", divergent_shuffle, "divergence"},
       {"a product that a lane skips", partial_product, "divergence"},
       {"a trap", trap, "trap"}};

@@ -12,6 +12,7 @@ struct Mistake {
   std::string name;
   Kernel kernel;
   std::string report;  ///< How the emulator's report must start.
+  unsigned blocks = 1;
 };
 
 std::vector<Mistake> mistakes();

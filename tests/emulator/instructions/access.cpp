@@ -75,7 +75,9 @@ const std::byte* Access::read(int bytes) {
       return &block.parameters[at];
     default:
       count_global(bytes, block.counters.global_bytes_read, block.counters.global_sectors_read);
-      return block.global.read(at, bytes);
+      const std::byte* const data = block.global.read(at, bytes);
+      block.races.read(at, bytes);
+      return data;
   }
 }
 
@@ -92,7 +94,9 @@ void Access::write(const std::byte* data) {
       throw Fault("out of bounds", "a write to the kernel's parameters");
     default:
       count_global(bytes_, block.counters.global_bytes_written, block.counters.global_sectors_written);
-      std::memcpy(block.global.write(at, bytes_), data, bytes_);
+      std::byte* const target = block.global.write(at, bytes_);
+      block.races.write(at, bytes_, std::memcmp(target, data, bytes_) == 0);
+      std::memcpy(target, data, bytes_);
   }
 }
 

@@ -109,6 +109,7 @@ Counters run_grid(const Program& program, const Launch& launch, GlobalMemory& me
   for (std::uint64_t index = 0; index < volume(launch.grid); ++index) {
     const Triple position = coordinates(index, launch.grid);
     block.shared.start_block();
+    block.races.start_block();
     for (Warp& warp : warps) start(warp, program, launch, position);
     const Warp* current = warps.data();
     try {

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "emulator/emulator.hpp"
+#include "emulator/machine/block_races.hpp"
 #include "emulator/machine/global_memory.hpp"
 #include "emulator/machine/shared_memory.hpp"
 
@@ -21,6 +22,7 @@ struct Block {
   SharedMemory shared;
   std::span<const std::byte> parameters;
   Counters& counters;
+  BlockRaces races{};
   int arrivals = 0, votes = 0;  ///< At a barrier that reduces a predicate.
 };
 
