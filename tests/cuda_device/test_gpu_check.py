@@ -29,6 +29,7 @@ def test_the_bundle_is_small_and_works_after_a_move(bench):
     assert sum(path.stat().st_size for path in bundle.iterdir()) < 50e6
 
     shutil.unpack_archive(bundle / "programs.tar.gz", unpacked, filter="data")
+    assert (unpacked / "lib/sdpa-bench/python").exists() == (bench.build / "lib/sdpa-bench/python").exists()
     for program in ("sdpa-bench", "test_gpu", "check_gpu_timer"):
         listed = subprocess.run(
             ["ldd", unpacked / "bin" / program], capture_output=True, text=True, check=True
