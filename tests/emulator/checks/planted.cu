@@ -88,7 +88,9 @@ __global__ void pipeline(int* data, bool faulty) {
   data[64 + threadIdx.x] = tile[faulty && slip == Slip::wrong_group ? 1 : 0][threadIdx.x % 32];
 }
 
-__global__ void blocks_write_alike(int* data, bool faulty) { data[threadIdx.x + (faulty ? 0 : 64 * blockIdx.x)] = static_cast<int>(blockIdx.x); }
+__global__ void blocks_write_alike(int* data, bool faulty) {
+  data[threadIdx.x + (faulty ? 0 : 64 * blockIdx.x)] = static_cast<int>(blockIdx.x);
+}
 
 /// The first block's result is there when the second wants it, but only because they run in order.
 __global__ void block_reads_block(int* data, bool faulty) {
@@ -178,8 +180,10 @@ std::vector<Mistake> mistakes() {
       {"no commit", pipeline<Slip::no_commit>, "missing wait"},
       {"a barrier before the wait only", pipeline<Slip::no_barrier>, "missing barrier"},
       {"two blocks write", blocks_write_alike, "race between blocks: this global memory was written", 2},
-      {"a block reads another's result", block_reads_block, "race between blocks: this global memory was written", 2},
-      {"a block writes another's input", block_overwrites_input, "race between blocks: this global memory was read", 2},
+      {"a block reads another's result", block_reads_block,
+       "race between blocks: this global memory was written", 2},
+      {"a block writes another's input", block_overwrites_input,
+       "race between blocks: this global memory was read", 2},
       {"a shuffle that lanes skip", divergent_shuffle, "divergence"},
       {"a product that a lane skips", partial_product, "divergence"},
       {"a trap", trap, "trap"}};

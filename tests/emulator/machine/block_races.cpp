@@ -14,7 +14,8 @@ BlockRaces::Users* BlockRaces::users_of(std::uint64_t address) {
 
 void BlockRaces::check(std::uint32_t user, const char* what) const {
   if (user == 0 || user == block_) return;
-  throw Fault("race between blocks", "this global memory was " + (what + (" by block " + std::to_string(user - 1))));
+  throw Fault("race between blocks",
+              "this global memory was " + (what + (" by block " + std::to_string(user - 1))));
 }
 
 void BlockRaces::read(std::uint64_t address, int bytes) {

@@ -6,8 +6,8 @@
 
 namespace sdpa::emulator {
 
-/// Blocks run one after another here and in any order on a GPU. So within a launch, a byte of global memory that
-/// one block writes must be touched by no other, except atomically.
+/// Blocks run one after another here and in any order on a GPU. So within a launch, a byte of global memory
+/// that one block writes must be touched by no other, except atomically.
 class BlockRaces {
  public:
   void start_block() { ++block_; }
@@ -19,7 +19,8 @@ class BlockRaces {
 
  private:
   static constexpr std::uint64_t page_bytes = 256;
-  /// The first block to have done so, counted from 1. That is enough, since no block runs again after another.
+  /// The first block to have done so, counted from 1. That is enough, since no block runs again after
+  /// another.
   struct Users {
     std::uint32_t reader, writer;
   };
