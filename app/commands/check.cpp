@@ -1,0 +1,204 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "app/sweep_run.hpp"
+#include "check/checker.hpp"
+#include "check/reproducer.hpp"
+#include "core/case_fields.hpp"
+#include "core/errors.hpp"
+#include "report/progress.hpp"
+#include "report/table.hpp"
+#include "report/wording.hpp"
+#include "sweep/filter.hpp"
+#include "sweep/interruption.hpp"
+#include "sweep/read_sweep.hpp"
+
+namespace sdpa::app {
+namespace {
+
+/// A kernel may take only one in many of the random cases, so each is drawn again this often at most.
+constexpr std::int64_t draws_for_a_case = 40;
+constexpr RandomLimits random_limits{.length = 200, .batch = 2};
+constexpr std::size_t refusals_shown = 3;
+
+struct CheckArguments {
+  SweepArguments sweep;
+  std::optional<std::string> config;
+  std::optional<std::string> filter;
+  std::filesystem::path out = "results/check";
+  std::optional<std::int64_t> random_cases;
+  std::vector<DType> dtypes{DType::float32, DType::float16, DType::bfloat16, DType::float64};
+  std::vector<Pass> passes{Pass::forward, Pass::forward_backward, Pass::backward};
+  bool strict = false;
+};
+
+/// Each entry has the variants of one case.
+using Probes = std::vector<std::vector<Probe>>;
+
+Probes fixed_probes(const CheckArguments& arguments, const Sweep& sweep) {
+  Probes probes;
+  for (const Case& item : sweep.cases) probes.push_back({{item}});
+  if (arguments.config) return probes;
+  for (const Pass pass : arguments.passes) {
+    // It would repeat forward_backward; the random cases cover what differs.
+    if (pass == Pass::backward && std::ranges::count(arguments.passes, Pass::forward_backward) != 0) continue;
+    for (const DType dtype : arguments.dtypes)
+      std::ranges::transform(edge_cases(dtype, pass), std::back_inserter(probes), variants_of);
+  }
+  return probes;
+}
+
+void keep_matching(Probes& probes, const std::string& filter) {
+  std::vector<Case> cases;
+  for (const auto& variants : probes) cases.push_back(variants.front().item);
+  keep_matching_cases(cases, filter);
+  std::erase_if(probes, [&](const auto& variants) { return std::ranges::count(cases, variants.front().item) == 0; });
+}
+
+Case draw_case(const CheckArguments& arguments, Random random) {
+  const auto pick = [&](const auto& values) { return values[random.between(0, std::ssize(values) - 1)]; };
+  const DType dtype = pick(arguments.dtypes);
+  const Pass pass = pick(arguments.passes);
+  return random_case(random, random_limits, dtype, pass);
+}
+
+std::string shell_word(const std::string& word) {
+  if (std::ranges::all_of(word, [](unsigned char letter) { return std::isalnum(letter) != 0 || std::string_view("/._-:=+").find(letter) != std::string_view::npos; }))
+    return word;
+  std::string quoted;
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return "'" + quoted + "'";
+}
+
+std::string command_for(const std::filesystem::path& sweep_file, const Setup& setup, Status status) {
+  std::string command = "sdpa-bench run --config " + shell_word(sweep_file);
+  const BackendOptions& options = setup.backends;
+  for (const std::string& plugin : options.plugins) command += " --plugin " + shell_word(plugin);
+  if (!options.python.empty()) command += " --python " + shell_word(options.python);
+  if (!options.instruction_set.empty()) command += " --instruction-set " + options.instruction_set;
+  if (status == Status::timeout) command += fmt::format(" --timeout {}", setup.workers.timeout_seconds);
+  return command;
+}
+
+void report_finding(const Finding& finding, const Setup& setup, const std::filesystem::path& folder) {
+  const TerminalStyle style = style_of(STDOUT_FILENO);
+  const Row& row = finding.row;
+  Table table{{{}, {}}};
+  table.add({"shrunk to", case_id(finding.smallest.item) + (finding.smallest.edit ? ", with the same special inputs" : "")});
+  for (const std::string& reason : row.reasons) {
+    for (const std::string& line : split(reason, '\n')) table.add({table.rows.size() == 1 ? "because" : "", line});
+  }
+  show(paragraph(fmt::format("{}: {} on {}", row.backend, status_label(row.status),
+                             case_label({.id = case_id(finding.first), .item = finding.first})),
+                 Tone::bad, style) +
+       render_table(table, style, 2));
+  const auto file = write_reproducer(finding.smallest, row, setup.workers, setup.trial.seed, folder);
+  // Never wrapped, so that it can be pasted.
+  show(fmt::format("  reproduce  {}\n\n", printable(command_for(file, setup, row.status))));
+}
+
+void report_tally(const std::string& backend, const Checker& checker) {
+  const CheckTally& tally = checker.tally();
+  const TerminalStyle style = style_of(STDOUT_FILENO);
+  std::string line = fmt::format("{}: {} passed, {} refused, {} failed", backend, tally.passed, tally.refused, tally.failed);
+  if (tally.failed > 0) line += ", shrunk to " + count_of(tally.findings.size(), "case");
+  if (checker.has_seen_enough()) line += "; stopped there, so fix these and check again";
+  show(paragraph(line, tally.failed == 0 && tally.passed > 0 ? Tone::good : Tone::bad, style));
+  std::vector<std::pair<std::string, int>> refusals(tally.refusals.begin(), tally.refusals.end());
+  std::ranges::stable_sort(refusals, std::greater{}, &std::pair<std::string, int>::second);
+  refusals.resize(std::min(refusals.size(), refusals_shown));
+  for (const auto& [reason, count] : refusals)
+    show(paragraph(fmt::format("refused {}: {}", count, reason), Tone::faint, style, 2));
+}
+
+bool check_backend(Contender& contender, const Probes& probes, const CheckArguments& arguments, const Setup& setup) {
+  ProgressBar progress(!setup.quiet);
+  Checker checker(contender, setup.trial, [&](const Finding& finding) {
+    progress.clear();
+    report_finding(finding, setup, arguments.out);
+  });
+  const std::int64_t wanted = arguments.random_cases.value_or(arguments.config || arguments.filter ? 0 : 200);
+  double done = 0;
+  const auto advance = [&](const Case& item) {
+    progress.update(++done / static_cast<double>(std::ssize(probes) + wanted), contender.name() + ": " + item.name);
+  };
+  for (const std::vector<Probe>& variants : probes) {
+    if (checker.has_seen_enough()) break;
+    checker.check_any(variants);
+    advance(variants.front().item);
+  }
+  const bool available = contender.availability().status == Status::ok;
+  for (std::int64_t draw = 0, taken = 0; available && taken < wanted && draw < wanted * draws_for_a_case; ++draw) {
+    if (checker.has_seen_enough()) break;
+    const Case item = draw_case(arguments, Random(setup.trial.seed).stream(draw));
+    if (!checker.try_probe({item})) continue;
+    ++taken;
+    advance(item);
+  }
+  progress.clear();
+  report_tally(contender.name(), checker);
+  const CheckTally& tally = checker.tally();
+  return tally.failed == 0 && tally.passed > 0 && !(arguments.strict && tally.refused > 0);
+}
+
+Exit check(const CheckArguments& arguments) {
+  Setup setup = arguments.sweep.resolve(arguments.config ? read_sweep(*arguments.config) : Sweep());
+  if (!arguments.config) setup.trial.check = CheckDepth::all;
+  setup.trial.timer = {};
+  Probes probes = fixed_probes(arguments, setup.sweep);
+  if (arguments.filter) keep_matching(probes, *arguments.filter);
+  catch_interruptions();
+  // Whoever gives only a plugin is asking about that.
+  std::vector<Contender> contenders = setup.sweep.backends.empty() && !setup.backends.plugins.empty()
+                                          ? start_plugins(setup.backends, setup.workers)
+                                          : start_contenders(setup.sweep.backends, setup.backends, setup.workers);
+  bool all_passed = true;
+  for (Contender& contender : contenders) all_passed &= check_backend(contender, probes, arguments, setup);
+  return all_passed ? Exit::success : Exit::check_failed;
+}
+
+/// A list of a case field's values, spelt as in a sweep file.
+template <typename Value>
+std::vector<Value> read_list(const std::string& list, std::string_view field, Value Problem::* member) {
+  std::vector<Value> values;
+  for (const std::string& word : split(list, ',')) {
+    Case item;
+    find_case_field(field)->set(item, word);
+    values.push_back(item.problem.*member);
+  }
+  if (values.empty()) reject(list, "a list with commas");
+  return values;
+}
+
+Action define(Arguments& arguments) {
+  auto given = std::make_shared<CheckArguments>();
+  given->sweep.add_backend_list(arguments);
+  arguments.value("--cases", "N", "Random cases that must run (default: 200; none with --config or --filter)",
+                  [given](const std::string& value) { given->random_cases = as_integer(value, 0, 1'000'000); });
+  arguments.value("--dtypes", "A,B", "Of the edge and random cases (default: all four)",
+                  [given](const std::string& value) { given->dtypes = read_list(value, "dtype", &Problem::dtype); });
+  arguments.value("--passes", "A,B", "Of the edge and random cases (default: all three)",
+                  [given](const std::string& value) { given->passes = read_list(value, "pass", &Problem::pass); });
+  arguments.value("--config", "FILE|PRESET", "Check and shrink this sweep's cases in place of the edge cases",
+                  [given](const std::string& value) { given->config = value; });
+  arguments.value("--filter", "REGEX", "Only the edge or sweep cases whose name or id it matches",
+                  [given](const std::string& value) { given->filter = value; });
+  arguments.value("--out", "DIR", "For the sweep files that reproduce failures (default: results/check)",
+                  [given](const std::string& value) {
+                    if (value.empty()) reject(value, "a folder");
+                    given->out = value;
+                  });
+  given->sweep.add_worker_flags(arguments);
+  arguments.flag("--strict", "Fail on a refused edge case too", given->strict);
+  return [given] { return check(*given); };
+}
+
+const bool added = add_command({35, "check", "Hunt for inputs on which a backend is wrong, and shrink them",
+                                "  sdpa-bench check --plugin my.py:mine\n"
+                                "  sdpa-bench check --backends torch:flash --dtypes float32 --cases 1000 --seed 7",
+                                define});
+
+}  // namespace
+}  // namespace sdpa::app

@@ -1,0 +1,61 @@
+// Runs one backend through probes, untimed, and shrinks each failure.
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "probes/probes.hpp"
+#include "sweep/contender.hpp"
+
+namespace sdpa {
+
+/// Failures that shrink to the same case are one finding.
+struct Finding {
+  Case first;  ///< The case on which it first showed.
+  Probe smallest;
+  Row row;  ///< Of the smallest.
+  int count = 1;
+};
+
+struct CheckTally {
+  int passed = 0;
+  int failed = 0;
+  int refused = 0;
+  std::map<std::string, int> refusals;  ///< By reason.
+  std::vector<Finding> findings;
+};
+
+class Checker {
+ public:
+  /// `on_finding` is called as soon as a new one has been shrunk.
+  Checker(Contender& contender, TrialSettings settings, std::function<void(const Finding&)> on_finding);
+  ~Checker();
+  Checker(const Checker&) = delete;
+  Checker& operator=(const Checker&) = delete;
+
+  /// False if the backend refuses it; that is not counted.
+  bool try_probe(const Probe& probe);
+  /// Runs the first of them that the backend takes, or counts the first one's refusal.
+  void check_any(const std::vector<Probe>& variants);
+
+  const CheckTally& tally() const { return tally_; }
+  /// So much has failed that going on would only take time.
+  bool has_seen_enough() const;
+
+ private:
+  const Row& outcome_of(const Probe& probe);
+  void investigate(const Probe& probe, const Row& row);
+
+  Contender& contender_;
+  TrialSettings settings_;
+  std::function<void(const Finding&)> on_finding_;
+  std::filesystem::path scratch_;
+  std::map<std::string, Row> outcomes_;  ///< Shrinking meets the same small cases again and again.
+  double failing_seconds_ = 0;
+  CheckTally tally_;
+};
+
+/// The probe, then the same in the other layout and with the head sizes that narrow kernels take.
+std::vector<Probe> variants_of(const Probe& probe);
+
+}  // namespace sdpa

@@ -1,0 +1,77 @@
+#include "check/reproducer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/case_fields.hpp"
+#include "core/errors.hpp"
+#include "device/cpu_device.hpp"
+#include "inputs/case_tensors.hpp"
+#include "inputs/generate.hpp"
+#include "inputs/tensor_file.hpp"
+#include "io/files.hpp"
+#include "io/json.hpp"
+
+namespace sdpa {
+namespace {
+
+std::filesystem::path unused_stem(const std::filesystem::path& folder, std::string backend) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw InputError(fmt::format("cannot create {}: {}", printable(folder.string()), error.message()));
+  std::ranges::replace_if(backend, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, '-');
+  for (int number = 1;; ++number) {
+    const std::string stem = folder / fmt::format("{}-{}", backend.substr(0, 100), number);
+    if (!std::filesystem::exists(stem + ".json") && !std::filesystem::exists(stem + ".safetensors")) return stem;
+  }
+}
+
+/// The shapes, and the options that are set.
+Json brief_case(const Case& item) {
+  Case plain;
+  plain.problem.head_dim = item.problem.head_dim;
+  Json fields = Json::object();
+  for (const CaseField& field : case_fields()) {
+    const FieldValue value = field.get(item);
+    if (value != FieldValue() && !(field.is_option && value == field.get(plain)))
+      fields[std::string(field.name)] = field_to_json(value);
+  }
+  return fields;
+}
+
+}  // namespace
+
+Case materialize(const Probe& probe, std::uint64_t seed, const std::filesystem::path& tensors_path) {
+  if (!probe.edit) return probe.item;
+  Case item = probe.item;
+  ThreadPool pool(1);
+  const std::unique_ptr<Device> host = open_cpu_device(pool);
+  const CaseTensors tensors(item.problem, *host);
+  fill_inputs(item, seed, tensors.on_host(), pool);
+  probe.edit(tensors.on_host());
+  save_tensors(tensors_path, item.problem, tensors.on_host(), pool, /*with_outputs=*/false);
+  item.tensors = std::filesystem::absolute(tensors_path);
+  item.tensors_hash = TensorFile(item.tensors).content_hash();
+  return item;
+}
+
+std::filesystem::path write_reproducer(const Probe& probe, const Row& failure, const WorkerOptions& workers,
+                                       std::uint64_t seed, const std::filesystem::path& folder) {
+  const std::string stem = unused_stem(folder, failure.backend);
+  Case item = materialize(probe, seed, stem + ".safetensors");
+  if (probe.edit) item.tensors = std::filesystem::path(item.tensors).filename();
+  const Json sweep{{"title", fmt::format("{}: {}", failure.backend, name_of(failure.status))},
+                   {"description", join(failure.reasons, "\n")},
+                   {"backends", {failure.backend}},
+                   {"device", name_of(workers.device)},
+                   {"threads", workers.threads},
+                   {"seed", seed},
+                   {"timing", {{"warmup", 0}, {"warmup_ms", 0}, {"iterations", 1}, {"repetitions", 1}}},
+                   {"cases", Json::array({brief_case(item)})}};
+  replace_file(stem + ".json", dump_json(sweep, 2) + '\n');
+  return stem + ".json";
+}
+
+}  // namespace sdpa

@@ -1,0 +1,19 @@
+# The harness as a library for the user's interpreter. It must bring nothing that PyTorch or another
+# library could bind to in place of its own: one exported symbol, and no shared C++ library.
+add_library(sdpa_worker MODULE worker_library.cpp static_fmt.cpp)
+target_link_libraries(sdpa_worker PRIVATE sdpa_plugins sdpa_measure)
+target_link_options(sdpa_worker PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed LINKER:--no-undefined
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(sdpa_worker PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SDPA_RESOURCES}/python
+                      LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+add_dependencies(sdpa_resources sdpa_worker)
+
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
+foreach(script IN LISTS scripts)
+  set(copy ${SDPA_RESOURCES}/python/${script})
+  add_custom_command(OUTPUT ${copy} DEPENDS ${script} VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${copy})
+  list(APPEND copies ${copy})
+endforeach()
+add_custom_target(sdpa_worker_scripts DEPENDS ${copies})
+add_dependencies(sdpa_resources sdpa_worker_scripts)

@@ -1,0 +1,141 @@
+"""The structs and constants of sdpa/plugin.h and DLPack, for ctypes."""
+
+from __future__ import annotations
+
+import enum
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_char_p,
+    c_double,
+    c_int32,
+    c_int64,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from typing import Any
+
+VERSION = 1
+OK, UNSUPPORTED, OUT_OF_MEMORY, ERROR, DEVICE_FAULT = range(5)
+PASSES = ("forward", "backward", "forward_backward")
+DEVICE_CUDA = 2
+
+
+class Feature(enum.IntFlag):
+    CPU = 1 << 0
+    CUDA = 1 << 1
+    FLOAT32 = 1 << 2
+    FLOAT16 = 1 << 3
+    BFLOAT16 = 1 << 4
+    FLOAT64 = 1 << 5
+    LAYOUT_BHSD = 1 << 6
+    LAYOUT_BSHD = 1 << 7
+    GROUPED_HEADS = 1 << 8
+    CAUSAL_TOP_LEFT = 1 << 9
+    CAUSAL_BOTTOM_RIGHT = 1 << 10
+    MASK = 1 << 11
+    WINDOW = 1 << 12
+    SOFTCAP = 1 << 13
+    ALIBI = 1 << 14
+    SINKS = 1 << 15
+    DROPOUT = 1 << 16
+    RAGGED = 1 << 17
+    PAGED = 1 << 18
+    BACKWARD = 1 << 19
+
+
+def members(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Device(Structure):
+    _fields_ = members(c_int32, "device_type device_id")
+
+
+class DataType(Structure):
+    _fields_ = [*members(c_uint8, "code bits"), ("lanes", c_uint16)]
+
+
+class Tensor(Structure):
+    _fields_ = [
+        ("data", c_void_p),
+        ("device", Device),
+        ("ndim", c_int32),
+        ("dtype", DataType),
+        *members(POINTER(c_int64), "shape strides"),
+        ("byte_offset", c_uint64),
+    ]
+
+
+class ManagedTensor(Structure):
+    _fields_ = [("dl_tensor", Tensor), *members(c_void_p, "manager_ctx deleter")]
+
+
+class Context(Structure):
+    _fields_ = [
+        ("size", c_uint32),
+        ("threads", c_int32),
+        ("device", Device),
+        ("compute_capability", c_int32),
+        ("stream", c_void_p),
+        ("report", CFUNCTYPE(None, c_void_p, c_char_p)),
+        *members(c_void_p, "parallel_for harness"),
+    ]
+
+
+class Problem(Structure):
+    _fields_ = [
+        ("size", c_uint32),
+        ("pass_", c_int32),
+        ("features", c_uint64),
+        *members(c_int64, "batch heads kv_heads seq_len kv_len head_dim value_dim"),
+        ("dtype", DataType),
+        ("scale_is_default", c_int32),
+        ("scale", c_double),
+        *members(c_int64, "window_left window_right"),
+        *members(c_double, "softcap dropout"),
+        ("dropout_seed", c_uint64),
+        *members(POINTER(c_int64), "seq_lens kv_lens"),
+        ("page_size", c_int64),
+    ]
+
+
+INPUTS = "q k v mask alibi_slopes sinks q_offsets kv_offsets block_table grad_out"
+OUTPUTS = "out dq dk dv"
+
+
+class Tensors(Structure):
+    _fields_ = [("size", c_uint32), *members(POINTER(Tensor), f"{INPUTS} {OUTPUTS}"), ("workspace", c_void_p)]
+
+
+class Call(Structure):
+    _fields_ = [
+        ("size", c_uint32),
+        ("context", POINTER(Context)),
+        ("problem", POINTER(Problem)),
+        ("tensors", POINTER(Tensors)),
+        ("plan", c_void_p),
+    ]
+
+
+# The argument stays a bare address: making a pointer object of it would add to every timed call.
+StatusFunction = CFUNCTYPE(c_int32, c_void_p)
+BytesFunction = CFUNCTYPE(c_int64, c_void_p)
+VoidFunction = CFUNCTYPE(None, c_void_p)
+
+
+class Plugin(Structure):
+    _fields_ = [
+        *members(c_uint32, "version size"),
+        *members(c_char_p, "name description"),
+        ("features", c_uint64),
+        *members(StatusFunction, "run open supports"),
+        *members(BytesFunction, "workspace_bytes expected_bytes"),
+        *members(StatusFunction, "prepare prepare_backward collect"),
+        ("allocated_bytes", BytesFunction),
+        ("release", VoidFunction),
+    ]

@@ -1,0 +1,142 @@
+"""What the harness needs from an array library, and the libraries without autograd."""
+
+from __future__ import annotations
+
+import abc
+import ctypes
+import warnings
+from typing import Any, Callable
+
+from . import abi
+from .case import Case, View
+from .errors import Fault, Refusal, require
+
+Forward = Callable[[Any, Any, Any], Any]
+Step = Callable[[], Any]
+Triple = tuple[Any, Any, Any]
+
+
+class Arrays(abc.ABC):
+    array_type: type
+    array_name: str
+    version: str
+    # False for a library that can work only on a CUDA stream of its own.
+    takes_our_stream = True
+
+    def __init__(self, context: abi.Context) -> None:
+        self.on_cuda = context.device.device_type == abi.DEVICE_CUDA
+        self.device_index: int = context.device.device_id
+        self.stream: int = context.stream or 0
+
+    @abc.abstractmethod
+    def wrap(self, view: View) -> Any:
+        """Without a copy: the harness writes new inputs at the same addresses."""
+
+    def view_of(self, case: Case, name: str) -> View:
+        return case.views[name]
+
+    def write(self, view: View, result: Any) -> None:
+        self.wrap(view)[...] = result
+
+    def refusals(self, case: Case) -> list[str]:
+        if case.has_backward:
+            return [f"pass is {case.pass_}; a {self.array_name} has no autograd"]
+        return []
+
+    def begin_case(self, case: Case) -> None:
+        return
+
+    def end_case(self) -> None:
+        """Gives cached memory back."""
+        return
+
+    def peak_bytes(self) -> int | None:
+        """Since `begin_case`, where the library counts it."""
+        return None
+
+    def forward_step(self, forward: Forward, qkv: Triple) -> Step:
+        q, k, v = qkv
+        return lambda: forward(q, k, v)
+
+    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+        """Runs the forward pass. Returns its result, and a step that gives the gradients any number of times."""
+        raise NotImplementedError
+
+    def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
+        """A step that gives the result and the three gradients."""
+        raise NotImplementedError
+
+    def finish(self, results: Any) -> Any:
+        """Waits for work that is not on our stream."""
+        return results
+
+    def timed(self, step: Step) -> Step:
+        if self.takes_our_stream or not self.on_cuda:
+            return step
+        warnings.warn("it runs on a stream of its own, so its time includes launching and waiting", stacklevel=1)
+        driver, stream = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(self.stream)
+
+        def fenced() -> Any:
+            # Else its work could start before the timer's first event.
+            driver.cuStreamSynchronize(stream)
+            return self.finish(step())
+
+        return fenced
+
+    def write_dense(self, view: View, address: int) -> None:
+        """For libraries whose arrays cannot be written to: from finished memory that is laid out alike."""
+        if not self.on_cuda:
+            ctypes.memmove(view.address, address, view.byte_size)
+            return
+        driver, stream = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(self.stream)
+        sizes = map(ctypes.c_uint64, (view.address, address, view.byte_size))
+        if status := driver.cuMemcpyDtoDAsync_v2(*sizes, stream) or driver.cuStreamSynchronize(stream):
+            raise Fault(f"copying its result failed with CUDA error {status}")
+
+
+class NumpyArrays(Arrays):
+    array_name = "NumPy array"
+
+    def __init__(self, context: abi.Context) -> None:
+        super().__init__(context)
+        if self.on_cuda:
+            raise Refusal("the device is cuda; NumPy arrays need --device cpu")
+        self.numpy = require("numpy", "numpy")
+        self.array_type = self.numpy.ndarray
+        self.version = f"NumPy {self.numpy.__version__}"
+
+    def refusals(self, case: Case) -> list[str]:
+        if case.dtype == "bfloat16":
+            require("ml_dtypes", "ml_dtypes")  # Teaches NumPy the name.
+        return super().refusals(case)
+
+    def wrap(self, view: View) -> Any:
+        memory = (ctypes.c_char * view.byte_size).from_address(view.address)
+        return self.numpy.ndarray(view.shape, view.dtype, memory, strides=view.byte_strides)
+
+
+class CupyArrays(Arrays):
+    array_name = "CuPy array"
+
+    def __init__(self, context: abi.Context) -> None:
+        super().__init__(context)
+        if not self.on_cuda:
+            raise Refusal("the device is cpu; CuPy arrays need --device cuda")
+        self.cupy = require("cupy", "cupy-cuda13x")
+        self.array_type = self.cupy.ndarray
+        self.version = f"CuPy {self.cupy.__version__}"
+        self.cupy.cuda.Device(self.device_index).use()
+        self.our_stream = self.cupy.cuda.ExternalStream(self.stream, self.device_index)
+        self.our_stream.use()
+
+    def refusals(self, case: Case) -> list[str]:
+        no_bfloat16 = ["dtype is bfloat16; accepted for CuPy arrays: float32, float16, float64"]
+        return super().refusals(case) + (no_bfloat16 if case.dtype == "bfloat16" else [])
+
+    def wrap(self, view: View) -> Any:
+        cuda = self.cupy.cuda
+        memory = cuda.UnownedMemory(view.address, view.byte_size, None, self.device_index)
+        return self.cupy.ndarray(view.shape, view.dtype, cuda.MemoryPointer(memory, 0), view.byte_strides)
+
+    def end_case(self) -> None:
+        self.cupy.get_default_memory_pool().free_all_blocks()

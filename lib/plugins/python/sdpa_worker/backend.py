@@ -1,0 +1,59 @@
+"""What an adapter provides."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any
+
+from . import abi
+from .abi import Feature
+from .arrays import Arrays, Forward
+from .case import Case
+
+EVERYTHING = Feature(sum(Feature))
+# With these offered, it is the installed library that refuses a device, a dtype or a shape.
+ANY_TENSORS = (
+    Feature.CPU
+    | Feature.CUDA
+    | Feature.FLOAT32
+    | Feature.FLOAT16
+    | Feature.BFLOAT16
+    | Feature.FLOAT64
+    | Feature.LAYOUT_BHSD
+    | Feature.LAYOUT_BSHD
+    | Feature.GROUPED_HEADS
+    | Feature.BACKWARD
+)
+CAUSAL = Feature.CAUSAL_TOP_LEFT | Feature.CAUSAL_BOTTOM_RIGHT
+
+
+class Backend(abc.ABC):
+    features: Feature
+    arrays: Arrays
+
+    @abc.abstractmethod
+    def open(self, context: abi.Context) -> str:
+        """Imports the library and sets `arrays`. Returns the description for the rows."""
+
+    def refusals(self, case: Case) -> list[str]:
+        """Beyond `features`. The case's views have no data yet."""
+        return []
+
+    def expected_bytes(self, case: Case) -> int:
+        """Besides the outputs."""
+        return 0
+
+    @abc.abstractmethod
+    def bind(self, case: Case, inputs: dict[str, Any]) -> Forward:
+        """Untimed. Only q, k, v and grad_out change during a case, and nothing may be derived from those."""
+
+    def end_case(self) -> None:
+        self.arrays.end_case()
+
+    def refusal_in(self, error: BaseException, notes: list[str]) -> list[str]:
+        """The reasons, if the error is the library's way to refuse. `notes` are its warnings."""
+        return []
+
+    def is_noise(self, note: str) -> bool:
+        """Whether a warning says nothing about the row."""
+        return False

@@ -1,0 +1,111 @@
+"""A Backend as a table of sdpa/plugin.h."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import warnings
+from typing import Any, Callable
+
+from . import abi
+from .backend import Backend
+from .case import Case
+from .errors import Refusal, classify
+from .plan import Plan
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace").replace(b"\0", b"\\0")
+
+
+class Bridge:
+    """No exception leaves a callback: each becomes a status, with its reasons."""
+
+    def __init__(self, backend: Backend, name: str) -> None:
+        self.backend = backend
+        self.context = abi.Context()
+        self.plan: Plan | None = None
+        self.notes: list[str] = []
+        self.table = abi.Plugin(
+            version=abi.VERSION,
+            size=ctypes.sizeof(abi.Plugin),
+            name=encoded(name),
+            run=self.guarded(lambda address: self.plan_at(address).run(), timed=True),
+            open=self.guarded(self.open),
+            supports=self.guarded(self.supports),
+            expected_bytes=abi.BytesFunction(self.expected_bytes),
+            prepare_backward=self.guarded(lambda address: self.plan_at(address).prepare_backward()),
+            collect=self.guarded(lambda address: self.plan_at(address).collect()),
+            allocated_bytes=abi.BytesFunction(self.allocated_bytes),
+            release=abi.VoidFunction(self.guarded(self.release)),
+        )
+
+    def guarded(self, action: Callable[[int], None], timed: bool = False) -> Any:
+        def callback(address: int) -> int:
+            try:
+                action(address)
+            except BaseException as error:
+                return self.fail(error)
+            # Warnings wait for the next untimed call.
+            if self.notes and not timed:
+                self.report([note for note in self.take_notes() if not self.backend.is_noise(note)])
+            return abi.OK
+
+        return abi.StatusFunction(callback)
+
+    def take_notes(self) -> list[str]:
+        notes, self.notes = self.notes, []
+        return notes
+
+    def report(self, messages: list[str]) -> None:
+        for message in messages:
+            self.context.report(ctypes.addressof(self.context), encoded(message))
+
+    def fail(self, error: BaseException) -> int:
+        # ctypes would swallow a second exception, and the harness would read any status.
+        try:
+            refusal = self.backend.refusal_in(error, self.take_notes())
+            status, reasons = (abi.UNSUPPORTED, refusal) if refusal else classify(error)
+        except BaseException:
+            status, reasons = abi.ERROR, [f"it raised {type(error).__name__}"]
+        self.report(reasons)
+        return status
+
+    def note(self, message: object, *_details: object) -> None:
+        if len(self.notes) < 100:
+            self.notes.append(str(message).split(" (Triggered internally")[0].strip())
+
+    def open(self, address: int) -> None:
+        self.context = abi.Context.from_address(address)
+        self.table.description = encoded(self.backend.open(self.context))
+        self.table.features = self.backend.features
+        warnings.showwarning = self.note
+        # Otherwise a collection inside a timed call walks all that the libraries made as they loaded.
+        gc.freeze()
+
+    def supports(self, address: int) -> None:
+        # Changing the filters makes Python show again what it has already shown once.
+        warnings.filterwarnings("default", category=UserWarning)
+        self.notes.clear()
+        case = Case.read(address)
+        if reasons := self.backend.arrays.refusals(case) + self.backend.refusals(case):
+            raise Refusal(*reasons)
+
+    def expected_bytes(self, address: int) -> int:
+        case = Case.read(address)
+        return min(case.output_bytes + self.backend.expected_bytes(case), 1 << 60)
+
+    def plan_at(self, address: int) -> Plan:
+        """Made in the first call that has data, so that it counts in first_call_ms."""
+        if self.plan is None:
+            self.plan = Plan(self.backend, Case.read(address))
+        return self.plan
+
+    def allocated_bytes(self, _address: int) -> int:
+        return -1 if self.plan is None else self.plan.allocated_bytes()
+
+    def release(self, _address: int) -> None:
+        self.plan = None
+        self.notes.clear()
+        gc.collect()
+        self.backend.end_case()

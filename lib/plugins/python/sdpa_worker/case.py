@@ -1,0 +1,161 @@
+"""A case and its tensors, read from the harness's structs."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from . import abi
+from .abi import Feature
+
+DTYPE_FAMILIES = {0: "int", 2: "float", 4: "bfloat"}
+
+new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+CAPSULE_NAME = b"dltensor"
+# A library reads the struct again when it drops the array, which a user's code may put off for ever.
+exported: list[abi.ManagedTensor] = []
+
+
+def dtype_name(dtype: abi.DataType) -> str:
+    return f"{DTYPE_FAMILIES[dtype.code]}{dtype.bits}" if dtype.code in DTYPE_FAMILIES else "bool"
+
+
+@dataclass(frozen=True)
+class View:
+    """The harness's memory, which any library can take through DLPack without a copy."""
+
+    address: int
+    device: tuple[int, int]
+    data_type: abi.DataType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def read(tensor: abi.Tensor) -> View:
+        device = (tensor.device.device_type, tensor.device.device_id)
+        shape, strides = tuple(tensor.shape[: tensor.ndim]), tuple(tensor.strides[: tensor.ndim])
+        return View(tensor.data or 0, device, abi.DataType.from_buffer_copy(tensor.dtype), shape, strides)
+
+    @property
+    def dtype(self) -> str:
+        return dtype_name(self.data_type)
+
+    @property
+    def item_size(self) -> int:
+        return int(self.data_type.bits) // 8
+
+    @property
+    def byte_size(self) -> int:
+        return math.prod(self.shape) * self.item_size
+
+    @property
+    def byte_strides(self) -> tuple[int, ...]:
+        return tuple(stride * self.item_size for stride in self.strides)
+
+    def __dlpack__(self, **_options: Any) -> Any:
+        extents = ctypes.c_int64 * len(self.shape)
+        shape, strides = extents(*self.shape), extents(*self.strides)
+        tensor = abi.Tensor(self.address, self.device, len(self.shape), self.data_type, shape, strides)
+        exported.append(abi.ManagedTensor(tensor))
+        return new_capsule(ctypes.addressof(exported[-1]), CAPSULE_NAME, None)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.device
+
+
+@dataclass(frozen=True)
+class Case:
+    """As in a sweep file; None is an option that is not set."""
+
+    batch: int
+    heads: int
+    kv_heads: int
+    seq_len: int
+    kv_len: int
+    head_dim: int
+    value_dim: int
+    dtype: str
+    layout: str
+    pass_: str
+    causal: str | None
+    scale: float | None
+    window_left: int | None
+    window_right: int | None
+    softcap: float | None
+    dropout: float
+    seed: int
+    seq_lens: tuple[int, ...] | None
+    kv_lens: tuple[int, ...] | None
+    page_size: int | None
+    views: dict[str, View]
+
+    @staticmethod
+    def read(address: int) -> Case:
+        call = abi.Call.from_address(address)
+        problem, features = call.problem.contents, call.problem.contents.features
+        tensors = {name: getattr(call.tensors.contents, name) for name in f"{abi.INPUTS} {abi.OUTPUTS}".split()}
+        corners = {Feature.CAUSAL_TOP_LEFT: "top_left", Feature.CAUSAL_BOTTOM_RIGHT: "bottom_right"}
+        return Case(
+            batch=problem.batch,
+            heads=problem.heads,
+            kv_heads=problem.kv_heads,
+            seq_len=problem.seq_len,
+            kv_len=problem.kv_len,
+            head_dim=problem.head_dim,
+            value_dim=problem.value_dim,
+            dtype=dtype_name(problem.dtype),
+            layout="bshd" if features & Feature.LAYOUT_BSHD else "bhsd",
+            pass_=abi.PASSES[problem.pass_],
+            causal=next((corner for feature, corner in corners.items() if features & feature), None),
+            scale=None if problem.scale_is_default else problem.scale,
+            window_left=problem.window_left if problem.window_left >= 0 else None,
+            window_right=problem.window_right if problem.window_right >= 0 else None,
+            softcap=problem.softcap or None,
+            dropout=problem.dropout,
+            seed=problem.dropout_seed,
+            seq_lens=tuple(problem.seq_lens[: problem.batch]) if problem.seq_lens else None,
+            kv_lens=tuple(problem.kv_lens[: problem.batch]) if problem.kv_lens else None,
+            page_size=problem.page_size or None,
+            views={name: View.read(tensor.contents) for name, tensor in tensors.items() if tensor},
+        )
+
+    @property
+    def has_backward(self) -> bool:
+        return self.pass_ != "forward"
+
+    @property
+    def is_ragged(self) -> bool:
+        return self.seq_lens is not None
+
+    @property
+    def is_square(self) -> bool:
+        return self.seq_lens == self.kv_lens and self.seq_len == self.kv_len
+
+    @property
+    def causal_hides_keys(self) -> bool:
+        """False for one query in the bottom right corner, as in decoding: it sees every key."""
+        return self.causal == "top_left" or (self.causal == "bottom_right" and self.seq_len > 1)
+
+    @property
+    def is_plain_causal(self) -> bool:
+        """Whether a top-left `is_causal` flag says it all."""
+        top_left = self.causal == "top_left" or self.is_square
+        return self.causal_hides_keys and top_left and "mask" not in self.views
+
+    @property
+    def score_count(self) -> int:
+        return self.batch * self.heads * self.seq_len * self.kv_len
+
+    @property
+    def output_bytes(self) -> int:
+        return sum(self.views[name].byte_size for name in abi.OUTPUTS.split() if name in self.views)
+
+    def score_bytes(self, copies: int) -> int:
+        """The memory of a kernel that stores its scores, in float32 at least, with K and V for each head."""
+        rows = self.batch * self.heads * (self.seq_len + self.kv_len) * (self.head_dim + self.value_dim)
+        copies += 2 if self.has_backward else 0
+        return (copies * self.score_count + 2 * rows) * max(4, self.views["q"].item_size)

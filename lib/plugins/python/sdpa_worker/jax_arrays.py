@@ -1,0 +1,62 @@
+"""JAX's arrays. Each step is compiled with jax.jit, and waited for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import abi
+from .arrays import Arrays, Forward, Step, Triple
+from .case import Case, View
+from .errors import Refusal, require
+
+
+class JaxArrays(Arrays):
+    array_name = "jax.Array"
+    takes_our_stream = False
+
+    def __init__(self, context: abi.Context) -> None:
+        super().__init__(context)
+        self.jax = require("jax", "jax")
+        self.array_type = self.jax.Array
+        self.version = f"JAX {self.jax.__version__}"
+        try:
+            device = self.jax.devices("cuda" if self.on_cuda else "cpu")[self.device_index]
+        except RuntimeError as error:
+            raise Refusal(f"{self.version} cannot use the device: {error}") from error
+        self.jax.config.update("jax_default_device", device)
+
+    def refusals(self, case: Case) -> list[str]:
+        return [] if case.layout == "bhsd" else ["layout is bshd; a jax.Array has no strides, and needs bhsd"]
+
+    def begin_case(self, case: Case) -> None:
+        self.jax.config.update("jax_enable_x64", case.dtype == "float64")
+
+    def wrap(self, view: View) -> Any:
+        return self.jax.dlpack.from_dlpack(view, copy=False)
+
+    def write(self, view: View, result: Any) -> None:
+        result = self.finish(result.astype(view.dtype))
+        self.write_dense(view, result.unsafe_buffer_pointer())
+
+    def finish(self, results: Any) -> Any:
+        return self.jax.block_until_ready(results)
+
+    def timed(self, step: Step) -> Step:
+        # It returns before its work is done on the CPU too.
+        return super().timed(step) if self.on_cuda else lambda: self.finish(step())
+
+    def forward_step(self, forward: Forward, qkv: Triple) -> Step:
+        return super().forward_step(self.jax.jit(forward), qkv)
+
+    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+        out, pull_back = self.finish(self.jax.vjp(self.jax.jit(forward), *qkv))
+        apply = self.jax.jit(lambda function, gradient: function(gradient))
+        return out, lambda: apply(pull_back, grad_out)
+
+    def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
+        def both(inputs: Triple, gradient: Any) -> Any:
+            out, pull_back = self.jax.vjp(forward, *inputs)
+            return (out, *pull_back(gradient))
+
+        compiled = self.jax.jit(both)
+        return lambda: compiled(qkv, grad_out)

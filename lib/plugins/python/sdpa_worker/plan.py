@@ -1,0 +1,70 @@
+"""One case on one backend: the timed call, and the copying of its results, which is not timed."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from . import abi
+from .arrays import Step
+from .backend import Backend
+from .case import Case
+from .errors import Fault
+
+OUTPUTS = abi.OUTPUTS.split()
+
+
+class Plan:
+    def __init__(self, backend: Backend, case: Case) -> None:
+        self.case = case
+        self.arrays = arrays = backend.arrays
+        arrays.begin_case(case)
+        inputs = {name: arrays.wrap(arrays.view_of(case, name)) for name in case.views if name not in OUTPUTS}
+        self.forward = backend.bind(case, inputs)
+        self.qkv = (inputs["q"], inputs["k"], inputs["v"])
+        self.grad_out = inputs.get("grad_out")
+        self.results: Any = None
+        self.out: Any = None
+        self.step: Step | None = None
+        if case.pass_ == "forward":
+            self.step = arrays.timed(arrays.forward_step(self.forward, self.qkv))
+        elif case.pass_ == "forward_backward":
+            self.step = arrays.timed(arrays.training_step(self.forward, self.qkv, self.grad_out))
+
+    def prepare_backward(self) -> None:
+        self.step = self.out = self.results = None
+        self.out, step = self.arrays.backward_step(self.forward, self.qkv, self.grad_out)
+        self.step = self.arrays.timed(step)
+
+    def run(self) -> None:
+        assert self.step is not None
+        # Freed first, as in a loop that drops each result, so that the allocator can use the memory again.
+        self.results = None
+        self.results = self.step()
+
+    def collect(self) -> None:
+        if self.case.pass_ == "forward":
+            results = [self.results]
+        else:
+            results = [self.out, *self.results] if self.case.pass_ == "backward" else self.results
+        for name, result in zip(OUTPUTS, results):
+            # Autograd gives None for an input that the result does not depend on; the verdict says the rest.
+            if result is not None or name == "out":
+                self.copy_result(name, result)
+
+    def copy_result(self, name: str, result: Any) -> None:
+        view = self.arrays.view_of(self.case, name)
+        if not isinstance(result, self.arrays.array_type):
+            raise Fault(f"it returned {type(result).__name__}; expected one {self.arrays.array_name}")
+        if tuple(result.shape) != view.shape:
+            raise Fault(
+                f"its {name} has shape {tuple(result.shape)}; expected {view.shape}: (batch, heads, length, dim)"
+            )
+        dtype = str(result.dtype).rpartition(".")[2].lower()
+        if dtype != view.dtype:
+            warnings.warn(f"its {name} is {dtype}; converting that to {view.dtype} is not timed", stacklevel=1)
+        self.arrays.write(view, result)
+
+    def allocated_bytes(self) -> int:
+        peak = self.arrays.peak_bytes()
+        return -1 if peak is None else max(0, peak - self.case.output_bytes)

@@ -1,0 +1,75 @@
+"""PyTorch's tensors and autograd."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import abi
+from .arrays import Arrays, Forward, Step, Triple
+from .case import Case, View
+from .errors import Refusal, require
+
+
+class TorchArrays(Arrays):
+    array_name = "torch.Tensor"
+
+    def __init__(self, context: abi.Context) -> None:
+        super().__init__(context)
+        self.torch = torch = require("torch", "torch")
+        self.array_type = torch.Tensor
+        self.device = f"cuda:{self.device_index}" if self.on_cuda else "cpu"
+        self.held_bytes = 0
+        torch.set_num_threads(context.threads)
+        if not self.on_cuda:
+            self.version = f"PyTorch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}"
+            return
+        if not torch.cuda.is_available():
+            raise Refusal(f"PyTorch {torch.__version__} cannot use CUDA: install a CUDA build, or use --device cpu")
+        self.version = f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}"
+        torch.cuda.set_device(self.device)
+        torch.cuda.set_stream(torch.cuda.ExternalStream(self.stream, self.device))
+
+    def refusals(self, case: Case) -> list[str]:
+        return []
+
+    def begin_case(self, case: Case) -> None:
+        self.torch.manual_seed(case.seed)
+        self.torch.set_grad_enabled(case.has_backward)
+        if self.on_cuda:
+            self.torch.cuda.reset_peak_memory_stats()
+            self.held_bytes = self.torch.cuda.memory_allocated()
+
+    def end_case(self) -> None:
+        if self.on_cuda:
+            self.torch.cuda.empty_cache()
+
+    def peak_bytes(self) -> int | None:
+        return int(self.torch.cuda.max_memory_allocated()) - self.held_bytes if self.on_cuda else None
+
+    def wrap(self, view: View) -> Any:
+        return self.torch.from_dlpack(view.__dlpack__())
+
+    def write(self, view: View, result: Any) -> None:
+        self.wrap(view).copy_(result.detach())
+
+    def gradients(self, out: Any, qkv: Triple, grad_out: Any, again: bool) -> Any:
+        if not getattr(out, "requires_grad", False):
+            raise Refusal("the case has a backward pass, and its result has no autograd graph")
+        return self.torch.autograd.grad(out, qkv, grad_out, retain_graph=again, allow_unused=True)
+
+    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+        # A compiled backward pass would otherwise overwrite what the forward pass saved.
+        config = require("torch._functorch.config", "torch")
+        if hasattr(config, "donated_buffer"):
+            config.donated_buffer = False
+        out = forward(*(tensor.requires_grad_() for tensor in qkv))
+        return out, lambda: self.gradients(out, qkv, grad_out, again=True)
+
+    def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
+        q, k, v = (tensor.requires_grad_() for tensor in qkv)
+
+        def step() -> Any:
+            out = forward(q, k, v)
+            return (out, *self.gradients(out, qkv, grad_out, again=False))
+
+        return step
