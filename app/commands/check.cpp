@@ -54,7 +54,8 @@ void keep_matching(Probes& probes, const std::string& filter) {
   std::vector<Case> cases;
   for (const auto& variants : probes) cases.push_back(variants.front().item);
   keep_matching_cases(cases, filter);
-  std::erase_if(probes, [&](const auto& variants) { return std::ranges::count(cases, variants.front().item) == 0; });
+  std::erase_if(probes,
+                [&](const auto& variants) { return std::ranges::count(cases, variants.front().item) == 0; });
 }
 
 Case draw_case(const CheckArguments& arguments, Random random) {
@@ -65,7 +66,10 @@ Case draw_case(const CheckArguments& arguments, Random random) {
 }
 
 std::string shell_word(const std::string& word) {
-  if (std::ranges::all_of(word, [](unsigned char letter) { return std::isalnum(letter) != 0 || std::string_view("/._-:=+").find(letter) != std::string_view::npos; }))
+  if (std::ranges::all_of(word, [](unsigned char letter) {
+        return std::isalnum(letter) != 0 ||
+               std::string_view("/._-:=+").find(letter) != std::string_view::npos;
+      }))
     return word;
   std::string quoted;
   for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
@@ -86,9 +90,11 @@ void report_finding(const Finding& finding, const Setup& setup, const std::files
   const TerminalStyle style = style_of(STDOUT_FILENO);
   const Row& row = finding.row;
   Table table{{{}, {}}};
-  table.add({"shrunk to", case_id(finding.smallest.item) + (finding.smallest.edit ? ", with the same special inputs" : "")});
+  table.add({"shrunk to", case_id(finding.smallest.item) +
+                              (finding.smallest.edit ? ", with the same special inputs" : "")});
   for (const std::string& reason : row.reasons) {
-    for (const std::string& line : split(reason, '\n')) table.add({table.rows.size() == 1 ? "because" : "", line});
+    for (const std::string& line : split(reason, '\n'))
+      table.add({table.rows.size() == 1 ? "because" : "", line});
   }
   show(paragraph(fmt::format("{}: {} on {}", row.backend, status_label(row.status),
                              case_label({.id = case_id(finding.first), .item = finding.first})),
@@ -102,7 +108,8 @@ void report_finding(const Finding& finding, const Setup& setup, const std::files
 void report_tally(const std::string& backend, const Checker& checker) {
   const CheckTally& tally = checker.tally();
   const TerminalStyle style = style_of(STDOUT_FILENO);
-  std::string line = fmt::format("{}: {} passed, {} refused, {} failed", backend, tally.passed, tally.refused, tally.failed);
+  std::string line =
+      fmt::format("{}: {} passed, {} refused, {} failed", backend, tally.passed, tally.refused, tally.failed);
   if (tally.failed > 0) line += ", shrunk to " + count_of(tally.findings.size(), "case");
   if (checker.has_seen_enough()) line += "; stopped there, so fix these and check again";
   show(paragraph(line, tally.failed == 0 && tally.passed > 0 ? Tone::good : Tone::bad, style));
@@ -113,7 +120,8 @@ void report_tally(const std::string& backend, const Checker& checker) {
     show(paragraph(fmt::format("refused {}: {}", count, reason), Tone::faint, style, 2));
 }
 
-bool check_backend(Contender& contender, const Probes& probes, const CheckArguments& arguments, const Setup& setup) {
+bool check_backend(Contender& contender, const Probes& probes, const CheckArguments& arguments,
+                   const Setup& setup) {
   ProgressBar progress(!setup.quiet);
   Checker checker(contender, setup.trial, [&](const Finding& finding) {
     progress.clear();
@@ -122,7 +130,8 @@ bool check_backend(Contender& contender, const Probes& probes, const CheckArgume
   const std::int64_t wanted = arguments.random_cases.value_or(arguments.config || arguments.filter ? 0 : 200);
   double done = 0;
   const auto advance = [&](const Case& item) {
-    progress.update(++done / static_cast<double>(std::ssize(probes) + wanted), contender.name() + ": " + item.name);
+    progress.update(++done / static_cast<double>(std::ssize(probes) + wanted),
+                    contender.name() + ": " + item.name);
   };
   for (const std::vector<Probe>& variants : probes) {
     if (checker.has_seen_enough()) break;
@@ -130,7 +139,8 @@ bool check_backend(Contender& contender, const Probes& probes, const CheckArgume
     advance(variants.front().item);
   }
   const bool available = contender.availability().status == Status::ok;
-  for (std::int64_t draw = 0, taken = 0; available && taken < wanted && draw < wanted * draws_for_a_case; ++draw) {
+  for (std::int64_t draw = 0, taken = 0; available && taken < wanted && draw < wanted * draws_for_a_case;
+       ++draw) {
     if (checker.has_seen_enough()) break;
     const Case item = draw_case(arguments, Random(setup.trial.seed).stream(draw));
     if (!checker.try_probe({item})) continue;
@@ -151,9 +161,10 @@ Exit check(const CheckArguments& arguments) {
   if (arguments.filter) keep_matching(probes, *arguments.filter);
   catch_interruptions();
   // Whoever gives only a plugin is asking about that.
-  std::vector<Contender> contenders = setup.sweep.backends.empty() && !setup.backends.plugins.empty()
-                                          ? start_plugins(setup.backends, setup.workers)
-                                          : start_contenders(setup.sweep.backends, setup.backends, setup.workers);
+  std::vector<Contender> contenders =
+      setup.sweep.backends.empty() && !setup.backends.plugins.empty()
+          ? start_plugins(setup.backends, setup.workers)
+          : start_contenders(setup.sweep.backends, setup.backends, setup.workers);
   bool all_passed = true;
   for (Contender& contender : contenders) all_passed &= check_backend(contender, probes, arguments, setup);
   return all_passed ? Exit::success : Exit::check_failed;
@@ -175,12 +186,15 @@ std::vector<Value> read_list(const std::string& list, std::string_view field, Va
 Action define(Arguments& arguments) {
   auto given = std::make_shared<CheckArguments>();
   given->sweep.add_backend_list(arguments);
-  arguments.value("--cases", "N", "Random cases that must run (default: 200; none with --config or --filter)",
-                  [given](const std::string& value) { given->random_cases = as_integer(value, 0, 1'000'000); });
-  arguments.value("--dtypes", "A,B", "Of the edge and random cases (default: all four)",
-                  [given](const std::string& value) { given->dtypes = read_list(value, "dtype", &Problem::dtype); });
-  arguments.value("--passes", "A,B", "Of the edge and random cases (default: all three)",
-                  [given](const std::string& value) { given->passes = read_list(value, "pass", &Problem::pass); });
+  arguments.value(
+      "--cases", "N", "Random cases that must run (default: 200; none with --config or --filter)",
+      [given](const std::string& value) { given->random_cases = as_integer(value, 0, 1'000'000); });
+  arguments.value(
+      "--dtypes", "A,B", "Of the edge and random cases (default: all four)",
+      [given](const std::string& value) { given->dtypes = read_list(value, "dtype", &Problem::dtype); });
+  arguments.value(
+      "--passes", "A,B", "Of the edge and random cases (default: all three)",
+      [given](const std::string& value) { given->passes = read_list(value, "pass", &Problem::pass); });
   arguments.value("--config", "FILE|PRESET", "Check and shrink this sweep's cases in place of the edge cases",
                   [given](const std::string& value) { given->config = value; });
   arguments.value("--filter", "REGEX", "Only the edge or sweep cases whose name or id it matches",
@@ -195,10 +209,11 @@ Action define(Arguments& arguments) {
   return [given] { return check(*given); };
 }
 
-const bool added = add_command({35, "check", "Hunt for inputs on which a backend is wrong, and shrink them",
-                                "  sdpa-bench check --plugin my.py:mine\n"
-                                "  sdpa-bench check --backends torch:flash --dtypes float32 --cases 1000 --seed 7",
-                                define});
+const bool added =
+    add_command({35, "check", "Hunt for inputs on which a backend is wrong, and shrink them",
+                 "  sdpa-bench check --plugin my.py:mine\n"
+                 "  sdpa-bench check --backends torch:flash --dtypes float32 --cases 1000 --seed 7",
+                 define});
 
 }  // namespace
 }  // namespace sdpa::app

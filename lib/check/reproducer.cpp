@@ -20,11 +20,14 @@ namespace {
 std::filesystem::path unused_stem(const std::filesystem::path& folder, std::string backend) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) throw InputError(fmt::format("cannot create {}: {}", printable(folder.string()), error.message()));
-  std::ranges::replace_if(backend, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, '-');
+  if (error)
+    throw InputError(fmt::format("cannot create {}: {}", printable(folder.string()), error.message()));
+  std::ranges::replace_if(
+      backend, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, '-');
   for (int number = 1;; ++number) {
     const std::string stem = folder / fmt::format("{}-{}", backend.substr(0, 100), number);
-    if (!std::filesystem::exists(stem + ".json") && !std::filesystem::exists(stem + ".safetensors")) return stem;
+    if (!std::filesystem::exists(stem + ".json") && !std::filesystem::exists(stem + ".safetensors"))
+      return stem;
   }
 }
 

@@ -8,7 +8,8 @@
 
 namespace sdpa {
 
-/// The probe as a plain case. If it edits its inputs, they are written to `tensors_path`, which the case names.
+/// The probe as a plain case. If it edits its inputs, they are written to `tensors_path`, which the case
+/// names.
 Case materialize(const Probe& probe, std::uint64_t seed, const std::filesystem::path& tensors_path);
 
 /// Writes a sweep file for one backend into `folder`, under a name that is not taken, and returns its path.

@@ -105,7 +105,8 @@ class Shrinker {
       problem.kv_heads = heads;
       problem.heads = heads * group;
     });
-    shrink_size(group, 1, [](Problem& problem, std::int64_t size) { problem.heads = problem.kv_heads * size; });
+    shrink_size(group, 1,
+                [](Problem& problem, std::int64_t size) { problem.heads = problem.kv_heads * size; });
   }
 
   /// Together first: many kernels take, and some faults need, the two equal.

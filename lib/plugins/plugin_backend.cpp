@@ -140,11 +140,18 @@ SdpaPlugin known_part(const SdpaPlugin* table) {
 class PluginBackend final : public Implementation {
  public:
   PluginBackend(const SdpaPlugin* table, Device& device) : host_(device), table_(known_part(table)) {
-    if (table_.open != nullptr) host_.settle(table_.open(&host_.context()));
+    try {
+      if (table_.open != nullptr) host_.settle(table_.open(&host_.context()));
+    } catch (const Unsupported& refusal) {
+      unavailable_ = refusal.reasons;
+    }
     table_ = known_part(table);
     if (table_.name == nullptr || *table_.name == '\0') throw std::runtime_error("it has no `name`");
     if (table_.run == nullptr) throw std::runtime_error("it has no `run` function");
   }
+
+  /// Why its `open` refused, if it did.
+  const std::vector<std::string>& unavailable() const { return unavailable_; }
 
   std::string name() const override { return table_.name; }
   std::string description(const Device& /*device*/) const override {
@@ -152,6 +159,7 @@ class PluginBackend final : public Implementation {
   }
 
   std::vector<std::string> supports(const Problem& problem, const Device& device) const override {
+    if (!unavailable_.empty()) return unavailable_;
     std::vector<std::string> reasons = missing_features(problem, device.id(), table_.features);
     if (!reasons.empty() || table_.supports == nullptr) return reasons;
     try {
@@ -174,10 +182,20 @@ class PluginBackend final : public Implementation {
  private:
   mutable Host host_;
   SdpaPlugin table_;
+  std::vector<std::string> unavailable_;
 };
 
 [[noreturn]] void reject_plugin(const std::string& origin, std::string_view why) {
   throw InputError(fmt::format("cannot load the plugin {}: {}", printable(origin), why));
+}
+
+std::shared_ptr<PluginBackend> open_table(const SdpaPlugin* table, const std::string& origin,
+                                          Device& device) {
+  try {
+    return std::make_shared<PluginBackend>(table, device);
+  } catch (const std::exception& error) {
+    reject_plugin(origin, error.what());
+  }
 }
 
 }  // namespace
@@ -192,13 +210,9 @@ void set_thread_environment(int threads) {
 
 std::shared_ptr<const Implementation> open_plugin(const SdpaPlugin* table, const std::string& origin,
                                                   Device& device) {
-  try {
-    return std::make_shared<PluginBackend>(table, device);
-  } catch (const Unsupported&) {
-    throw;
-  } catch (const std::exception& error) {
-    reject_plugin(origin, error.what());
-  }
+  auto backend = open_table(table, origin, device);
+  if (!backend->unavailable().empty()) throw Unsupported(backend->unavailable());
+  return backend;
 }
 
 std::shared_ptr<const Implementation> load_plugin(const std::filesystem::path& library, Device& device) {
@@ -211,7 +225,7 @@ std::shared_ptr<const Implementation> load_plugin(const std::filesystem::path& l
     reject_plugin(library,
                   "it does not export sdpa_plugin; include <sdpa/plugin.h> and define that function");
   }
-  return open_plugin(entry(), library, device);
+  return open_table(entry(), library, device);
 }
 
 }  // namespace sdpa

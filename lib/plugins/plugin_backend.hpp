@@ -13,7 +13,8 @@ namespace sdpa {
 std::shared_ptr<const Implementation> open_plugin(const SdpaPlugin* table, const std::string& origin,
                                                   Device& device);
 
-/// As open_plugin, from a shared library, which then stays loaded.
+/// As open_plugin, from a shared library, which then stays loaded. One that is not available refuses each
+/// case instead, since only it knows the name for its rows.
 std::shared_ptr<const Implementation> load_plugin(const std::filesystem::path& library, Device& device);
 
 /// Gives the OpenMP and BLAS libraries loaded from now on as many threads as our own kernels get.

@@ -141,6 +141,9 @@ Reply WorkerProcess::ask(const Request& request) {
   while (!line.ends_with('\n')) {
     const double seconds_left = timeout_seconds_ - watch_->seconds_in_call();
     if (seconds_left <= 0) {
+      // A Python worker answers this with the line at which it is stuck.
+      kill(process_, SIGABRT);
+      await_end(process_, 1000);
       return failure(Status::timeout,
                      fmt::format("one call took longer than the --timeout of {} s", timeout_seconds_));
     }

@@ -8,3 +8,6 @@ function(sdpa_test_plugin name source)
 endfunction()
 
 sdpa_test_plugin(plain ${PROJECT_SOURCE_DIR}/examples/plugins/plain.c)
+sdpa_test_plugin(rogue rogue.c)
+sdpa_test_plugin(faulty faulty.c)
+sdpa_test_plugin(no_entry faulty.c NO_ENTRY)

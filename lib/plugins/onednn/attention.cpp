@@ -50,7 +50,8 @@ double element_of(const DLTensor& mask, std::int64_t offset) {
 
 Dims bias_dims(const SdpaProblem& problem, const DLTensor* mask) {
   if (mask == nullptr) return {1, 1, problem.seq_len, problem.kv_len};
-  return {mask->shape[0], mask->shape[1], hides_keys(problem) ? problem.seq_len : mask->shape[2], problem.kv_len};
+  return {mask->shape[0], mask->shape[1], hides_keys(problem) ? problem.seq_len : mask->shape[2],
+          problem.kv_len};
 }
 
 std::vector<float> make_bias(const SdpaProblem& problem, const DLTensor* mask) {
@@ -124,14 +125,16 @@ Attention::Scores Attention::scores(Graph& graph) {
   const Value key = input(graph, tensors_.k);
   const double cap = problem_.softcap;
   const Value scale = graph.scalar(static_cast<float>(problem_.scale / (cap > 0 ? cap : 1)));
-  Value scores = graph.temporary(Type::f32, grouped({problem_.batch, problem_.heads, problem_.seq_len, problem_.kv_len}));
+  Value scores = graph.temporary(
+      Type::f32, grouped({problem_.batch, problem_.heads, problem_.seq_len, problem_.kv_len}));
   graph.add(Kind::MatMul, {query, key}, {scores}, set(Attribute::transpose_b, true));
   scores = graph.apply(Kind::Multiply, {scores, scale}, scores);
   if (cap > 0) {
     scores = graph.apply(Kind::Tanh, {scores}, scores);
     scores = graph.apply(Kind::Multiply, {scores, graph.scalar(static_cast<float>(cap))}, scores);
   }
-  if (hides_keys(problem_) || tensors_.mask != nullptr) scores = graph.apply(Kind::Add, {scores, bias(graph)}, scores);
+  if (hides_keys(problem_) || tensors_.mask != nullptr)
+    scores = graph.apply(Kind::Add, {scores, bias(graph)}, scores);
   return {query, key, scale, scores};
 }
 
@@ -148,7 +151,8 @@ void Attention::build_forward() {
     // A row with no visible key is to give zeros.
     softmax.set_attr(Attribute::mode, std::string("inf_as_zero"));
   });
-  if (weights.get_data_type() != type) weights = graph.apply(Kind::TypeCast, {weights}, graph.temporary(type, masked.get_dims()));
+  if (weights.get_data_type() != type)
+    weights = graph.apply(Kind::TypeCast, {weights}, graph.temporary(type, masked.get_dims()));
   graph.add(Kind::MatMul, {weights, input(graph, tensors_.v)}, {input(graph, tensors_.out)});
 }
 
@@ -158,13 +162,16 @@ void Attention::build_backward() {
   const Value& masked = recomputed.masked;
   const Type type = type_of(problem_.dtype);
   const auto rounded = [&](const Value& value) {
-    return type == Type::f32 ? value : graph.apply(Kind::TypeCast, {value}, graph.temporary(type, value.get_dims()));
+    return type == Type::f32 ? value
+                             : graph.apply(Kind::TypeCast, {value}, graph.temporary(type, value.get_dims()));
   };
   // The gradient of K or V: summed over the heads of a group.
   const auto key_gradient = [&](const Value& left, const Value& right, const DLTensor* target) {
     const Value result = input(graph, target);
-    if (problem_.heads == problem_.kv_heads) return graph.add(Kind::MatMul, {left, right}, {result}, set(Attribute::transpose_a, true));
-    const Value each = graph.temporary(type, grouped({problem_.batch, problem_.heads, problem_.kv_len, target->shape[3]}));
+    if (problem_.heads == problem_.kv_heads)
+      return graph.add(Kind::MatMul, {left, right}, {result}, set(Attribute::transpose_a, true));
+    const Value each =
+        graph.temporary(type, grouped({problem_.batch, problem_.heads, problem_.kv_len, target->shape[3]}));
     graph.add(Kind::MatMul, {left, right}, {each}, set(Attribute::transpose_a, true));
     graph.add(Kind::ReduceSum, {each}, {result}, sum_over(2));
   };
@@ -175,11 +182,15 @@ void Attention::build_backward() {
   const Value grad_out = input(graph, tensors_.grad_out);
   key_gradient(rounded(weights), grad_out, tensors_.dv);
 
-  Value gradient = graph.apply(Kind::MatMul, {grad_out, input(graph, tensors_.v)}, masked, set(Attribute::transpose_b, true));
+  Value gradient = graph.apply(Kind::MatMul, {grad_out, input(graph, tensors_.v)}, masked,
+                               set(Attribute::transpose_b, true));
   const Value out = input(graph, tensors_.out);
-  const Value products = graph.apply(Kind::Multiply, {out, grad_out}, graph.temporary(Type::f32, out.get_dims()));
-  const Value correction = graph.apply(Kind::ReduceSum, {products}, row_statistics, sum_over(std::ssize(out.get_dims()) - 1));
-  gradient = graph.apply(Kind::Multiply, {weights, graph.apply(Kind::Subtract, {gradient, correction}, masked)}, masked);
+  const Value products =
+      graph.apply(Kind::Multiply, {out, grad_out}, graph.temporary(Type::f32, out.get_dims()));
+  const Value correction =
+      graph.apply(Kind::ReduceSum, {products}, row_statistics, sum_over(std::ssize(out.get_dims()) - 1));
+  gradient = graph.apply(Kind::Multiply,
+                         {weights, graph.apply(Kind::Subtract, {gradient, correction}, masked)}, masked);
   gradient = rounded(graph.apply(Kind::Multiply, {gradient, recomputed.scale}, masked));
   graph.add(Kind::MatMul, {gradient, recomputed.key}, {input(graph, tensors_.dq)});
   key_gradient(gradient, recomputed.query, tensors_.dk);
@@ -196,7 +207,8 @@ std::int64_t expected_bytes(const SdpaCall& call) {
     const Dims dims = bias_dims(problem, call.tensors->mask);
     matrices += dims[0] * dims[1];
   }
-  const double bytes = 4.0 * static_cast<double>(matrices) * static_cast<double>(problem.seq_len * problem.kv_len);
+  const double bytes =
+      4.0 * static_cast<double>(matrices) * static_cast<double>(problem.seq_len * problem.kv_len);
   return static_cast<std::int64_t>(std::min(bytes, 0x1p60));
 }
 

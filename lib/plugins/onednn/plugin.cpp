@@ -43,7 +43,7 @@ SdpaStatus guarded(const SdpaContext* context, const auto& action) {
   }
 }
 
-std::string instruction_set() { 
+std::string instruction_set() {
   const std::string name = dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa());
   return name.starts_with("cpu_isa_") ? name.substr(8) : name;
 }
@@ -53,8 +53,10 @@ void require_matmul(DLDataType dtype) {
   using Memory = dnnl::memory;
   if (dtype.bits != 16) return;
   const bool is_bfloat = dtype.code == kDLBfloat;
-  const Memory::desc matrix({64, 64}, is_bfloat ? Memory::data_type::bf16 : Memory::data_type::f16, Memory::format_tag::ab);
-  if (dnnl::matmul::primitive_desc(library().engine, matrix, matrix, matrix, {}, /*allow_empty=*/true)) return;
+  const Memory::desc matrix({64, 64}, is_bfloat ? Memory::data_type::bf16 : Memory::data_type::f16,
+                            Memory::format_tag::ab);
+  if (dnnl::matmul::primitive_desc(library().engine, matrix, matrix, matrix, {}, /*allow_empty=*/true))
+    return;
   throw Refusal(std::string("dtype is ") + (is_bfloat ? "bfloat16" : "float16") +
                 "; oneDNN has no matrix product for it on this processor (" + instruction_set() + ")");
 }
@@ -95,20 +97,22 @@ SdpaStatus run(const SdpaCall* call) {
 const SdpaPlugin* sdpa_plugin() {
   using namespace sdpa::onednn;
   const dnnl_version_t& version = *dnnl_version();
-  static const std::string description = "oneDNN " + std::to_string(version.major) + "." + std::to_string(version.minor) + "." +
-                                         std::to_string(version.patch) + " graph API, " + instruction_set();
-  static const SdpaPlugin plugin{
-      .version = SDPA_PLUGIN_VERSION,
-      .size = sizeof(SdpaPlugin),
-      .name = "onednn",
-      .description = description.c_str(),
-      .features = SDPA_CPU | SDPA_FLOAT32 | SDPA_FLOAT16 | SDPA_BFLOAT16 | SDPA_LAYOUT_BHSD | SDPA_LAYOUT_BSHD |
-                  SDPA_GROUPED_HEADS | SDPA_CAUSAL_TOP_LEFT | SDPA_CAUSAL_BOTTOM_RIGHT | SDPA_MASK | SDPA_SOFTCAP | SDPA_BACKWARD,
-      .run = run,
-      .supports = supports,
-      .expected_bytes = [](const SdpaCall* call) { return expected_bytes(*call); },
-      .prepare = prepare,
-      .prepare_backward = prepare_backward,
-      .release = [](const SdpaCall* call) { delete &plan_of(call); }};
+  static const std::string description = "oneDNN " + std::to_string(version.major) + "." +
+                                         std::to_string(version.minor) + "." + std::to_string(version.patch) +
+                                         " graph API, " + instruction_set();
+  static const SdpaPlugin plugin{.version = SDPA_PLUGIN_VERSION,
+                                 .size = sizeof(SdpaPlugin),
+                                 .name = "onednn",
+                                 .description = description.c_str(),
+                                 .features = SDPA_CPU | SDPA_FLOAT32 | SDPA_FLOAT16 | SDPA_BFLOAT16 |
+                                             SDPA_LAYOUT_BHSD | SDPA_LAYOUT_BSHD | SDPA_GROUPED_HEADS |
+                                             SDPA_CAUSAL_TOP_LEFT | SDPA_CAUSAL_BOTTOM_RIGHT | SDPA_MASK |
+                                             SDPA_SOFTCAP | SDPA_BACKWARD,
+                                 .run = run,
+                                 .supports = supports,
+                                 .expected_bytes = [](const SdpaCall* call) { return expected_bytes(*call); },
+                                 .prepare = prepare,
+                                 .prepare_backward = prepare_backward,
+                                 .release = [](const SdpaCall* call) { delete &plan_of(call); }};
   return &plugin;
 }

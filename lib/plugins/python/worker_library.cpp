@@ -9,7 +9,8 @@
 #include "plugins/plugin_backend.hpp"
 
 /// Returns the process's exit code, once the supervisor has gone.
-extern "C" __attribute__((visibility("default"))) int sdpa_serve(const SdpaPlugin* table, const char* origin) {
+extern "C" __attribute__((visibility("default"))) int sdpa_serve(const SdpaPlugin* table,
+                                                                 const char* origin) {
   // The supervisor asked this for its own child, which may have been a script that starts the interpreter.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   try {

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import itertools
+import os
 import warnings
 from typing import Any, Callable
 
@@ -16,6 +18,15 @@ from .plan import Plan
 
 def encoded(text: str) -> bytes:
     return text.encode(errors="backslashreplace").replace(b"\0", b"\\0")
+
+
+def reread_environment() -> None:
+    """Python read it as it started, before the harness set the thread counts in it."""
+    variables = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    for variable in list(itertools.takewhile(bool, map(variables.__getitem__, itertools.count()))):
+        name, _, value = variable.partition(b"=")
+        if name and os.environb.get(name) != value:
+            os.environb[name] = value
 
 
 class Bridge:
@@ -77,6 +88,7 @@ class Bridge:
 
     def open(self, address: int) -> None:
         self.context = abi.Context.from_address(address)
+        reread_environment()
         self.table.description = encoded(self.backend.open(self.context))
         self.table.features = self.backend.features
         warnings.showwarning = self.note

@@ -1,0 +1,75 @@
+import sys
+from pathlib import Path
+
+KERNELS = Path(__file__).parent / "kernels"
+ONCE = {"warmup": 0, "warmup_ms": 0, "iterations": 1, "repetitions": 1}
+PYTHON = ("--python", sys.executable)
+
+
+def library(bench, name):
+    return bench.build / "tests" / "plugins" / f"{name}.so"
+
+
+def run_named(bench, shared, cases, *arguments, **options):
+    """Runs {name: fields} on one thread, and returns {backend: {name: row}}."""
+    sweep = {"timing": ONCE, "threads": 1, **shared, "cases": [{"name": n, **c} for n, c in cases.items()]}
+    rows = {}
+    for row in bench.run(sweep, *arguments, **options)["results"]:
+        rows.setdefault(row["backend"], {})[row["case"]["name"]] = row
+    return rows
+
+
+def assert_outcomes(rows, expected):
+    """`expected` has (status, part of a reason) for each row that is not to be ok."""
+    assert set(expected) <= set(rows)
+    faults = []
+    for name, row in rows.items():
+        status, words = expected.get(name, ("ok", ""))
+        if row["status"] != status or words not in "\n".join(row["reasons"]):
+            faults.append(f"{row['backend']}, {name}: {row['status']} {row['reasons']}; expected {status} {words}")
+    assert not faults, "\n".join(faults)
+
+
+# One of each option, on shapes where a wrong head group or corner shows.
+SHAPE = {"batch": 2, "heads": 6, "kv_heads": 2, "seq_len": 21, "kv_len": 34, "head_dim": 16}
+RAGGED = {"seq_lens": [3, 9], "kv_lens": [7, 12]}
+OPTIONS = {
+    "plain": {},
+    "square causal": {"kv_len": 21, "causal": True},
+    "top left": {"causal": "top_left"},
+    "bottom right": {"causal": "bottom_right", "layout": "bshd", "scale": 0.3},
+    "decode": {"seq_len": 1, "causal": "bottom_right"},
+    "bool mask": {"mask": "bool"},
+    "additive and causal": {"mask": "additive", "causal": "bottom_right"},
+    "padding and causal": {"mask": "padding", "causal": "top_left"},
+    "value_dim": {"value_dim": 8},
+    "bfloat16": {"dtype": "bfloat16"},
+    "float64": {"dtype": "float64"},
+    "backward": {"pass": "backward", "causal": "bottom_right", "kv_heads": 6},
+    "training": {"pass": "forward_backward", "layout": "bshd"},
+    "window": {"window_left": 5, "window_right": 2},
+    "softcap": {"softcap": 1.5},
+    "alibi": {"alibi": True},
+    "sinks": {"sinks": True},
+    "dropout": {"dropout": 0.25},
+    "ragged": {"ragged": RAGGED, "layout": "bshd", "kv_heads": 6},
+    "paged": {"page_size": 8, "layout": "bshd", "causal": "bottom_right"},
+    "ragged and paged": {"ragged": RAGGED, "page_size": 4, "layout": "bshd", "window_left": 3, "alibi": True},
+}
+
+
+def refused(words_by_name):
+    return {name: ("unsupported", words) for name, words in words_by_name.items()}
+
+
+# What no plain scaled_dot_product_attention has.
+BEYOND_SDPA = refused(
+    {
+        "window": "window_left is 5; it has no sliding window",
+        "softcap": "softcap is 1.5",
+        "alibi": "ALiBi",
+        "sinks": "sinks",
+        "paged": "page_size is 8",
+        "ragged and paged": "page_size is 4",
+    }
+)

@@ -1,0 +1,70 @@
+"""Real PyTorch on the CPU. Each worker takes seconds to import it, so there are few runs, with many cases."""
+
+import os
+
+import pytest
+from plugin_helpers import BEYOND_SDPA, KERNELS, OPTIONS, PYTHON, SHAPE, assert_outcomes, refused, run_named
+
+NO_FLEX_BACKWARD = refused({"backward": "backward on CPU", "training": "backward on CPU", "dropout": "no dropout"})
+
+
+def test_the_pinned_kernels(bench):
+    cases = {**OPTIONS, "huge": {"seq_len": 65536, "kv_len": 65536, "value_dim": 8}}
+    backends = ("--backends", "torch:flash,torch:math,torch:efficient")
+    rows = run_named(bench, SHAPE, cases, *backends, *PYTHON, "--memory-limit", "1GiB")
+    # These are PyTorch's own words, from its warnings.
+    flash = {"value_dim": "same last dimension", "huge": "same last dimension", "dropout": "non-zero dropout"}
+    assert_outcomes(rows["torch:flash"], {**BEYOND_SDPA, **refused({**flash, "ragged": "no flash kernel"})})
+    assert_outcomes(rows["torch:math"], {**BEYOND_SDPA, "huge": ("out_of_memory", "memory limit")})
+    # It must not fall back to a kernel that the CPU has.
+    no_kernel = refused(dict.fromkeys(cases, "no efficient kernel"))
+    assert_outcomes(rows["torch:efficient"], {**no_kernel, **BEYOND_SDPA})
+
+    assert rows["torch:flash"]["plain"]["implementation"].startswith("PyTorch 2.")
+    assert rows["torch:flash"]["backward"]["gradient_deviation"]["dk"]["rmse"] > 0
+    dropout = rows["torch:math"]["dropout"]
+    assert dropout["timing"] and dropout["deviation"] is None
+
+
+def test_flex_without_compiling(bench):
+    cases = {**OPTIONS, "pages by head": {"page_size": 8}}
+    rows = run_named(bench, SHAPE, cases, "--backends", "torch:flex-eager", *PYTHON)["torch:flex-eager"]
+    assert_outcomes(rows, {**NO_FLEX_BACKWARD, **refused({"pages by head": "bshd"})})
+
+
+@pytest.mark.skipif(not os.environ.get("SDPA_TEST_COMPILE"), reason="set SDPA_TEST_COMPILE=1: it takes minutes")
+def test_flex_compiled(bench):
+    cases = {name: OPTIONS[name] for name in ("ragged and paged", "sinks", "backward", "training", "dropout")}
+    rows = run_named(bench, SHAPE, cases, "--backends", "torch:flex", *PYTHON)["torch:flex"]
+    assert_outcomes(rows, {**NO_FLEX_BACKWARD, **refused({"sinks": "return_lse"})})
+    timing = rows["ragged and paged"]["timing"]
+    assert timing["first_call_ms"] > 10 * timing["mean_ms"]
+
+
+def test_functions_get_the_documented_keywords(bench):
+    plugins = ["--plugin", f"{KERNELS}/everything.py:everything"]
+    plugins += ["--plugin", f"{bench.root}/examples/plugins/mine.py:mine"]
+    rows = run_named(bench, SHAPE, OPTIONS, "--backends", "mine", *plugins, *PYTHON)
+    assert_outcomes(rows["everything"], {})
+    lacking = {
+        **dict.fromkeys(["bool mask", "additive and causal", "padding and causal"], "no keyword `mask`"),
+        **{name: f"no keyword `{name}" for name in ("window", "softcap", "alibi", "sinks", "dropout")},
+        "ragged": "no keyword `q_offsets`",
+        **dict.fromkeys(["paged", "ragged and paged"], "no keyword `block_table`"),
+    }
+    assert_outcomes(rows["mine"], refused(lacking))
+
+
+def test_the_arguments_of_flash_attn_against_a_stand_in(bench):
+    path = {"PYTHONPATH": f"{KERNELS}:{KERNELS}/stand_ins", "PYTHONDONTWRITEBYTECODE": "1"}
+    cases = {**OPTIONS, "paged training": {"page_size": 8, "pass": "backward"}}
+    rows = run_named(bench, SHAPE, cases, "--backends", "flash-attn", *PYTHON, env=path)["flash-attn"]
+    lacking = {
+        **dict.fromkeys(["bool mask", "additive and causal", "padding and causal"], "no mask tensor"),
+        "top left": "accepted: false, bottom_right",
+        "value_dim": "value_dim is 8",
+        "float64": "only support fp16 and bf16",
+        "sinks": "no sinks",
+        "paged training": "no backward pass",
+    }
+    assert_outcomes(rows, refused(lacking))
