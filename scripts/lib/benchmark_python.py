@@ -25,7 +25,9 @@ def run(program: str, folder: Path, shapes: list[tuple[int, int, int, int]], *fl
     sweep = {"device": "cpu", "timing": {"budget_ms": 1000 * SECONDS_FOR_A_SHAPE}, "cases": cases}
     (folder / "sweep.json").write_text(json.dumps(sweep))
     command = [program, "run", "--config", "sweep.json", "--python", sys.executable, "--strict", "--quiet"]
-    subprocess.run([*command, "--out", "out", "--force", *flags], cwd=folder, check=True, stdout=subprocess.PIPE)
+    subprocess.run(
+        [*command, "--out", "out", "--force", *flags], cwd=folder, check=True, stdout=subprocess.PIPE
+    )
     return json.loads((folder / "out/results.json").read_text())
 
 
@@ -48,15 +50,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "empty.py").write_text(EMPTY_KERNEL)
-        empty = run(arguments.program, folder, SHAPES[:1], "--plugin", "empty.py:empty", "--backends", "empty")
+        empty = run(
+            arguments.program, folder, SHAPES[:1], "--plugin", "empty.py:empty", "--backends", "empty"
+        )
         environment = empty["environment"]
         for _ in range(max(1, arguments.rounds)):
             rows = run(arguments.program, folder, SHAPES, "--backends", "torch:flash")["results"]
             ours.append([row["timing"]["median_ms"] for row in rows])
             theirs.append([their_milliseconds(shape, environment["threads"]) for shape in SHAPES])
 
-    print(f"{environment['device']}, {environment['threads']} threads, PyTorch {torch.__version__}, float32\n")
-    print("| Batch, heads, length, dim | sdpa-bench (ms) | torch.utils.benchmark (ms) | Ratio | Ratio in each round |")
+    print(
+        f"{environment['device']}, {environment['threads']} threads, PyTorch {torch.__version__}, float32\n"
+    )
+    print("| Batch, heads, length, dim | sdpa-bench (ms) | torch.utils.benchmark (ms) | Ratio | By round |")
     print("|---|--:|--:|--:|---|")
     for index, shape in enumerate(SHAPES):
         first, second = ([times[index] for times in side] for side in (ours, theirs))
@@ -64,7 +70,8 @@ def main() -> None:
         medians = " | ".join(f"{statistics.median(values):#.4g}" for values in (first, second))
         each = ", ".join(f"{ratio:.3f}" for ratio in ratios)
         print(f"| {str(shape)[1:-1]} | {medians} | {statistics.median(ratios):.3f} | {each} |")
-    print(f"\nA Python function that returns at once: {1000 * empty['results'][0]['timing']['median_ms']:.2f} µs")
+    empty_ms = empty["results"][0]["timing"]["median_ms"]
+    print(f"\nA Python function that returns at once: {1000 * empty_ms:.2f} µs")
 
 
 if __name__ == "__main__":

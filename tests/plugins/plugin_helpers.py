@@ -26,7 +26,9 @@ def assert_outcomes(rows, expected):
     for name, row in rows.items():
         status, words = expected.get(name, ("ok", ""))
         if row["status"] != status or words not in "\n".join(row["reasons"]):
-            faults.append(f"{row['backend']}, {name}: {row['status']} {row['reasons']}; expected {status} {words}")
+            faults.append(
+                f"{row['backend']}, {name}: {row['status']} {row['reasons']}; expected {status} {words}"
+            )
     assert not faults, "\n".join(faults)
 
 

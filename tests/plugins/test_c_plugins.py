@@ -6,12 +6,16 @@ import pytest
 from plugin_helpers import BEYOND_SDPA, OPTIONS, SHAPE, assert_outcomes, library, refused, run_named
 
 SMALL = {"seq_len": 8, "head_dim": 8, "threads": 1}
-NO_DROPOUT_OR_RAGGED = refused({"dropout": "dropout is 0.25", "ragged": "ragged", "float64": "dtype is float64"})
+NO_DROPOUT_OR_RAGGED = refused(
+    {"dropout": "dropout is 0.25", "ragged": "ragged", "float64": "dtype is float64"}
+)
 
 
 def test_the_example_is_right_or_refused_with_the_reason(bench):
     cases = {**OPTIONS, "long": {"kv_len": 16385}}
-    rows = run_named(bench, SHAPE, cases, "--backends", "plain", "--plugin", library(bench, "plain"), "--threads", 2)
+    rows = run_named(
+        bench, SHAPE, cases, "--backends", "plain", "--plugin", library(bench, "plain"), "--threads", 2
+    )
     lacking = {
         **dict.fromkeys(["bool mask", "additive and causal", "padding and causal"], "no mask tensor"),
         **dict.fromkeys(["backward", "training"], "no backward pass"),
@@ -97,7 +101,13 @@ def test_a_file_that_is_no_plugin_is_a_clear_error(bench):
 
 @pytest.mark.parametrize("age", ["older", "newer"])
 def test_a_table_of_another_size_works(bench, age):
-    bench.run({**SMALL, "backends": ["faulty"]}, "--strict", "--plugin", library(bench, "faulty"), env={"FAULT": age})
+    bench.run(
+        {**SMALL, "backends": ["faulty"]},
+        "--strict",
+        "--plugin",
+        library(bench, "faulty"),
+        env={"FAULT": age},
+    )
 
 
 def test_either_causal_corner_serves_for_equal_lengths(bench):

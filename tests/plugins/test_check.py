@@ -10,7 +10,9 @@ def check_faulty(bench, fault, *arguments, env=None):
     """Returns the shrunk cases, after running each with the command that was printed for it."""
     env = {"FAULT": fault, **(env or {})}
     plugin = ("--plugin", library(bench, "faulty"))
-    done = bench("check", *plugin, *QUICK, "--dtypes", "fp32", "--passes", "forward", *arguments, code=1, env=env)
+    done = bench(
+        "check", *plugin, *QUICK, "--dtypes", "fp32", "--passes", "forward", *arguments, code=1, env=env
+    )
     commands = [shlex.split(line)[2:] for line in done.stdout.splitlines() if line.startswith("  reproduce")]
     assert commands
     for command in commands:
@@ -38,7 +40,15 @@ def test_a_fault_when_kv_len_mod_64_is_1_is_found_and_shrunk(bench):
 
 
 def test_a_large_case_with_options_shrinks_and_keeps_its_remainder(bench):
-    large = {"batch": 3, "heads": 4, "kv_heads": 2, "seq_len": 50, "kv_len": 961, "head_dim": 40, "layout": "bshd"}
+    large = {
+        "batch": 3,
+        "heads": 4,
+        "kv_heads": 2,
+        "seq_len": 50,
+        "kv_len": 961,
+        "head_dim": 40,
+        "layout": "bshd",
+    }
     (case,) = check_faulty(bench, "lone key", "--config", bench.sweep({**large, "distribution": "outliers"}))
     assert sizes(case) == [1, 1, 1, 1, 65, 1]
     assert not {"layout", "distribution"} & set(case)

@@ -67,7 +67,11 @@ def test_a_python_function(bench):
     }
     assert_outcomes(rows["rogue"], expected)
     assert_outcomes(rows["math"], {})
-    for name, words in [("prints", "stray words"), ("warns", "mind the gap"), ("returns_wider_dtype", "float64")]:
+    for name, words in [
+        ("prints", "stray words"),
+        ("warns", "mind the gap"),
+        ("returns_wider_dtype", "float64"),
+    ]:
         assert words in "".join(rows["rogue"][name]["warnings"])
     assert "sdpa_worker" not in rows["rogue"]["raises"]["reasons"][0]
     assert "\x1b" not in bench.last.stdout
@@ -87,7 +91,9 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize(("ending", "wrapped"), [(signal.SIGINT, False), (signal.SIGKILL, False), (signal.SIGKILL, True)])
+@pytest.mark.parametrize(
+    ("ending", "wrapped"), [(signal.SIGINT, False), (signal.SIGKILL, False), (signal.SIGKILL, True)]
+)
 def test_a_hung_worker_does_not_outlive_the_parent(bench, ending, wrapped):
     python = PYTHON[1]
     if wrapped:

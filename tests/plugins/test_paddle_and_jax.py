@@ -6,7 +6,9 @@ import pytest
 from plugin_helpers import BEYOND_SDPA, KERNELS, OPTIONS, SHAPE, assert_outcomes, refused, run_named
 
 PYTHON = ("--python", os.environ.get("SDPA_TEST_PEERS"))
-pytestmark = pytest.mark.skipif(not PYTHON[1], reason="set SDPA_TEST_PEERS to a Python with paddlepaddle and jax")
+pytestmark = pytest.mark.skipif(
+    not PYTHON[1], reason="set SDPA_TEST_PEERS to a Python with paddlepaddle and jax"
+)
 
 
 def test_paddle(bench):

@@ -40,7 +40,11 @@ def test_a_file_loads_as_a_script_would_but_for_its_main_block(bench):
         "mine.arrays = 'numpy'\n"
         "if __name__ == '__main__':\n    raise SystemExit(1)\n"
     )
-    cases = {"strided": {"heads": 2, "layout": "bshd"}, "causal": {"causal": True}, "backward": {"pass": "backward"}}
+    cases = {
+        "strided": {"heads": 2, "layout": "bshd"},
+        "causal": {"causal": True},
+        "backward": {"pass": "backward"},
+    }
     plugin = ("--plugin", f"renamed={folder}/my.py:mine", "--backends", "renamed")
     rows = run_named(bench, SMALL, cases, *plugin, "--python", sys.prefix)["renamed"]
     assert_outcomes(rows, refused({"causal": "mine has no keyword `causal`", "backward": "no autograd"}))
@@ -87,11 +91,18 @@ def test_the_worker_library_brings_nothing_that_another_could_bind_to(bench):
     library = bench.build / "lib/sdpa-bench/python/libsdpa_worker.so"
     script = """
 import ctypes, sys
-def loaded(): return {line.split("/")[-1].split(".so")[0] for line in open("/proc/self/maps") if ".so" in line}
+def loaded():
+    return {line.split("/")[-1].split(".so")[0] for line in open("/proc/self/maps") if ".so" in line}
 before = loaded()
 library = ctypes.CDLL(sys.argv[1])
 assert library.sdpa_serve and not any(hasattr(library, name) for name in ("_Znwm", "__cxa_throw", "cudaFree"))
 print(*loaded() - before)
 """
     added = subprocess.check_output([sys.executable, "-c", script, library], text=True).split()
-    assert {name.split("-")[0] for name in added} <= {"libsdpa_worker", "libm", "libdl", "librt", "libpthread"}
+    assert {name.split("-")[0] for name in added} <= {
+        "libsdpa_worker",
+        "libm",
+        "libdl",
+        "librt",
+        "libpthread",
+    }

@@ -5,7 +5,9 @@ import os
 import pytest
 from plugin_helpers import BEYOND_SDPA, KERNELS, OPTIONS, PYTHON, SHAPE, assert_outcomes, refused, run_named
 
-NO_FLEX_BACKWARD = refused({"backward": "backward on CPU", "training": "backward on CPU", "dropout": "no dropout"})
+NO_FLEX_BACKWARD = refused(
+    {"backward": "backward on CPU", "training": "backward on CPU", "dropout": "no dropout"}
+)
 
 
 def test_the_pinned_kernels(bench):
@@ -32,7 +34,9 @@ def test_flex_without_compiling(bench):
     assert_outcomes(rows, {**NO_FLEX_BACKWARD, **refused({"pages by head": "bshd"})})
 
 
-@pytest.mark.skipif(not os.environ.get("SDPA_TEST_COMPILE"), reason="set SDPA_TEST_COMPILE=1: it takes minutes")
+@pytest.mark.skipif(
+    not os.environ.get("SDPA_TEST_COMPILE"), reason="set SDPA_TEST_COMPILE=1: it takes minutes"
+)
 def test_flex_compiled(bench):
     cases = {name: OPTIONS[name] for name in ("ragged and paged", "sinks", "backward", "training", "dropout")}
     rows = run_named(bench, SHAPE, cases, "--backends", "torch:flex", *PYTHON)["torch:flex"]

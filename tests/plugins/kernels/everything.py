@@ -12,13 +12,26 @@ def everything(q, k, v, q_offsets=None, kv_offsets=None, block_table=None, kv_le
             length = int(kv_offsets[entry + 1] - kv_offsets[entry]) if ragged else kv_len
             keys, values = (t[block_table[entry]].transpose(0, 1).flatten(1, 2)[:, :length] for t in (k, v))
         else:
-            keys, values = (t[0, :, kv_offsets[entry] : kv_offsets[entry + 1]] if ragged else t[entry] for t in (k, v))
+            keys, values = (
+                t[0, :, kv_offsets[entry] : kv_offsets[entry + 1]] if ragged else t[entry] for t in (k, v)
+            )
         outs.append(one_sequence(queries, keys, values, None if mask is None else mask[entry], **options))
     return (torch.cat(outs, 1)[None] if ragged else torch.stack(outs)).to(q.dtype)
 
 
 def one_sequence(
-    q, k, v, mask, causal=None, scale=None, window_left=None, window_right=None, softcap=None, alibi_slopes=None, sinks=None, dropout=0.0
+    q,
+    k,
+    v,
+    mask,
+    causal=None,
+    scale=None,
+    window_left=None,
+    window_right=None,
+    softcap=None,
+    alibi_slopes=None,
+    sinks=None,
+    dropout=0.0,
 ):
     k, v = (t.double().repeat_interleave(len(q) // len(k), 0) for t in (k, v))
     scores = q.double() @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)

@@ -17,7 +17,7 @@ Triple = tuple[Any, Any, Any]
 
 
 class Arrays(abc.ABC):
-    array_type: type
+    array_type: Any
     array_name: str
     version: str
     # False for a library that can work only on a CUDA stream of its own.
@@ -59,7 +59,7 @@ class Arrays(abc.ABC):
         return lambda: forward(q, k, v)
 
     def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
-        """Runs the forward pass. Returns its result, and a step that gives the gradients any number of times."""
+        """Runs the forward pass. Returns its result, and a repeatable step that gives the gradients."""
         raise NotImplementedError
 
     def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
@@ -73,7 +73,9 @@ class Arrays(abc.ABC):
     def timed(self, step: Step) -> Step:
         if self.takes_our_stream or not self.on_cuda:
             return step
-        warnings.warn("it runs on a stream of its own, so its time includes launching and waiting", stacklevel=1)
+        warnings.warn(
+            "it runs on a stream of its own, so its time includes launching and waiting", stacklevel=1
+        )
         driver, stream = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(self.stream)
 
         def fenced() -> Any:

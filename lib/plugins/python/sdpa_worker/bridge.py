@@ -82,7 +82,7 @@ class Bridge:
         self.report(reasons)
         return status
 
-    def note(self, message: object, *_details: object) -> None:
+    def note(self, message: object, *_details: Any, **_more: Any) -> None:
         if len(self.notes) < 100:
             self.notes.append(str(message).split(" (Triggered internally")[0].strip())
 

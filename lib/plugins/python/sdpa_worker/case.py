@@ -97,7 +97,9 @@ class Case:
     def read(address: int) -> Case:
         call = abi.Call.from_address(address)
         problem, features = call.problem.contents, call.problem.contents.features
-        tensors = {name: getattr(call.tensors.contents, name) for name in f"{abi.INPUTS} {abi.OUTPUTS}".split()}
+        tensors = {
+            name: getattr(call.tensors.contents, name) for name in f"{abi.INPUTS} {abi.OUTPUTS}".split()
+        }
         corners = {Feature.CAUSAL_TOP_LEFT: "top_left", Feature.CAUSAL_BOTTOM_RIGHT: "bottom_right"}
         return Case(
             batch=problem.batch,

@@ -12,7 +12,9 @@ from typing import Any
 
 from . import abi
 
-OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|RESOURCE_?EXHAUSTED|bad_alloc", re.IGNORECASE)
+OUT_OF_MEMORY = re.compile(
+    r"out of memory|can't allocate memory|RESOURCE_?EXHAUSTED|bad_alloc", re.IGNORECASE
+)
 DEVICE_FAULT = re.compile(
     r"illegal (memory access|instruction|address)|device-side assert|misaligned address|launch failure"
 )

@@ -49,7 +49,9 @@ class FlashAttention(Backend):
         options = {
             "softmax_scale": case.scale,
             "causal": case.causal is not None,
-            "window_size": tuple(-1 if side is None else side for side in (case.window_left, case.window_right)),
+            "window_size": tuple(
+                -1 if side is None else side for side in (case.window_left, case.window_right)
+            ),
         }
         # Left out unless needed, for versions that do not have them.
         extras = {
@@ -92,4 +94,6 @@ class FlashAttention(Backend):
     def refusal_in(self, error: BaseException, notes: list[str]) -> list[str]:
         if isinstance(error, TypeError) and "unexpected keyword" in str(error):
             return [f"flash-attn {self.library.__version__} is too old for this case: {error}"]
-        return [first_line(error)] if isinstance(error, RuntimeError) and CHECK_FAILED.search(str(error)) else []
+        return (
+            [first_line(error)] if isinstance(error, RuntimeError) and CHECK_FAILED.search(str(error)) else []
+        )

@@ -94,7 +94,9 @@ class UserFunction(Backend):
         try:
             taken = signature.bind_partial("q", "k", "v").arguments
         except TypeError as error:
-            raise Fault(f"{self.name}{signature} must take q, k and v as its first three arguments") from error
+            raise Fault(
+                f"{self.name}{signature} must take q, k and v as its first three arguments"
+            ) from error
         return [parameter for name, parameter in signature.parameters.items() if name not in taken]
 
     def takes(self, keyword: str) -> bool:

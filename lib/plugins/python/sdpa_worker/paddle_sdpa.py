@@ -56,7 +56,9 @@ class PaddleSdpa(Backend):
         if not case.causal_hides_keys or case.is_plain_causal:
             return mask
         diagonal = 0 if case.causal == "top_left" else case.kv_len - case.seq_len
-        visible = paddle.tril(paddle.ones([1, 1, case.seq_len, case.kv_len], "int32"), diagonal).astype("bool")
+        visible = paddle.tril(paddle.ones([1, 1, case.seq_len, case.kv_len], "int32"), diagonal).astype(
+            "bool"
+        )
         if mask is not None and mask.dtype == paddle.bool:
             visible, mask = paddle.logical_and(visible, mask), None
         shown = paddle.zeros([1]) if mask is None else mask.astype("float64")
@@ -64,7 +66,9 @@ class PaddleSdpa(Backend):
 
     def bind(self, case: Case, inputs: dict[str, Any]) -> Forward:
         if case.layout == "bhsd":
-            warnings.warn('Paddle is sequence-major and gets transposed views; try "layout": "bshd"', stacklevel=1)
+            warnings.warn(
+                'Paddle is sequence-major and gets transposed views; try "layout": "bshd"', stacklevel=1
+            )
         attend = self.unpadded(case, inputs) if case.is_ragged else self.padded(case, inputs)
 
         def forward(q: Any, k: Any, v: Any) -> Any:
@@ -98,15 +102,16 @@ class PaddleSdpa(Backend):
         return lambda q, k, v: attend(q.squeeze(0), k.squeeze(0), v.squeeze(0))[0].unsqueeze(0)
 
     def logged_reasons(self) -> list[str]:
-        """Paddle gives its reasons only in a debug log, which would slow the timed calls; so it is asked again."""
+        """Calls again with the debug log on: it alone has the reasons, but would slow the timed calls."""
         records: list[logging.LogRecord] = []
         logger = logging.getLogger("paddle.nn.functional.sdpa")
         level = logger.level
         logger.setLevel(logging.DEBUG)
-        logger.addFilter(records.append)  # Returning None keeps the record from being printed.
+        keep: Any = records.append  # As a filter its None keeps the record from being printed.
+        logger.addFilter(keep)
         with contextlib.suppress(RuntimeError):
             self.last_call()
-        logger.removeFilter(records.append)
+        logger.removeFilter(keep)
         logger.setLevel(level)
         return [record.getMessage() for record in records]
 

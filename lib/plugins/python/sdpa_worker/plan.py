@@ -57,12 +57,12 @@ class Plan:
         if not isinstance(result, self.arrays.array_type):
             raise Fault(f"it returned {type(result).__name__}; expected one {self.arrays.array_name}")
         if tuple(result.shape) != view.shape:
-            raise Fault(
-                f"its {name} has shape {tuple(result.shape)}; expected {view.shape}: (batch, heads, length, dim)"
-            )
+            raise Fault(f"its {name} has shape {tuple(result.shape)}; expected {view.shape}")
         dtype = str(result.dtype).rpartition(".")[2].lower()
         if dtype != view.dtype:
-            warnings.warn(f"its {name} is {dtype}; converting that to {view.dtype} is not timed", stacklevel=1)
+            warnings.warn(
+                f"its {name} is {dtype}; converting that to {view.dtype} is not timed", stacklevel=1
+            )
         self.arrays.write(view, result)
 
     def allocated_bytes(self) -> int:

@@ -24,7 +24,9 @@ class TorchArrays(Arrays):
             self.version = f"PyTorch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}"
             return
         if not torch.cuda.is_available():
-            raise Refusal(f"PyTorch {torch.__version__} cannot use CUDA: install a CUDA build, or use --device cpu")
+            raise Refusal(
+                f"PyTorch {torch.__version__} cannot use CUDA: install a CUDA build, or use --device cpu"
+            )
         self.version = f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}"
         torch.cuda.set_device(self.device)
         torch.cuda.set_stream(torch.cuda.ExternalStream(self.stream, self.device))

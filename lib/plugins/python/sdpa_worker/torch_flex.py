@@ -26,7 +26,9 @@ class Positions:
         if case.is_ragged:
             self.query_entry, self.query_row = self.packed(seq_lens)
             shifts = torch.tensor(kv_lens, device=self.device) - torch.tensor(seq_lens, device=self.device)
-            self.query_centre = self.query_row + (0 if case.causal == "top_left" else shifts[self.query_entry])
+            self.query_centre = self.query_row + (
+                0 if case.causal == "top_left" else shifts[self.query_entry]
+            )
         if case.is_ragged or case.page_size:
             self.key_entry, self.key_row = self.packed(kv_lens)
         if case.page_size:
@@ -39,7 +41,9 @@ class Positions:
     def packed(self, lengths: tuple[int, ...]) -> tuple[Any, Any]:
         counts = self.torch.tensor(lengths, device=self.device)
         entries = self.torch.repeat_interleave(counts)
-        return entries, self.torch.arange(sum(lengths), device=self.device) - (counts.cumsum(0) - counts)[entries]
+        return entries, self.torch.arange(sum(lengths), device=self.device) - (counts.cumsum(0) - counts)[
+            entries
+        ]
 
     @property
     def mixes_sequences(self) -> bool:
@@ -141,7 +145,12 @@ class TorchFlex(Backend):
             keys = inputs["k"].shape[2] * (inputs["k"].shape[0] if case.page_size else 1)
             by_entry = is_boolean or case.page_size is not None
             options["block_mask"] = self.flex.create_block_mask(
-                mask_mod, batch if by_entry else None, case.heads if by_head else None, queries, keys, at.device
+                mask_mod,
+                batch if by_entry else None,
+                case.heads if by_head else None,
+                queries,
+                keys,
+                at.device,
             )
         slopes = inputs.get("alibi_slopes")
         return {**options, "score_mod": score_mod_for(case, at, None if is_boolean else mask, slopes)}

@@ -55,7 +55,9 @@ class TorchSdpa(Backend):
         self.torch = self.arrays.torch
         attention = require("torch.nn.attention", "--upgrade torch")
         if not hasattr(attention.SDPBackend, KERNELS[self.kernel]):
-            raise Refusal(f"{self.arrays.version} has no {KERNELS[self.kernel]}: `pip install --upgrade torch`")
+            raise Refusal(
+                f"{self.arrays.version} has no {KERNELS[self.kernel]}: `pip install --upgrade torch`"
+            )
         # For the life of the process, since entering it takes longer than a small kernel runs.
         self.pin.enter_context(attention.sdpa_kernel(getattr(attention.SDPBackend, KERNELS[self.kernel])))
         # For ragged batches the reasons are logged.
@@ -82,7 +84,9 @@ class TorchSdpa(Backend):
         if "mask" in case.views:
             reasons.append("there is a mask; PyTorch's jagged tensors take none")
         if case.causal_hides_keys and not case.is_square:
-            reasons.append("causal is set and the lengths differ; PyTorch's jagged tensors have no corner for that")
+            reasons.append(
+                "causal is set and the lengths differ; PyTorch's jagged tensors have no corner for that"
+            )
         if case.kv_heads != case.heads:
             reasons.append(f"kv_heads is {case.kv_heads}; PyTorch's jagged tensors have no grouped heads")
         if 0 in (case.seq_lens or ()) + (case.kv_lens or ()):
@@ -90,7 +94,9 @@ class TorchSdpa(Backend):
         return reasons
 
     def stand_in(self, view: View) -> Any:
-        row = self.torch.empty(view.shape[-1], dtype=getattr(self.torch, view.dtype), device=self.arrays.device)
+        row = self.torch.empty(
+            view.shape[-1], dtype=getattr(self.torch, view.dtype), device=self.arrays.device
+        )
         return row.expand(view.shape)
 
     def expected_bytes(self, case: Case) -> int:

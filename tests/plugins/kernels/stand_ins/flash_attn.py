@@ -13,27 +13,66 @@ def attend(q, k, v, dropout_p, softmax_scale, causal, window_size, softcap, alib
     options = {"window_left": left, "window_right": right, "softcap": softcap, "alibi_slopes": alibi_slopes}
     corner = "bottom_right" if causal else None
     q, k, v = (tensor.transpose(1, 2) for tensor in (q, k, v))
-    return everything(q, k, v, causal=corner, scale=softmax_scale, dropout=dropout_p, **options, **packing).transpose(1, 2)
+    return everything(
+        q, k, v, causal=corner, scale=softmax_scale, dropout=dropout_p, **options, **packing
+    ).transpose(1, 2)
 
 
-def flash_attn_func(q, k, v, dropout_p=0.0, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None):
+def flash_attn_func(
+    q,
+    k,
+    v,
+    dropout_p=0.0,
+    softmax_scale=None,
+    causal=False,
+    window_size=(-1, -1),
+    softcap=0.0,
+    alibi_slopes=None,
+):
     return attend(q, k, v, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes)
 
 
 def flash_attn_varlen_func(
-    q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, dropout_p=0.0, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None, block_table=None
+    q,
+    k,
+    v,
+    cu_seqlens_q,
+    cu_seqlens_k,
+    max_seqlen_q,
+    max_seqlen_k,
+    dropout_p=0.0,
+    softmax_scale=None,
+    causal=False,
+    window_size=(-1, -1),
+    softcap=0.0,
+    alibi_slopes=None,
+    block_table=None,
 ):
     assert cu_seqlens_q.dtype == cu_seqlens_k.dtype == torch.int32
     assert (max_seqlen_q, max_seqlen_k) == (cu_seqlens_q.diff().max(), cu_seqlens_k.diff().max())
     assert (q.dim(), k.dim()) == (3, 3 if block_table is None else 4)
     k, v = (k[None], v[None]) if block_table is None else (k, v)
     packing = {"q_offsets": cu_seqlens_q, "kv_offsets": cu_seqlens_k, "block_table": block_table}
-    return attend(q[None], k, v, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, **packing)[0]
+    return attend(
+        q[None], k, v, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, **packing
+    )[0]
 
 
 def flash_attn_with_kvcache(
-    q, k_cache, v_cache, *, cache_seqlens, block_table, softmax_scale=None, causal=False, window_size=(-1, -1), softcap=0.0, alibi_slopes=None
+    q,
+    k_cache,
+    v_cache,
+    *,
+    cache_seqlens,
+    block_table,
+    softmax_scale=None,
+    causal=False,
+    window_size=(-1, -1),
+    softcap=0.0,
+    alibi_slopes=None,
 ):
     assert cache_seqlens.dtype == block_table.dtype == torch.int32 and cache_seqlens.shape == (len(q),)
     packing = {"block_table": block_table, "kv_len": int(cache_seqlens[0])}
-    return attend(q, k_cache, v_cache, 0.0, softmax_scale, causal, window_size, softcap, alibi_slopes, **packing)
+    return attend(
+        q, k_cache, v_cache, 0.0, softmax_scale, causal, window_size, softcap, alibi_slopes, **packing
+    )
