@@ -122,11 +122,11 @@ void SweepArguments::add_timing_flags(Arguments& arguments) {
               "Blocks of iterations, interleaved across backends (default: 5)");
   add_setting(arguments, "--cache", "MODE", "cold or warm (default: cold on CUDA, warm on the CPU)");
   arguments.flag("--cuda-graph", "Replay each call from a CUDA graph, for very short kernels", cuda_graph_);
-  arguments.value(
-      "--check", "ROWS", "sample (default: all of a small case, a sample of a large one) or all",
-      [this](const std::string& value) {
-        setup_.trial.check = as_choice(value, {"sample", "all"}) == 0 ? CheckDepth::sample : CheckDepth::all;
-      });
+  arguments.value("--check", "ROWS", "sample (default: all of a small case, a sample of a large one) or all",
+                  [this](const std::string& value) {
+                    setup_.trial.check =
+                        as_choice(value, {"sample", "all"}) == 0 ? CheckDepth::sample : CheckDepth::all;
+                  });
 }
 
 Setup SweepArguments::resolve() const { return resolve(read_sweep(config_)); }

@@ -26,7 +26,15 @@ def flash(program: str, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> to
         save_file({"q": q, "k": k, "v": v}, folder / "in.safetensors")
         sweep = {"tensors": "in.safetensors", "timing": {"warmup": 0, "iterations": 1, "repetitions": 1}}
         (folder / "sweep.json").write_text(json.dumps(sweep))
-        flags = ["--config", f"{name}/sweep.json", "--backends", "flash", "--save-tensors", "--out", f"{name}/out"]
+        flags = [
+            "--config",
+            f"{name}/sweep.json",
+            "--backends",
+            "flash",
+            "--save-tensors",
+            "--out",
+            f"{name}/out",
+        ]
         subprocess.run([program, "run", "--quiet", *flags], check=True, stdout=subprocess.DEVNULL)
         return load_file(next(folder.glob("out/tensors/*")))["out"].clone()
 

@@ -22,10 +22,12 @@ class FlagCollector final : public Arguments {
  public:
   explicit FlagCollector(const Command& command) { command.define(*this); }
 
-  void value(const std::string& name, const std::string& /*placeholder*/, const std::string& help, Reader /*read*/) override {
+  void value(const std::string& name, const std::string& /*placeholder*/, const std::string& help,
+             Reader /*read*/) override {
     if (name.starts_with('-')) flags.push_back({name, help, true});
   }
-  void values(const std::string& name, const std::string& placeholder, const std::string& help, Reader read) override {
+  void values(const std::string& name, const std::string& placeholder, const std::string& help,
+              Reader read) override {
     value(name, placeholder, help, read);
   }
   void flag(const std::string& name, const std::string& help, bool& /*target*/) override {
@@ -60,7 +62,8 @@ std::string bash_script() {
     for (const Flag& flag : FlagCollector(command).flags) {
       flags += flag.name + ' ';
       const std::string words = words_for(command.name, flag.name);
-      if (!words.empty()) branches += fmt::format("    '{} {}') words='{}' ;;\n", command.name, flag.name, words);
+      if (!words.empty())
+        branches += fmt::format("    '{} {}') words='{}' ;;\n", command.name, flag.name, words);
     }
     branches += fmt::format("    '{} '*) [[ $word == -* ]] && words='{}' ;;\n", command.name, flags);
   }
@@ -105,7 +108,8 @@ std::string zsh_script() {
     summaries += fmt::format("    '{}:{}'\n", command.name, zsh_escaped(command.summary));
     branches += fmt::format("  {}) _arguments \\\n", command.name);
     for (const Flag& flag : FlagCollector(command).flags) {
-      branches += fmt::format("    '*{}[{}]{}' \\\n", flag.name, zsh_escaped(flag.help), zsh_action(command.name, flag));
+      branches += fmt::format("    '*{}[{}]{}' \\\n", flag.name, zsh_escaped(flag.help),
+                              zsh_action(command.name, flag));
     }
     branches += "    '*:file:_files' ;;\n";
   }

@@ -24,12 +24,12 @@ FieldValue or_null(const std::optional<Value>& value) {
 }
 
 template <typename Value>
-auto& member_of(Value Problem::*member, auto& item) {
+auto& member_of(Value Problem::* member, auto& item) {
   return item.problem.*member;
 }
 
 template <typename Value>
-auto& member_of(Value Case::*member, auto& item) {
+auto& member_of(Value Case::* member, auto& item) {
   return item.*member;
 }
 

@@ -106,7 +106,7 @@ std::vector<std::string> Safetensors::names() const {
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
+  struct stat status{};
   if (!file || fstat(file.get(), &status) != 0) throw_file_error("read", path);
   if (!S_ISREG(status.st_mode)) throw InputError(printable(path.string()) + " is not a regular file");
   if (status.st_size == 0) return;

@@ -6,6 +6,10 @@
 namespace sdpa::reference {
 namespace {
 
+/// A fused backward pass gets each row's sum back from its logarithm. Fast ones are good to 2^-18 in float32,
+/// as oneDNN's is, and that scales the whole row.
+constexpr double logarithm_roundings = 64 * 64;
+
 struct Query {
   RowPosition position;
   KeyRange keys;
@@ -118,7 +122,8 @@ class QueryBlock {
       if (weight.variance > 1e-4) ++query.contenders;
     }
     softmax.sum_variance +=
-        square(query.absorbed) + roundings_.accumulated * (query.visible + 4 * square(softmax.max));
+        square(query.absorbed) +
+        roundings_.accumulated * (query.visible + 4 * square(softmax.max) + logarithm_roundings);
     softmax.sum_variance = std::min(softmax.sum_variance, 1.0);
     query.result.ill_conditioned = softmax.max_deviation > 0.05 && query.contenders > 1;
   }

@@ -21,7 +21,7 @@ void on_signal(int /*signal*/) {
 void catch_interruptions() {
   if (descriptor >= 0) return;
   descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = on_signal;
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);

@@ -6,6 +6,7 @@
 void read_input(const std::string& bytes) {
   for (const sdpa::Case& item : sdpa::parse_sweep(sdpa::decode_text(bytes, "input"), "input", ".").cases) {
     // A case that the reader lets through must have sizes that can be worked with.
-    if (!(sdpa::tensor_bytes(item.problem) > 0 && sdpa::bytes_moved(item.problem) > 0)) throw std::logic_error("size");
+    if (!(sdpa::tensor_bytes(item.problem) > 0 && sdpa::bytes_moved(item.problem) > 0))
+      throw std::logic_error("size");
   }
 }

@@ -1,4 +1,5 @@
-// The entry point of a fuzzer. Bad input may be refused with an InputError; anything else that escapes is a fault.
+// The entry point of a fuzzer. Bad input may be refused with an InputError; anything else that escapes is a
+// fault.
 #pragma once
 
 #include <cstdint>

@@ -197,3 +197,16 @@ TEST_CASE("a sample has the ends, the tile edges and every head") {
         std::ranges::any_of(rows, [&](const RowPosition& row) { return row.entry * 8 + row.head == head; }));
   }
 }
+
+TEST_CASE("float32 gradients may have the error of a fast logarithm, and not ten times that") {
+  Case item = shaped(2, 32, 32, DType::float32);
+  item.problem.pass = Pass::forward_backward;
+  Bench bench(item);
+  for (const double error : {0x1p-19, 10 * 0x1p-19}) {
+    bench.run(item.problem);
+    for (std::int64_t i = 0; i < element_count(bench.host.dv.shape); ++i) {
+      static_cast<float*>(bench.host.dv.data)[i] *= static_cast<float>(1 + error);
+    }
+    CHECK(bench.judged().faults.empty() == (error == 0x1p-19));
+  }
+}

@@ -38,7 +38,7 @@ struct Options {
   /// Paged K and V, shaped (pages, kv_heads, page_size, dim): int32 (1, 1, batch, pages of a sequence).
   TensorView block_table{};
   std::optional<std::int64_t> paged_kv_len{};  ///< Unless ragged; all of the table's pages if absent.
-  void* stream = nullptr;                      ///< A cudaStream_t. Only a ragged call waits for it, to upload its offsets.
+  void* stream = nullptr;  ///< A cudaStream_t. Only a ragged call waits for it, to upload its offsets.
 };
 
 struct Gradients {
