@@ -3,6 +3,8 @@ include(CMakePackageConfigHelpers)
 
 # Room in each file for the relative path that finish_install.cmake writes over the absolute one.
 set_property(TARGET sdpa-bench sdpa-gbench APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../lib/sdpa-bench")
+# CMake would make that room with empty entries, and the loader reads an empty entry as the working folder.
+set_target_properties(sdpa-bench sdpa-gbench PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 # The library for other projects. It carries its own C++ runtime, so an older compiler's programs can use it.
 add_library(sdpa SHARED $<TARGET_OBJECTS:sdpa_backends> ${PROJECT_SOURCE_DIR}/lib/plugins/python/static_fmt.cpp)
@@ -32,6 +34,5 @@ install(CODE "
   set(program [[$<TARGET_FILE:sdpa-bench>]])
   set(library [[$<TARGET_FILE_NAME:sdpa>]])
   set(bundle_from [[${SDPA_BUNDLE_FROM}]])
-  set(CMAKE_OBJDUMP [[${CMAKE_OBJDUMP}]])
   set(CMAKE_STRIP [[${CMAKE_STRIP}]])")
 install(SCRIPT finish_install.cmake)

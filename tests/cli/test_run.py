@@ -142,3 +142,8 @@ def test_list_and_explain(bench):
     assert 'Did you mean "quick"?' in bench("explain", "--config", "quik", code=2).stderr
     shown = bench("explain", "--config", bench.sweep({**SMALL, "head_dim": 300})).stdout
     assert "head_dim is 300; accepted: up to 256" in shown and "picks efficient" in shown
+
+
+def test_no_library_is_loaded_from_the_working_folder(bench):
+    (bench.folder / "libstdc++.so.6").write_text("not a library")
+    assert bench("--version").stdout.startswith("sdpa-bench")
