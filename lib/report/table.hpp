@@ -1,6 +1,7 @@
 // An aligned table that fits the terminal. Cells are made printable here, so they may hold any text.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,11 +21,12 @@ struct Column {
 };
 
 struct Cell {
-  Cell(std::string content = "", Tone shade = Tone::plain) : text(std::move(content)), tone(shade) {}
+  Cell(std::string content = "", Tone shade = Tone::plain, std::optional<double> number = {}) : text(std::move(content)), tone(shade), value(number) {}
   Cell(const char* content, Tone shade = Tone::plain) : text(content), tone(shade) {}
 
   std::string text;
   Tone tone;
+  std::optional<double> value;  ///< What an HTML table sorts by, if not the text.
 };
 
 struct Table {
@@ -34,6 +36,8 @@ struct Table {
 
   void add(std::vector<Cell> row) { rows.push_back(std::move(row)); }
 };
+
+void remove_empty_columns(Table& table);
 
 /// There is no line of titles if all are empty.
 std::string render_table(const Table& table, TerminalStyle style, int indent = 0);

@@ -41,12 +41,11 @@ std::string bar(double share) {
 std::vector<Figure> figures_of(std::span<const Row> rows) {
   double least_ms = INFINITY;
   double most_ms = 0;
-  std::optional<double> math_ms;
+  const std::optional<double> math_ms = math_time(rows);
   for (const Row& row : rows) {
     if (!row.timing) continue;
     least_ms = std::min(least_ms, row.timing->mean_ms);
     if (is_timed(row)) most_ms = std::max(most_ms, row.timing->mean_ms);
-    if (row.backend == "math" && is_timed(row)) math_ms = row.timing->mean_ms;
   }
   const TimeUnit unit = unit_for(least_ms);
   const bool on_gpu = rows[0].device.starts_with("cuda");

@@ -40,9 +40,10 @@ TimeUnit unit_for(double milliseconds) {
   return milliseconds >= 1 ? TimeUnit{"ms", 1} : TimeUnit{"µs", 1e3};
 }
 
-std::string format_time(double milliseconds) {
-  const TimeUnit unit = unit_for(milliseconds);
-  return fmt::format("{} {}", format_figure(milliseconds * unit.per_millisecond), unit.name);
+std::string format_time(std::optional<double> milliseconds) {
+  if (!milliseconds) return not_measured;
+  const TimeUnit unit = unit_for(*milliseconds);
+  return fmt::format("{} {}", format_figure(*milliseconds * unit.per_millisecond), unit.name);
 }
 
 std::string format_mean_and_std(const Timing& timing, TimeUnit unit) {
@@ -53,9 +54,7 @@ std::string format_mean_and_std(const Timing& timing, TimeUnit unit) {
                      unit.name);
 }
 
-std::string case_label(const Row& row) {
-  return row.item.name.empty() ? row.id : row.item.name + " · " + row.id;
-}
+std::string case_label(const std::string& name, const std::string& id) { return name.empty() ? id : name + " · " + id; }
 
 std::string backend_label(const Row& row) {
   return row.selected && *row.selected != row.backend ? fmt::format("{} ({})", row.backend, *row.selected)
@@ -114,12 +113,7 @@ std::string describe_winner(std::span<const Row> one_case) {
     return fmt::format("{} and {} tie: the repetitions cannot tell them apart", join(names, ", "),
                        fastest.back()->backend);
   }
-  const Row* second = nullptr;
-  for (const Row& row : one_case) {
-    if (&row != fastest[0] && is_timed(row) &&
-        (second == nullptr || row.timing->mean_ms < second->timing->mean_ms))
-      second = &row;
-  }
+  const Row* const second = runner_up(one_case, *fastest[0]);
   if (second == nullptr) return fastest[0]->backend + " alone gave a correct result";
   return fmt::format("{} is fastest, {}× the speed of {}", fastest[0]->backend,
                      format_figure(second->timing->mean_ms / fastest[0]->timing->mean_ms), second->backend);

@@ -29,12 +29,13 @@ struct TimeUnit {
 /// The unit in which this time is from 1 to 1000.
 TimeUnit unit_for(double milliseconds);
 /// "12.3 ms".
-std::string format_time(double milliseconds);
+std::string format_time(std::optional<double> milliseconds);
 /// "12.3 ± 0.4 ms", both to the same decimal place.
 std::string format_mean_and_std(const Timing& timing, TimeUnit unit);
 
 /// The name, if there is one, and the id.
-std::string case_label(const Row& row);
+std::string case_label(const std::string& name, const std::string& id);
+inline std::string case_label(const Row& row) { return case_label(row.item.name, row.id); }
 /// "auto (flash)" where another backend ran.
 std::string backend_label(const Row& row);
 /// "out of memory".

@@ -18,7 +18,7 @@ bool is_clearly_slower(const Timing& other, const Timing& best) {
   // Repetitions are interleaved across backends, so a pair shares the machine's state.
   std::vector<double> log_ratios(count);
   for (std::size_t i = 0; i < count; ++i) {
-    log_ratios[i] = std::log(median_of(other.samples_ms[i]) / median_of(best.samples_ms[i]));
+    log_ratios[i] = log_time(median_of(other.samples_ms[i])) - log_time(median_of(best.samples_ms[i]));
   }
   // Winning every repetition by half again is no tie, however wide the interval of so few pairs.
   const auto pairs = static_cast<double>(count);
@@ -45,6 +45,11 @@ std::vector<std::span<const Row>> split_into_cases(std::span<const Row> rows) {
 
 bool is_timed(const Row& row) { return row.status == Status::ok && row.timing && row.timing->mean_ms > 0; }
 
+std::optional<double> math_time(std::span<const Row> one_case) {
+  const auto math = std::ranges::find(one_case, "math", &Row::backend);
+  return math != one_case.end() && is_timed(*math) ? std::optional(math->timing->mean_ms) : std::nullopt;
+}
+
 std::vector<const Row*> fastest_rows(std::span<const Row> one_case) {
   std::vector<const Row*> rows;
   for (const Row& row : one_case) {
@@ -56,6 +61,15 @@ std::vector<const Row*> fastest_rows(std::span<const Row> one_case) {
   std::erase_if(
       rows, [&](const Row* row) { return row != best && is_clearly_slower(*row->timing, *best->timing); });
   return rows;
+}
+
+const Row* runner_up(std::span<const Row> one_case, const Row& winner) {
+  const Row* second = nullptr;
+  for (const Row& row : one_case) {
+    if (&row == &winner || !is_timed(row)) continue;
+    if (second == nullptr || row.timing->mean_ms < second->timing->mean_ms) second = &row;
+  }
+  return second;
 }
 
 }  // namespace sdpa

@@ -16,9 +16,14 @@ std::vector<std::span<const Row>> split_into_cases(std::span<const Row> rows);
 
 /// Correct, and with a time.
 bool is_timed(const Row& row);
+/// The mean time of `math`, against which speed-ups are given.
+std::optional<double> math_time(std::span<const Row> one_case);
 
 /// The correct row of least mean time, followed by those that the repetitions cannot tell from it. Empty if
 /// no correct row has a time.
 std::vector<const Row*> fastest_rows(std::span<const Row> one_case);
+
+/// The correct row of least mean time but `winner`; null if there is none.
+const Row* runner_up(std::span<const Row> one_case, const Row& winner);
 
 }  // namespace sdpa

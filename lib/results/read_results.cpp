@@ -64,4 +64,21 @@ Results read_results(const std::filesystem::path& path) {
   return results;
 }
 
+std::vector<NamedResults> read_named_results(const std::vector<std::string>& paths) {
+  std::vector<std::string> names;
+  for (const std::string& path : paths) {
+    std::error_code ignored;
+    std::filesystem::path place = std::filesystem::absolute(path, ignored).lexically_normal();
+    if (!place.has_filename() || place.stem() == "results") place = place.parent_path();
+    names.push_back(place.filename().string());
+  }
+  std::vector<NamedResults> runs;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    std::string label = std::ranges::count(names, names[i]) == 1 ? names[i] : paths[i];
+    if (std::ranges::count(paths, paths[i]) > 1) label += fmt::format(" ({})", i + 1);
+    runs.push_back({std::move(label), read_results(paths[i])});
+  }
+  return runs;
+}
+
 }  // namespace sdpa

@@ -15,4 +15,7 @@ constexpr const char* journal_name = "journal.jsonl";
 /// it.
 Results read_results(const std::filesystem::path& path);
 
+/// Each is labelled with as little of its path as tells it from the others.
+std::vector<NamedResults> read_named_results(const std::vector<std::string>& paths);
+
 }  // namespace sdpa

@@ -33,4 +33,13 @@ struct Results {
   bool operator==(const Results&) const = default;
 };
 
+struct NamedResults {
+  std::string label;
+  Results results;
+};
+
+inline const Environment& environment_of(const Row& row, const Results& results) {
+  return row.shard && *row.shard < std::ssize(results.shards) ? results.shards[*row.shard] : results.environment;
+}
+
 }  // namespace sdpa

@@ -90,7 +90,7 @@ std::string with_decimal_point(const std::string& cell, char separator) {
 
 Json value_of(const std::string& cell, Kind kind, char separator) {
   if (kind == Kind::number) return with_decimal_point(cell, separator);
-  const std::string text = text_of_csv_cell(cell);
+  std::string text = text_of_csv_cell(cell);
   if (kind == Kind::text) return text;
   Json list = Json::array();
   for (std::size_t start = 0, end = 0; end != std::string::npos; start = end + list_separator.size()) {

@@ -28,6 +28,21 @@ double quantile_of(std::vector<double> values, double probability) {
 
 double median_of(std::vector<double> values) { return quantile_of(std::move(values), 0.5); }
 
+double log_time(double milliseconds) { return std::log(std::max(milliseconds, 1e-6)); }
+
+double Estimate::reach(double tail) const { return student_critical_value(tail, freedom) * std::sqrt(variance); }
+
+Estimate robust_mean(std::vector<double> values) {
+  std::ranges::sort(values);
+  const std::size_t cut = values.size() / 5;
+  const auto kept = std::span(values).subspan(cut, values.size() - 2 * cut);
+  const double centre = mean_of(kept);
+  for (double& value : values) value = std::clamp(value, kept.front(), kept.back());
+  const auto all = static_cast<double>(values.size());
+  const auto count = static_cast<double>(kept.size());
+  return {centre, (all - 1) * variance_of(values) / (count * (count - 1)), count - 1};
+}
+
 Timing summarize(Samples samples) {
   std::erase_if(samples, [](const auto& repetition) { return repetition.empty(); });
   if (samples.empty()) throw std::invalid_argument("there are no samples to summarize");

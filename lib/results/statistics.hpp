@@ -23,4 +23,20 @@ double median_of(std::vector<double> values);
 /// The value that Student's t exceeds with probability `tail`.
 double student_critical_value(double tail, double degrees_of_freedom);
 
+/// Ratios of times are judged as differences of logarithms. A timer can read zero; that counts as a nanosecond.
+double log_time(double milliseconds);
+
+struct Estimate {
+  double centre = 0;
+  double variance = 0;  ///< Of the centre.
+  double freedom = 1;
+
+  /// How far above the centre the truth lies with probability `tail`.
+  double reach(double tail) const;
+};
+
+/// The mean less the highest and lowest values, so that one disturbed repetition neither makes nor hides a
+/// change, with Tukey and McLaughlin's variance. It needs two values.
+Estimate robust_mean(std::vector<double> values);
+
 }  // namespace sdpa

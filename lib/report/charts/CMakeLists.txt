@@ -1,0 +1,1 @@
+sdpa_library(charts PUBLIC sdpa_report)

@@ -1,0 +1,133 @@
+#include "report/charts/chart_data.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "core/hash.hpp"
+#include "core/text.hpp"
+#include "report/wording.hpp"
+#include "results/ranking.hpp"
+
+namespace sdpa::charts {
+namespace {
+
+/// Okabe and Ito's colours for colour-blind readers, less their yellow, which is lost on white; then some of Paul Tol's.
+constexpr std::array<std::string_view, 12> palette{"#0072b2", "#e69f00", "#009e73", "#444b55", "#d55e00", "#56b4e9",
+                                                   "#cc79a7", "#332288", "#999933", "#882255", "#44aa99", "#aa4499"};
+constexpr std::array<std::string_view, 9> fixed_order{"flash", "efficient", "math", "auto", "torch:flash", "torch:efficient", "torch:math", "onednn", "torch:cudnn"};
+constexpr std::size_t always_reserved = 3;
+
+/// A backend's colour follows from its name, and moves on only if another in the same chart has it.
+std::map<std::string, std::size_t> assign_colours(const std::set<std::string>& backends) {
+  std::map<std::string, std::size_t> slots;
+  std::array<bool, palette.size()> taken{};
+  for (std::size_t slot = 0; slot < fixed_order.size(); ++slot) {
+    slots[std::string(fixed_order[slot])] = slot;
+    taken[slot] = backends.contains(std::string(fixed_order[slot]));
+  }
+  constexpr std::size_t open_slots = palette.size() - always_reserved;
+  for (const std::string& backend : backends) {
+    if (slots.contains(backend)) continue;
+    Hash hash;
+    hash.add(backend);
+    // Newcomers start among the four most distinct of the open colours.
+    std::size_t offset = 1 + hash.value() % 4;
+    for (std::size_t tries = 0; tries < open_slots && taken[always_reserved + offset % open_slots]; ++tries) ++offset;
+    taken[slots[backend] = always_reserved + offset % open_slots] = true;
+  }
+  return slots;
+}
+
+std::vector<std::string> words_shared_by(const std::vector<const ChartCase*>& group) {
+  std::vector<std::string> words = split(group[0]->first().id, ' ');
+  for (const ChartCase* member : group) {
+    const auto own = split(member->first().id, ' ');
+    std::erase_if(words, [&](const std::string& word) { return std::ranges::count(own, word) == 0; });
+  }
+  return words;
+}
+
+/// Parts of one sweep on one kind of machine are shown as one run.
+bool are_rivals(const std::vector<NamedResults>& runs) {
+  std::map<std::string, const NamedResults*> owners;
+  for (const NamedResults& run : runs) {
+    if (run.results.environment.device != runs[0].results.environment.device) return true;
+    for (const Row& row : run.results.rows) {
+      if (owners.try_emplace(row.backend + '\n' + case_key(row), &run).first->second != &run) return true;
+    }
+  }
+  return false;
+}
+
+std::string conditions_text(const std::vector<NamedResults>& runs) {
+  std::set<std::string> distinct;
+  std::vector<std::string> labelled;
+  for (const NamedResults& run : runs) {
+    const std::string conditions = join(conditions_of(run.results), ", ");
+    distinct.insert(conditions);
+    if (!conditions.empty()) labelled.push_back(run.label + ": " + conditions);
+  }
+  return distinct.size() == 1 ? *distinct.begin() : join(labelled, "; ");
+}
+
+}  // namespace
+
+ChartData arrange(const std::vector<NamedResults>& runs) {
+  const bool rivals = are_rivals(runs);
+  std::set<std::string> backends;
+  std::vector<std::string> order;
+  std::map<std::string, std::set<std::size_t>> runs_of;
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    for (const Row& row : runs[run].results.rows) {
+      if (backends.insert(row.backend).second) order.push_back(row.backend);
+      runs_of[row.backend].insert(rivals ? run : 0);
+    }
+  }
+
+  ChartData data{.conditions = conditions_text(runs)};
+  const auto slots = assign_colours(backends);
+  std::map<std::pair<std::string, std::size_t>, std::size_t> series_of;
+  for (const std::string& backend : order) {
+    for (const std::size_t run : runs_of[backend]) {
+      series_of[{backend, run}] = data.series.size();
+      data.series.push_back({rivals ? backend + " · " + runs[run].label : backend, palette[slots.at(backend)], slots.at(backend), run});
+    }
+  }
+
+  std::map<std::string, std::size_t> case_of;
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    for (const Row& row : runs[run].results.rows) {
+      const auto [place, is_new] = case_of.try_emplace(case_key(row), data.cases.size());
+      if (is_new) data.cases.emplace_back();
+      data.cases[place->second].entries.push_back({&row, series_of.at({row.backend, rivals ? run : 0})});
+    }
+  }
+  std::vector<const ChartCase*> all;
+  for (ChartCase& one_case : data.cases) {
+    std::ranges::stable_sort(one_case.entries, {}, &Entry::series);
+    all.push_back(&one_case);
+  }
+  if (all.size() > 1) data.shared_words = words_shared_by(all);
+  return data;
+}
+
+std::string ChartData::label_of(const std::vector<const ChartCase*>& group) const {
+  std::vector<std::string> words = words_shared_by(group);
+  std::erase_if(words, [&](const std::string& word) { return std::ranges::count(shared_words, word) > 0; });
+  const std::string& name = group[0]->first().item.name;
+  const bool one_name = std::ranges::all_of(group, [&](const ChartCase* member) { return member->first().item.name == name; });
+  if (words.empty()) return one_name && !name.empty() ? name : (group.size() == cases.size() ? "" : "other fields at their defaults");
+  return case_label(one_name ? name : "", join(words, " "));
+}
+
+std::string ChartData::describe(const Entry& entry, const std::string& value) const {
+  const Row& row = *entry.row;
+  std::vector<std::string> parts{value, row.status == Status::ok ? "" : status_label(row.status), join(row.reasons, "; ")};
+  std::erase(parts, "");
+  return fmt::format("{} on {}: {}", series[entry.series].label, case_label(row), join(parts, ", "));
+}
+
+}  // namespace sdpa::charts

@@ -1,0 +1,97 @@
+#include "report/charts/metrics.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "report/wording.hpp"
+
+namespace sdpa::charts {
+namespace {
+
+using Value = std::optional<double>;
+
+template <auto Member>
+Value own(const Row& row) {
+  return row.*Member;
+}
+
+template <auto Part, auto Member>
+Value within(const Row& row) {
+  return row.*Part ? Value((*(row.*Part)).*Member) : std::nullopt;
+}
+
+const std::vector<Metric> metrics{
+    {"mean_ms", "Mean time", Unit::milliseconds, within<&Row::timing, &Timing::mean_ms>},
+    {"median_ms", "Median time", Unit::milliseconds, within<&Row::timing, &Timing::median_ms>},
+    {"min_ms", "Least time", Unit::milliseconds, within<&Row::timing, &Timing::min_ms>},
+    {"p95_ms", "95th percentile of time", Unit::milliseconds, within<&Row::timing, &Timing::p95_ms>},
+    {"first_call_ms", "Time of the first call", Unit::milliseconds, within<&Row::timing, &Timing::first_call_ms>},
+    {"tflops", "Throughput", Unit::tflops, own<&Row::tflops>},
+    {"gb_per_s", "Memory throughput", Unit::gb_per_s, own<&Row::gb_per_s>},
+    {"fraction_of_roofline", "Share of the roofline", Unit::share, own<&Row::fraction_of_roofline>},
+    {"workspace_bytes", "Workspace", Unit::bytes, own<&Row::workspace_bytes>},
+    {"max_abs", "Largest error", Unit::error, within<&Row::deviation, &Deviation::max_abs>},
+    {"mean_abs", "Mean error", Unit::error, within<&Row::deviation, &Deviation::mean_abs>},
+    {"rmse", "Root-mean-square error", Unit::error, within<&Row::deviation, &Deviation::rmse>},
+    {"relative_l2", "Relative error", Unit::error, within<&Row::deviation, &Deviation::relative_l2>},
+    {"error_ratio", "Error over that of plain arithmetic", Unit::plain, within<&Row::deviation, &Deviation::error_ratio>},
+};
+
+}  // namespace
+
+std::optional<double> Metric::of(const Row& row) const {
+  const Value value = read(row);
+  return value && (*value == 0 || (*value > 1e-100 && *value < 1e100)) ? value : std::nullopt;
+}
+
+std::optional<std::array<double, 2>> Metric::spread_of(const Row& row) const {
+  const Value value = of(row);
+  if (!value || !row.timing || !row.timing->std_ms || (name != "mean_ms" && !higher_is_better())) return std::nullopt;
+  const double share = *row.timing->std_ms / row.timing->mean_ms;
+  if (!(share >= 0 && share < 1e6)) return std::nullopt;
+  // For a rate this is the first-order spread.
+  return {{*value * std::max(1 - share, 0.0), *value * (1 + share)}};
+}
+
+const Metric* find_metric(std::string_view name) {
+  std::string word = lowercase(trim(name));
+  std::ranges::replace(word, '-', '_');
+  for (const auto& [alias, meant] : {std::pair{"time", "mean_ms"}, {"throughput", "tflops"}, {"memory", "workspace_bytes"}, {"error", "rmse"}}) {
+    if (word == alias) word = meant;
+  }
+  const auto found = std::ranges::find(metrics, word, &Metric::name);
+  return found == metrics.end() ? nullptr : &*found;
+}
+
+std::vector<std::string> metric_names() {
+  std::vector<std::string> names{"time", "throughput", "memory", "error"};
+  for (const Metric& metric : metrics) names.emplace_back(metric.name);
+  return names;
+}
+
+std::string format_value(double value, Unit unit) {
+  switch (unit) {
+    case Unit::milliseconds: return format_time(value);
+    case Unit::tflops: return value >= 1 ? format_figure(value) + " TFLOP/s" : format_figure(value * 1e3) + " GFLOP/s";
+    case Unit::gb_per_s: return format_figure(value) + " GB/s";
+    case Unit::share: return format_figure(100 * value) + "%";
+    case Unit::bytes: return format_bytes(value);
+    case Unit::error: return format_error(value);
+    case Unit::plain: break;
+  }
+  return format_figure(value);
+}
+
+std::string format_tick(double value, Unit unit) {
+  if (value == 0) return "0";
+  std::string text = format_value(value, unit);
+  const std::size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
+  if (text.find('.') > end) return text;
+  const std::size_t last = text.find_last_not_of('0', end - 1);
+  const std::size_t keep = text[last] == '.' ? last : last + 1;
+  return text.erase(keep, end - keep);
+}
+
+}  // namespace sdpa::charts

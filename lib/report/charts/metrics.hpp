@@ -1,0 +1,37 @@
+// The figures of a row that can be plotted, under their names in results.csv.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/row.hpp"
+
+namespace sdpa::charts {
+
+enum class Unit : std::uint8_t { milliseconds, tflops, gb_per_s, share, bytes, error, plain };
+
+struct Metric {
+  std::string_view name;
+  std::string_view title;
+  Unit unit;
+  std::optional<double> (*read)(const Row& row);
+
+  /// Absent unless it can be drawn: finite, and not negative.
+  std::optional<double> of(const Row& row) const;
+  /// One standard deviation to either side, for the metrics that rest on the mean time.
+  std::optional<std::array<double, 2>> spread_of(const Row& row) const;
+  bool higher_is_better() const { return unit == Unit::tflops || unit == Unit::gb_per_s || unit == Unit::share; }
+};
+
+/// Also takes "time", "throughput", "memory" and "error". Null if there is none.
+const Metric* find_metric(std::string_view name);
+std::vector<std::string> metric_names();
+
+/// With its unit, to three digits.
+std::string format_value(double value, Unit unit);
+/// The same without trailing zeros.
+std::string format_tick(double value, Unit unit);
+
+}  // namespace sdpa::charts

@@ -1,0 +1,15 @@
+// A metric against a swept field, with a panel for each combination of the other fields.
+#pragma once
+
+#include "core/case_fields.hpp"
+#include "report/charts/chart_data.hpp"
+#include "report/charts/metrics.hpp"
+
+namespace sdpa::charts {
+
+std::string sweep_chart(const ChartData& data, const CaseField& field, const Metric& metric);
+
+/// The numeric field that gives the longest lines. Null if, on average, none gives `least_points` to a line.
+const CaseField* choose_swept_field(const ChartData& data, double least_points);
+
+}  // namespace sdpa::charts

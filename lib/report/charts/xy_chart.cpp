@@ -1,0 +1,171 @@
+#include "report/charts/xy_chart.hpp"
+
+#include <algorithm>
+
+#include "report/charts/frame.hpp"
+
+namespace sdpa::charts {
+namespace {
+
+constexpr Font tick_font{.size = 11, .colour = soft_ink};
+constexpr double lane_height = 13;
+
+std::vector<double> heights_in(const XyPanel& panel) {
+  std::vector<double> values;
+  for (const Point& point : panel.points) {
+    if (point.y) values.push_back(*point.y);
+  }
+  for (const Guide& guide : panel.guides) values.push_back(guide.corners.back().y * 1.3);
+  return values;
+}
+
+/// One axis for all panels, unless that would flatten some.
+std::vector<Axis> y_axes(const XyChart& chart, bool& shared) {
+  std::vector<Axis> axes;
+  std::vector<double> all;
+  for (const XyPanel& panel : chart.panels) {
+    const auto values = heights_in(panel);
+    all.insert(all.end(), values.begin(), values.end());
+    axes.push_back(fit_axis(values, chart.y_unit, chart.y_spacing));
+  }
+  const Axis common = fit_axis(all, chart.y_unit, chart.y_spacing);
+  shared = std::ranges::all_of(axes, [&](const Axis& own) {
+    return own.ticks.size() == 1 || (own.logarithmic == common.logarithmic && common.share(own.high) - common.share(own.low) >= 0.3);
+  });
+  if (shared) std::ranges::fill(axes, common);
+  return axes;
+}
+
+class PanelPainter {
+ public:
+  PanelPainter(Svg& svg, const Box& box, const ChartData& data, const XyChart& chart, const XyPanel& panel, const Axis& y_axis, double label_width)
+      : svg_(svg), data_(data), chart_(chart), panel_(panel), y_axis_(y_axis), box_(box) {
+    for (const Point& point : panel.points) {
+      if (!point.y && point.entry.row->status != Status::ok) lanes_.insert(point.entry.series);
+    }
+    const double above = 6 + std::min(lane_height * lanes_.size(), box.height / 3) + (lanes_.empty() ? 0 : 4);
+    area_ = {box.left + label_width + 8, box.top + above, box.width - label_width - 8, box.height - above - 38};
+  }
+
+  void paint() {
+    draw_axes();
+    for (const Guide& guide : panel_.guides) draw_guide(guide);
+    if (chart_.joins_points) draw_lines();
+    for (const Point& point : panel_.points) draw_point(point);
+  }
+
+ private:
+  double x_of(double value) const {
+    constexpr double inset = 16;
+    return area_.left + inset + (area_.width - 2 * inset) * panel_.x_axis.share(value);
+  }
+  double y_of(double value) const { return area_.top + area_.height * (1 - y_axis_.share(value)); }
+
+  void draw_axes() {
+    const double right = area_.left + area_.width;
+    const double bottom = area_.top + area_.height;
+    for (const Tick& tick : y_axis_.ticks) {
+      svg_.line({{area_.left, y_of(tick.value)}, {right, y_of(tick.value)}}, {.stroke = grid_ink});
+      svg_.text({area_.left - 8, y_of(tick.value)}, tick.label, {tick_font.size, soft_ink, Anchor::end});
+    }
+    svg_.line({{area_.left, bottom}, {right, bottom}}, {.stroke = soft_ink});
+    double free_from = box_.left;
+    for (const Tick& tick : panel_.x_axis.ticks) {
+      const std::string label = fit_text(tick.label, tick_font, 110);
+      const double half = text_width(label, tick_font) / 2;
+      const double x = x_of(tick.value);
+      const double centre = std::min(x, right + 10 - half);
+      if (centre - half < free_from) continue;
+      svg_.line({{x, bottom}, {x, bottom + 4}}, {.stroke = soft_ink});
+      svg_.text({centre, bottom + 13}, label, {tick_font.size, soft_ink, Anchor::middle});
+      free_from = centre + half + 5;
+    }
+    svg_.text({area_.left + area_.width / 2, bottom + 30}, chart_.x_title, {tick_font.size, ink, Anchor::middle});
+  }
+
+  void draw_guide(const Guide& guide) {
+    std::vector<Spot> spots;
+    for (const Spot& corner : guide.corners) spots.push_back({x_of(corner.x), y_of(corner.y)});
+    // The slope is cut where it leaves the axis, not bent along it.
+    if (const Spot first = guide.corners[0]; first.y < y_axis_.low) spots[0].x = x_of(first.x * y_axis_.low / first.y);
+    svg_.line(spots, {.stroke = soft_ink, .width = 1.5, .opacity = guide.label.empty() ? 0.35 : 1});
+    if (!guide.label.empty()) svg_.text({spots.back().x, spots.back().y - 9}, guide.label, {tick_font.size, soft_ink, Anchor::end});
+  }
+
+  /// A line breaks where a point is missing or wrong.
+  void draw_lines() {
+    std::map<std::size_t, std::vector<Spot>> open;
+    const auto close = [&](std::size_t index) {
+      const Series& series = data_.series[index];
+      if (open[index].size() > 1) svg_.line(open[index], {.stroke = series.colour, .width = 2, .dashes = series.run % 2 == 0 ? "" : "5 3"});
+      open[index].clear();
+    };
+    for (const Point& point : panel_.points) {
+      if (point.y && point.entry.row->status == Status::ok) {
+        open[point.entry.series].push_back({x_of(point.x), y_of(*point.y)});
+      } else {
+        close(point.entry.series);
+      }
+    }
+    for (const auto& [index, spots] : open) close(index);
+  }
+
+  void draw_point(const Point& point) {
+    const Series& series = data_.series[point.entry.series];
+    const Status status = point.entry.row->status;
+    if (!point.y && status == Status::ok) return;
+    const double x = x_of(point.x);
+    svg_.begin_tip(data_.describe(point.entry, point.y ? format_value(*point.y, chart_.y_unit) : ""));
+    if (!point.y) {
+      const double lane = std::distance(lanes_.begin(), lanes_.find(point.entry.series));
+      draw_status_mark(svg_, {x, box_.top + (area_.top - box_.top - 10) * (lane + 0.5) / lanes_.size()}, status, series.colour);
+    } else if (status != Status::ok) {
+      draw_status_mark(svg_, {x, y_of(*point.y)}, status, series.colour);
+    } else {
+      if (point.spread) svg_.line({{x, y_of((*point.spread)[0])}, {x, y_of((*point.spread)[1])}}, {.stroke = series.colour, .width = 1.2, .opacity = 0.7});
+      draw_series_mark(svg_, {x, y_of(*point.y)}, series, panel_.points.size() > 100 ? 3 : 4);
+    }
+    svg_.end_tip();
+  }
+
+  Svg& svg_;
+  const ChartData& data_;
+  const XyChart& chart_;
+  const XyPanel& panel_;
+  const Axis& y_axis_;
+  Box box_;
+  Box area_{};
+  std::set<std::size_t> lanes_;
+};
+
+}  // namespace
+
+std::string draw_xy_chart(const ChartData& data, const XyChart& chart) {
+  bool shared = false;
+  const std::vector<Axis> axes = y_axes(chart, shared);
+  double label_width = 0;
+  for (const Axis& axis : axes) {
+    for (const Tick& tick : axis.ticks) label_width = std::max(label_width, text_width(tick.label, tick_font));
+  }
+  label_width = std::min(label_width, 120.0);
+
+  const std::size_t count = chart.panels.size();
+  Frame frame{.title = chart.title, .has_legend = true, .footnote = chart.footnote};
+  bool has_lanes = false;
+  for (std::size_t i = 0; i < count; ++i) {
+    for (const Point& point : chart.panels[i].points) {
+      if (point.entry.row->status == Status::ok) continue;
+      frame.marked_statuses.insert(point.entry.row->status);
+      has_lanes = has_lanes || !point.y;
+    }
+    const double height = count == 1 ? 380 : (count == 2 || count == 4 ? 290 : 220);
+    frame.panels.push_back({chart.panels[i].title, height, [&, i](Svg& svg, const Box& box) {
+                              PanelPainter(svg, box, data, chart, chart.panels[i], axes[i], label_width).paint();
+                            }});
+  }
+  if (has_lanes) frame.footnote += " Rows without a value are marked above their panel, in their backend's colour.";
+  if (!shared) frame.footnote += " Each panel has its own vertical scale.";
+  return draw_frame(data, frame);
+}
+
+}  // namespace sdpa::charts

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "results/compare_runs.hpp"
+
+namespace sdpa {
+
+/// One self-contained page. Of exactly two runs, the first is the base of a comparison.
+std::string html_report(const std::vector<NamedResults>& runs, const CompareOptions& options);
+
+}  // namespace sdpa

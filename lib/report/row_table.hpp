@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "core/row.hpp"
+#include "report/table.hpp"
+
+namespace sdpa {
+
+/// One line for each row, with the winners in a good tone. Columns with nothing in them are left out.
+Table row_table(std::span<const Row> rows);
+
+}  // namespace sdpa

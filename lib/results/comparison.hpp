@@ -1,0 +1,60 @@
+// What `compare` and `ab` find, and the rules that they share.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/row.hpp"
+
+namespace sdpa {
+
+/// `added` is written "new".
+enum class Verdict : std::uint8_t { same, faster, slower, inconclusive, less_accurate, broken, missing, added };
+
+const std::string& name_of(Verdict verdict);
+bool fails(Verdict verdict, bool strict);
+
+/// The chance of any false `slower` in a whole sweep whose every row sits right at the threshold.
+constexpr double false_alarm_rate = 0.05;
+
+/// What the times say. A ratio is new time over base time.
+struct Judgement {
+  Verdict verdict = Verdict::inconclusive;
+  std::optional<double> ratio;
+  std::optional<std::array<double, 2>> ci95;
+  std::string note;  ///< Why, or what would settle it.
+};
+
+struct ComparedRow {
+  std::string id;
+  std::string name;
+  std::string backend;
+  std::optional<double> base_ms;
+  std::optional<double> new_ms;
+  Judgement judgement;
+  bool ran_on_both = false;
+};
+
+struct Comparison {
+  std::string base_label;
+  std::string new_label;
+  double threshold = 0.05;
+  bool strict = false;
+  std::vector<ComparedRow> rows;
+  std::vector<std::string> warnings;
+
+  std::size_t count(Verdict verdict) const;
+  /// Without this the gate has checked nothing, and fails.
+  bool compared_any() const;
+  bool passes() const;
+};
+
+/// A row with its names and its judgement by status and accuracy, which overrules `by_time`.
+ComparedRow compare_rows(const Row& base, const Row& next, Judgement by_time);
+
+/// From "5%" or "0.05". Throws an InputError.
+double parse_threshold(const std::string& text);
+
+}  // namespace sdpa

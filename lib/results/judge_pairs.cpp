@@ -1,0 +1,41 @@
+#include "results/judge_pairs.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "results/statistics.hpp"
+
+namespace sdpa {
+
+void PairJudge::add_round(const Samples& base, const Samples& next) {
+  std::vector<double> turns(base.size());
+  for (std::size_t i = 0; i < turns.size(); ++i) turns[i] = log_time(median_of(next.at(i))) - log_time(median_of(base[i]));
+  log_ratios_.push_back(median_of(std::move(turns)));
+}
+
+Judgement PairJudge::judge(bool last_look) const {
+  if (rounds() < least_rounds) return {.note = "too few rounds were timed"};
+  const Estimate change = robust_mean(log_ratios_);
+  // Each look spends a share of the error rate. The shares, 1/4, 3/20, 1/10 and so on, add up to one.
+  const auto count = static_cast<double>(rounds());
+  const double tail = false_alarm_rate * (least_rounds - 1) / (count * (count - 1));
+  const double limit = std::log1p(threshold_);
+  const double decisive = limit + change.reach(tail / static_cast<double>(cases_));
+
+  Judgement judgement{.ratio = std::exp(change.centre),
+                      .ci95 = {{std::exp(change.centre - change.reach(0.025)), std::exp(change.centre + change.reach(0.025))}}};
+  if (std::abs(change.centre) > decisive) {
+    judgement.verdict = change.centre > 0 ? Verdict::slower : Verdict::faster;
+  } else if (std::abs(change.centre) + change.reach(tail) <= limit) {
+    judgement.verdict = Verdict::same;
+  } else if (last_look && change.centre + change.reach(tail) <= limit) {
+    judgement.verdict = Verdict::same;
+    judgement.note = "no slower, and perhaps faster";
+  } else {
+    judgement.note = fmt::format("undecided after {} rounds; a larger --budget or --threshold may settle it", rounds());
+  }
+  return judgement;
+}
+
+}  // namespace sdpa

@@ -1,0 +1,92 @@
+#include "results/judge_runs.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "results/statistics.hpp"
+
+namespace sdpa {
+namespace {
+
+/// Fewer can show a large change, but too little of the noise to rule one out.
+constexpr std::size_t repetitions_for_same = 4;
+/// What a fresh process, with its memory laid out anew, does to a ratio on a steady machine.
+constexpr double least_drift = 0.015;
+/// Without a control workload nothing shows whether the machine was steady.
+constexpr double blind_drift = 0.02;
+
+std::vector<double> log_medians(const Timing& timing) {
+  std::vector<double> values;
+  values.reserve(timing.samples_ms.size());
+  for (const auto& repetition : timing.samples_ms) values.push_back(log_time(median_of(repetition)));
+  return values;
+}
+
+double log_control(const Timing& timing) { return log_time(median_of(timing.control_ms)); }
+
+/// Yuen's form of Welch's rule for the difference of two estimates.
+Estimate difference(const Estimate& base, const Estimate& next) {
+  const double variance = base.variance + next.variance;
+  const double spread = base.variance * base.variance / base.freedom + next.variance * next.variance / next.freedom;
+  const double fewest = std::min(base.freedom, next.freedom);
+  // The rule is too generous with two repetitions.
+  return {next.centre - base.centre, variance, spread > 0 && fewest > 1 ? variance * variance / spread : fewest};
+}
+
+}  // namespace
+
+double estimate_drift(const std::vector<const Timing*>& base, const std::vector<const Timing*>& next) {
+  double variance = 0;
+  for (const auto* run : {&base, &next}) {
+    std::vector<double> controls;
+    for (const Timing* timing : *run) {
+      if (!timing->control_ms.empty()) controls.push_back(log_control(*timing));
+    }
+    if (controls.empty()) return blind_drift;
+    const double centre = median_of(controls);
+    for (double& control : controls) control = std::abs(control - centre);
+    variance += std::pow(1.48 * median_of(controls), 2);
+  }
+  return std::max(least_drift, std::sqrt(variance));
+}
+
+Judgement judge_runs(const Timing& base, const Timing& next, const RunRules& rules) {
+  const std::size_t repetitions = std::min(base.samples_ms.size(), next.samples_ms.size());
+  const std::string too_few = fmt::format("{} repetition{} too few; run both again with --repetitions 10", repetitions, repetitions == 1 ? " is" : "s are");
+  if (repetitions < 2) return {.ratio = std::exp(log_time(next.median_ms) - log_time(base.median_ms)), .note = too_few};
+
+  const Estimate change = difference(robust_mean(log_medians(base)), robust_mean(log_medians(next)));
+  const bool controlled = !base.control_ms.empty() && !next.control_ms.empty();
+  const double machine = controlled ? log_control(next) - log_control(base) : 0;
+  const double least = change.centre - std::max(machine, 0.0);
+  const double most = change.centre - std::min(machine, 0.0);
+  const auto drift_reach = [&](double tail) { return student_critical_value(tail, 1e3) * rules.drift; };
+  const auto full_reach = [&](double tail) { return std::hypot(change.reach(tail), drift_reach(tail)); };
+
+  const double limit = std::log1p(rules.threshold);
+  const double tail = false_alarm_rate / static_cast<double>(rules.rows);
+  // Past the threshold by more than the repetitions' noise, and past no change by more than all noise.
+  const double decisive = std::max(limit + change.reach(tail), full_reach(tail));
+  Judgement judgement{.ratio = std::exp(change.centre), .ci95 = {{std::exp(least - full_reach(0.025)), std::exp(most + full_reach(0.025))}}};
+  if (least > decisive) {
+    judgement.verdict = Verdict::slower;
+  } else if (most < -decisive) {
+    judgement.verdict = Verdict::faster;
+  } else if (repetitions < repetitions_for_same) {
+    judgement.note = too_few;
+  } else if (most + full_reach(false_alarm_rate) <= limit) {
+    judgement.verdict = Verdict::same;
+    if (change.centre < -limit) judgement.note = "no slower, and perhaps faster";
+  } else if (std::abs(machine) > change.reach(tail) && std::abs(machine) > limit / 2) {
+    judgement.note = fmt::format("the control workload changed by {:+.0f}%, so the machine was not the same; `ab` would settle it", 100 * std::expm1(machine));
+  } else if (change.reach(tail) > drift_reach(tail)) {
+    judgement.note = fmt::format("the repetitions are too noisy; --repetitions {} or `ab` may settle it", 4 * repetitions);
+  } else {
+    judgement.note = "separate runs drift by about this much; `ab` would settle it";
+  }
+  return judgement;
+}
+
+}  // namespace sdpa
