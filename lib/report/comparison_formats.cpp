@@ -17,10 +17,10 @@ std::vector<Column> figure_columns() {
 }
 
 std::vector<Cell> figure_cells(const ComparedRow& row) {
-  const Judgement& judgement = row.judgement;
-  const Tone tone = tone_of(judgement.verdict);
+  const Finding& finding = row.finding;
+  const Tone tone = tone_of(finding.verdict);
   return {row.backend, {format_time(row.base_ms), Tone::plain, row.base_ms}, {format_time(row.new_ms), Tone::plain, row.new_ms},
- {format_change(judgement.ratio), tone, judgement.ratio}, {format_interval(judgement), Tone::plain, judgement.ratio}, {verdict_label(judgement.verdict), tone}};
+ {format_change(finding.ratio), tone, finding.ratio}, {format_interval(finding), Tone::plain, finding.ratio}, {verdict_label(finding.verdict), tone}};
 }
 
 std::string as_table(const Comparison& comparison, TerminalStyle style) {
@@ -29,7 +29,7 @@ std::string as_table(const Comparison& comparison, TerminalStyle style) {
     const ComparedRow* const previous = &row == comparison.rows.data() ? nullptr : &row - 1;
     if (previous == nullptr || previous->id != row.id || previous->name != row.name) table.add({{case_label(row.name, row.id), Tone::strong}});
     table.add(figure_cells(row));
-    if (!row.judgement.note.empty()) table.add({"", {row.judgement.note, Tone::faint}});
+    if (!row.finding.note.empty()) table.add({"", {row.finding.note, Tone::faint}});
   }
   return paragraph(fmt::format("{} → {}", comparison.base_label, comparison.new_label), Tone::strong, style) + '\n' +
          render_table(table, style) + '\n' + paragraph(describe_outcome(comparison), comparison.passes() ? Tone::good : Tone::bad, style);
@@ -47,8 +47,8 @@ std::string as_markdown(const Comparison& comparison) {
   };
   std::vector<ComparedRow> changed;
   std::vector<ComparedRow> unchanged;
-  for (const ComparedRow& row : comparison.rows) (row.judgement.verdict == Verdict::same ? unchanged : changed).push_back(row);
-  std::ranges::stable_partition(changed, [](const ComparedRow& row) { return fails(row.judgement.verdict, false); });
+  for (const ComparedRow& row : comparison.rows) (row.finding.verdict == Verdict::same ? unchanged : changed).push_back(row);
+  std::ranges::stable_partition(changed, [](const ComparedRow& row) { return fails(row.finding.verdict, false); });
 
   std::string text = fmt::format("### {} {}\n\nBase: {}. New: {}.\n", comparison.passes() ? "✅" : "❌", describe_outcome(comparison),
                                  escape_markdown(comparison.base_label), escape_markdown(comparison.new_label));
@@ -65,15 +65,15 @@ std::string as_junit(const Comparison& comparison) {
   std::size_t failures = 0;
   std::size_t skipped = 0;
   for (const ComparedRow& row : comparison.rows) {
-    const Judgement& judgement = row.judgement;
-    std::string message = verdict_label(judgement.verdict);
-    if (judgement.ratio) message += fmt::format(": {} (95% interval {})", format_change(judgement.ratio), format_interval(judgement));
-    if (!judgement.note.empty()) message += "; " + judgement.note;
+    const Finding& finding = row.finding;
+    std::string message = verdict_label(finding.verdict);
+    if (finding.ratio) message += fmt::format(": {} (95% interval {})", format_change(finding.ratio), format_interval(finding));
+    if (!finding.note.empty()) message += "; " + finding.note;
     std::string body = fmt::format("<system-out>{}</system-out>", escape_xml(message));
-    if (fails(judgement.verdict, comparison.strict)) {
+    if (fails(finding.verdict, comparison.strict)) {
       ++failures;
-      body = fmt::format(R"(<failure type="{0}" message="{1}">{1}</failure>)", name_of(judgement.verdict), escape_xml(message));
-    } else if (judgement.verdict == Verdict::inconclusive || !row.ran_on_both) {
+      body = fmt::format(R"(<failure type="{0}" message="{1}">{1}</failure>)", name_of(finding.verdict), escape_xml(message));
+    } else if (finding.verdict == Verdict::inconclusive || !row.ran_on_both) {
       ++skipped;
       body = fmt::format(R"(<skipped message="{}"/>)", escape_xml(message));
     }
@@ -117,7 +117,7 @@ Table comparison_table(std::span<const ComparedRow> rows) {
   for (const ComparedRow& row : rows) {
     std::vector<Cell> cells = figure_cells(row);
     cells.insert(cells.begin(), case_label(row.name, row.id));
-    cells.emplace_back(row.judgement.note, Tone::faint);
+    cells.emplace_back(row.finding.note, Tone::faint);
     table.add(std::move(cells));
   }
   remove_empty_columns(table);
@@ -140,9 +140,9 @@ std::string format_change(std::optional<double> ratio) {
   return *ratio >= 10 ? format_figure(*ratio) + "×" : fmt::format("{:+.1f}%", 100 * (*ratio - 1));
 }
 
-std::string format_interval(const Judgement& judgement) {
-  if (!judgement.ci95) return not_measured;
-  return fmt::format("{} to {}", format_change((*judgement.ci95)[0]), format_change((*judgement.ci95)[1]));
+std::string format_interval(const Finding& finding) {
+  if (!finding.ci95) return not_measured;
+  return fmt::format("{} to {}", format_change((*finding.ci95)[0]), format_change((*finding.ci95)[1]));
 }
 
 std::string verdict_label(Verdict verdict) { return verdict == Verdict::less_accurate ? "less accurate" : name_of(verdict); }

@@ -23,7 +23,7 @@ Table comparison_table(std::span<const ComparedRow> rows);
 std::string describe_outcome(const Comparison& comparison);
 /// "+12.3%", from a ratio of 1.123.
 std::string format_change(std::optional<double> ratio);
-std::string format_interval(const Judgement& judgement);
+std::string format_interval(const Finding& finding);
 std::string verdict_label(Verdict verdict);
 Tone tone_of(Verdict verdict);
 

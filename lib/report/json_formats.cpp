@@ -55,8 +55,8 @@ std::string comparison_to_json(const Comparison& comparison) {
   Json rows = Json::array();
   for (const ComparedRow& row : comparison.rows) {
     rows.push_back({{"id", row.id}, {"name", row.name}, {"backend", row.backend}, {"base_ms", or_null(row.base_ms)}, {"new_ms", or_null(row.new_ms)},
-                    {"ratio", or_null(row.judgement.ratio)}, {"ci95", or_null(row.judgement.ci95)},
-                    {"verdict", name_of(row.judgement.verdict)}, {"note", row.judgement.note}});
+                    {"ratio", or_null(row.finding.ratio)}, {"ci95", or_null(row.finding.ci95)},
+                    {"verdict", name_of(row.finding.verdict)}, {"note", row.finding.note}});
   }
   const Json root{{"verdict", comparison.passes() ? "pass" : "fail"}, {"base", comparison.base_label}, {"new", comparison.new_label},
                   {"threshold", comparison.threshold}, {"warnings", comparison.warnings}, {"rows", std::move(rows)}};

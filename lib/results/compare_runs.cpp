@@ -79,9 +79,9 @@ std::vector<std::string> check_comparable(const NamedResults& base, const NamedR
 }
 
 ComparedRow unmatched(const Row& row, Verdict verdict) {
-  ComparedRow compared{.id = row.id, .name = row.item.name, .backend = row.backend, .judgement = {.verdict = verdict}};
+  ComparedRow compared{.id = row.id, .name = row.item.name, .backend = row.backend, .finding = {.verdict = verdict}};
   if (is_timed(row)) (verdict == Verdict::missing ? compared.base_ms : compared.new_ms) = row.timing->median_ms;
-  if (row.status != Status::ok) compared.judgement.note = name_of(row.status);
+  if (row.status != Status::ok) compared.finding.note = name_of(row.status);
   return compared;
 }
 
@@ -104,7 +104,7 @@ Comparison compare_runs(const NamedResults& base, const NamedResults& next, cons
   const RunRules rules{options.threshold, base_times.size(), estimate_drift(base_times, new_times)};
 
   for (std::size_t i = 0; i < rows.size(); ++i) {
-    const Judgement by_time = both_timed(i) ? judge_runs(*rows[i].timing, *partners[i]->timing, rules) : Judgement{.note = "not timed"};
+    const Finding by_time = both_timed(i) ? judge_runs(*rows[i].timing, *partners[i]->timing, rules) : Finding{.note = "not timed"};
     comparison.rows.push_back(partners[i] == nullptr ? unmatched(rows[i], Verdict::missing) : compare_rows(rows[i], *partners[i], by_time));
   }
   const std::set<const Row*> matched(partners.begin(), partners.end());

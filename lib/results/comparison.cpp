@@ -38,7 +38,7 @@ std::string accuracy_loss(const Row& base, const Row& next) {
   return join(losses, "; ");
 }
 
-Judgement judge_statuses(const Row& base, const Row& next) {
+Finding judge_statuses(const Row& base, const Row& next) {
   const std::string reasons = join((next.status == Status::ok ? base : next).reasons, "; ");
   const std::string why = reasons.empty() ? "" : ": " + reasons;
   if (base.status == next.status) return {.verdict = Verdict::same, .note = name_of(base.status) + " on both sides" + why};
@@ -61,24 +61,24 @@ bool fails(Verdict verdict, bool strict) {
 }
 
 std::size_t Comparison::count(Verdict verdict) const {
-  return std::ranges::count_if(rows, [&](const ComparedRow& row) { return row.judgement.verdict == verdict; });
+  return std::ranges::count_if(rows, [&](const ComparedRow& row) { return row.finding.verdict == verdict; });
 }
 
 bool Comparison::compared_any() const { return std::ranges::any_of(rows, &ComparedRow::ran_on_both); }
 
 bool Comparison::passes() const {
-  return compared_any() && std::ranges::none_of(rows, [&](const ComparedRow& row) { return fails(row.judgement.verdict, strict); });
+  return compared_any() && std::ranges::none_of(rows, [&](const ComparedRow& row) { return fails(row.finding.verdict, strict); });
 }
 
-ComparedRow compare_rows(const Row& base, const Row& next, Judgement by_time) {
+ComparedRow compare_rows(const Row& base, const Row& next, Finding by_time) {
   ComparedRow row{.id = next.id, .name = next.item.name, .backend = next.backend};
   if (base.timing && base.status == Status::ok) row.base_ms = base.timing->median_ms;
   if (next.timing && next.status == Status::ok) row.new_ms = next.timing->median_ms;
   row.ran_on_both = base.status == Status::ok && next.status == Status::ok;
-  row.judgement = row.ran_on_both ? std::move(by_time) : judge_statuses(base, next);
+  row.finding = row.ran_on_both ? std::move(by_time) : judge_statuses(base, next);
   if (const std::string loss = row.ran_on_both ? accuracy_loss(base, next) : ""; !loss.empty()) {
-    row.judgement.note = loss + (row.judgement.verdict == Verdict::slower ? "; it is slower too" : "");
-    row.judgement.verdict = Verdict::less_accurate;
+    row.finding.note = loss + (row.finding.verdict == Verdict::slower ? "; it is slower too" : "");
+    row.finding.verdict = Verdict::less_accurate;
   }
   return row;
 }

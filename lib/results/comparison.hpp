@@ -20,7 +20,7 @@ bool fails(Verdict verdict, bool strict);
 constexpr double false_alarm_rate = 0.05;
 
 /// What the times say. A ratio is new time over base time.
-struct Judgement {
+struct Finding {
   Verdict verdict = Verdict::inconclusive;
   std::optional<double> ratio;
   std::optional<std::array<double, 2>> ci95;
@@ -33,7 +33,7 @@ struct ComparedRow {
   std::string backend;
   std::optional<double> base_ms;
   std::optional<double> new_ms;
-  Judgement judgement;
+  Finding finding;
   bool ran_on_both = false;
 };
 
@@ -51,8 +51,8 @@ struct Comparison {
   bool passes() const;
 };
 
-/// A row with its names and its judgement by status and accuracy, which overrules `by_time`.
-ComparedRow compare_rows(const Row& base, const Row& next, Judgement by_time);
+/// A row with its names and its finding by status and accuracy, which overrules `by_time`.
+ComparedRow compare_rows(const Row& base, const Row& next, Finding by_time);
 
 /// From "5%" or "0.05". Throws an InputError.
 double parse_threshold(const std::string& text);

@@ -14,7 +14,7 @@ void PairJudge::add_round(const Samples& base, const Samples& next) {
   log_ratios_.push_back(median_of(std::move(turns)));
 }
 
-Judgement PairJudge::judge(bool last_look) const {
+Finding PairJudge::judge(bool last_look) const {
   if (rounds() < least_rounds) return {.note = "too few rounds were timed"};
   const Estimate change = robust_mean(log_ratios_);
   // Each look spends a share of the error rate. The shares, 1/4, 3/20, 1/10 and so on, add up to one.
@@ -23,19 +23,19 @@ Judgement PairJudge::judge(bool last_look) const {
   const double limit = std::log1p(threshold_);
   const double decisive = limit + change.reach(tail / static_cast<double>(cases_));
 
-  Judgement judgement{.ratio = std::exp(change.centre),
+  Finding finding{.ratio = std::exp(change.centre),
                       .ci95 = {{std::exp(change.centre - change.reach(0.025)), std::exp(change.centre + change.reach(0.025))}}};
   if (std::abs(change.centre) > decisive) {
-    judgement.verdict = change.centre > 0 ? Verdict::slower : Verdict::faster;
+    finding.verdict = change.centre > 0 ? Verdict::slower : Verdict::faster;
   } else if (std::abs(change.centre) + change.reach(tail) <= limit) {
-    judgement.verdict = Verdict::same;
+    finding.verdict = Verdict::same;
   } else if (last_look && change.centre + change.reach(tail) <= limit) {
-    judgement.verdict = Verdict::same;
-    judgement.note = "no slower, and perhaps faster";
+    finding.verdict = Verdict::same;
+    finding.note = "no slower, and perhaps faster";
   } else {
-    judgement.note = fmt::format("undecided after {} rounds; a larger --budget or --threshold may settle it", rounds());
+    finding.note = fmt::format("undecided after {} rounds; a larger --budget or --threshold may settle it", rounds());
   }
-  return judgement;
+  return finding;
 }
 
 }  // namespace sdpa

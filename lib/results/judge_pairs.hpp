@@ -23,7 +23,7 @@ class PairJudge {
   std::size_t rounds() const { return log_ratios_.size(); }
   /// It may be asked after every round: stopping at the first verdict keeps the false-alarm rate.
   /// Until the last look, a side that is no slower but may be faster stays undecided.
-  Judgement judge(bool last_look) const;
+  Finding judge(bool last_look) const;
 
  private:
   double threshold_;

@@ -52,7 +52,7 @@ double estimate_drift(const std::vector<const Timing*>& base, const std::vector<
   return std::max(least_drift, std::sqrt(variance));
 }
 
-Judgement judge_runs(const Timing& base, const Timing& next, const RunRules& rules) {
+Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules) {
   const std::size_t repetitions = std::min(base.samples_ms.size(), next.samples_ms.size());
   const std::string too_few = fmt::format("{} repetition{} too few; run both again with --repetitions 10", repetitions, repetitions == 1 ? " is" : "s are");
   if (repetitions < 2) return {.ratio = std::exp(log_time(next.median_ms) - log_time(base.median_ms)), .note = too_few};
@@ -69,24 +69,24 @@ Judgement judge_runs(const Timing& base, const Timing& next, const RunRules& rul
   const double tail = false_alarm_rate / static_cast<double>(rules.rows);
   // Past the threshold by more than the repetitions' noise, and past no change by more than all noise.
   const double decisive = std::max(limit + change.reach(tail), full_reach(tail));
-  Judgement judgement{.ratio = std::exp(change.centre), .ci95 = {{std::exp(least - full_reach(0.025)), std::exp(most + full_reach(0.025))}}};
+  Finding finding{.ratio = std::exp(change.centre), .ci95 = {{std::exp(least - full_reach(0.025)), std::exp(most + full_reach(0.025))}}};
   if (least > decisive) {
-    judgement.verdict = Verdict::slower;
+    finding.verdict = Verdict::slower;
   } else if (most < -decisive) {
-    judgement.verdict = Verdict::faster;
+    finding.verdict = Verdict::faster;
   } else if (repetitions < repetitions_for_same) {
-    judgement.note = too_few;
+    finding.note = too_few;
   } else if (most + full_reach(false_alarm_rate) <= limit) {
-    judgement.verdict = Verdict::same;
-    if (change.centre < -limit) judgement.note = "no slower, and perhaps faster";
+    finding.verdict = Verdict::same;
+    if (change.centre < -limit) finding.note = "no slower, and perhaps faster";
   } else if (std::abs(machine) > change.reach(tail) && std::abs(machine) > limit / 2) {
-    judgement.note = fmt::format("the control workload changed by {:+.0f}%, so the machine was not the same; `ab` would settle it", 100 * std::expm1(machine));
+    finding.note = fmt::format("the control workload changed by {:+.0f}%, so the machine was not the same; `ab` would settle it", 100 * std::expm1(machine));
   } else if (change.reach(tail) > drift_reach(tail)) {
-    judgement.note = fmt::format("the repetitions are too noisy; --repetitions {} or `ab` may settle it", 4 * repetitions);
+    finding.note = fmt::format("the repetitions are too noisy; --repetitions {} or `ab` may settle it", 4 * repetitions);
   } else {
-    judgement.note = "separate runs drift by about this much; `ab` would settle it";
+    finding.note = "separate runs drift by about this much; `ab` would settle it";
   }
-  return judgement;
+  return finding;
 }
 
 }  // namespace sdpa

@@ -18,7 +18,7 @@ struct RunRules {
 };
 
 /// Both need samples.
-Judgement judge_runs(const Timing& base, const Timing& next, const RunRules& rules);
+Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules);
 
 /// The drift between two runs, from how far the control workload wandered from row to row in each.
 double estimate_drift(const std::vector<const Timing*>& base, const std::vector<const Timing*>& next);

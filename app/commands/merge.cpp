@@ -1,0 +1,64 @@
+#include "results/merge.hpp"
+
+#include <fmt/format.h>
+
+#include <memory>
+
+#include "app/command.hpp"
+#include "core/errors.hpp"
+#include "report/wording.hpp"
+#include "results/read_results.hpp"
+#include "results/results_folder.hpp"
+
+namespace sdpa::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Request {
+  std::vector<std::string> inputs;
+  fs::path output;
+  bool force = false;
+};
+
+/// Saved tensors stay where they are, and the rows point there from the new folder.
+void repoint_tensors(Results& part, const fs::path& input, const fs::path& output) {
+  const fs::path folder = fs::is_directory(input) ? input : input.parent_path();
+  for (Row& row : part.rows) {
+    if (row.saved_tensors) row.saved_tensors = fs::proximate(fs::absolute(folder / *row.saved_tensors), fs::absolute(output)).string();
+  }
+}
+
+Exit merge(const Request& request) {
+  if (request.output.empty()) throw InputError("--out DIR is required");
+  std::vector<NamedResults> parts = read_named_results(request.inputs);
+  for (std::size_t i = 0; i < parts.size(); ++i) repoint_tensors(parts[i].results, request.inputs[i], request.output);
+  Merged merged = merge_results(std::move(parts));
+
+  const bool complete = merged.results.complete;
+  using Existing = ResultsFolder::Existing;
+  ResultsFolder folder(request.output, request.force ? Existing::replace : Existing::refuse, std::move(merged.results));
+  folder.finish(complete);
+
+  const auto& rows = folder.results().rows;
+  fmt::print("Merged {} from {} into {}{}\n", count_of(rows.size(), "row"), count_of(request.inputs.size(), "part"),
+             printable(request.output.string()), rows.empty() ? "" : ": " + count_statuses(rows));
+  std::fflush(stdout);
+  for (const std::string& warning : merged.warnings) fmt::print(stderr, "warning: {}\n", warning);
+  for (const std::string& fault : merged.faults) fmt::print(stderr, "{}\n", fault);
+  return merged.faults.empty() ? Exit::success : Exit::check_failed;
+}
+
+Action define(Arguments& arguments) {
+  const auto request = std::make_shared<Request>();
+  arguments.values("results", "RESULTS", "The shards' results folders, or their JSON", [=](const std::string& path) { request->inputs.push_back(path); });
+  arguments.value("--out", "DIR", "The folder for the whole sweep's results", [=](const std::string& path) { request->output = path; });
+  arguments.flag("--force", "Replace earlier results in that folder", request->force);
+  return [request] { return merge(*request); };
+}
+
+const bool added = add_command({100, "merge", "Join the shards of a sweep, and name missing or doubled rows",
+                                "  sdpa-bench merge results/shard-* --out results/whole", define});
+
+}  // namespace
+}  // namespace sdpa::app

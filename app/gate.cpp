@@ -1,0 +1,35 @@
+#include "app/gate.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "core/field_value.hpp"
+#include "core/text.hpp"
+#include "report/wording.hpp"
+
+namespace sdpa::app {
+
+void Gate::add_threshold(Arguments& arguments) {
+  arguments.value("--threshold", "PERCENT", "The slowdown that is still accepted (default 5%)",
+                  [this](const std::string& text) { options.threshold = parse_threshold(text); });
+}
+
+void Gate::add_format_and_strict(Arguments& arguments) {
+  arguments.value("--format", "FORMAT", "table (default), json, markdown or junit", [this](const std::string& text) {
+    format = static_cast<ComparisonFormat>(as_choice(text, comparison_format_names()));
+  });
+  arguments.flag("--strict", "Fail on an inconclusive row too", options.strict);
+}
+
+Exit Gate::conclude(const Comparison& comparison) const {
+  fmt::print("{}", render_comparison(comparison, format, style_of(STDOUT_FILENO)));
+  std::fflush(stdout);
+  for (const std::string& warning : comparison.warnings) fmt::print(stderr, "warning: {}\n", printable(warning));
+  if (const std::size_t count = comparison.count(Verdict::inconclusive); count > 0 && !comparison.strict) {
+    fmt::print(stderr, "warning: {} inconclusive, so a regression could be hiding; --strict makes that a failure\n",
+               count_of(count, "row") + (count == 1 ? " is" : " are"));
+  }
+  return comparison.passes() ? Exit::success : Exit::check_failed;
+}
+
+}  // namespace sdpa::app
