@@ -17,6 +17,7 @@ add_library(sdpa_app OBJECT ${sources} ${build_info})
 target_include_directories(sdpa_app PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sdpa_app PRIVATE CLI11::CLI11)
 target_link_libraries(sdpa_app PUBLIC sdpa_core sdpa_io sdpa_device)
+target_link_libraries(sdpa_app PUBLIC sdpa_html)
 # Argument parsing takes no measurable time, and a third as long to compile unoptimised.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

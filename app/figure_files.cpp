@@ -12,12 +12,15 @@ namespace sdpa::app {
 
 void FigureFiles::add_arguments(Arguments& arguments, const std::vector<std::string>& extensions) {
   example_ = "FILE" + extensions[0];
-  arguments.values("results", "RESULTS", "Results folders, or their JSON or CSV", [this](const std::string& path) { inputs_.push_back(path); });
+  arguments.values("results", "RESULTS", "Results folders, or their JSON or CSV",
+                   [this](const std::string& path) { inputs_.push_back(path); });
   arguments.value("--out", example_, "The file to write", [this, extensions](const std::string& path) {
     output_ = path;
     std::error_code ignored;
-    if (std::ranges::count(extensions, lowercase(output_.extension().string())) == 0 && !std::filesystem::is_other(output_, ignored)) {
-      throw InputError(fmt::format("got {}, expected a name that ends in {}", in_quotes(path), extensions[0]));
+    if (std::ranges::count(extensions, lowercase(output_.extension().string())) == 0 &&
+        !std::filesystem::is_other(output_, ignored)) {
+      throw InputError(
+          fmt::format("got {}, expected a name that ends in {}", in_quotes(path), extensions[0]));
     }
   });
 }
@@ -26,7 +29,8 @@ std::vector<NamedResults> FigureFiles::read() const {
   if (output_.empty()) throw InputError(fmt::format("--out {} is required", example_));
   std::vector<NamedResults> runs = read_named_results(inputs_);
   for (const NamedResults& run : runs) {
-    if (!run.results.complete) fmt::print(stderr, "warning: {} did not finish, so rows may be missing\n", printable(run.label));
+    if (!run.results.complete)
+      fmt::print(stderr, "warning: {} did not finish, so rows may be missing\n", printable(run.label));
   }
   return runs;
 }

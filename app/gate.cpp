@@ -15,18 +15,21 @@ void Gate::add_threshold(Arguments& arguments) {
 }
 
 void Gate::add_format_and_strict(Arguments& arguments) {
-  arguments.value("--format", "FORMAT", "table (default), json, markdown or junit", [this](const std::string& text) {
-    format = static_cast<ComparisonFormat>(as_choice(text, comparison_format_names()));
-  });
+  arguments.value("--format", "FORMAT", "table (default), json, markdown or junit",
+                  [this](const std::string& text) {
+                    format = static_cast<ComparisonFormat>(as_choice(text, comparison_format_names()));
+                  });
   arguments.flag("--strict", "Fail on an inconclusive row too", options.strict);
 }
 
 Exit Gate::conclude(const Comparison& comparison) const {
   fmt::print("{}", render_comparison(comparison, format, style_of(STDOUT_FILENO)));
   std::fflush(stdout);
-  for (const std::string& warning : comparison.warnings) fmt::print(stderr, "warning: {}\n", printable(warning));
+  for (const std::string& warning : comparison.warnings)
+    fmt::print(stderr, "warning: {}\n", printable(warning));
   if (const std::size_t count = comparison.count(Verdict::inconclusive); count > 0 && !comparison.strict) {
-    fmt::print(stderr, "warning: {} inconclusive, so a regression could be hiding; --strict makes that a failure\n",
+    fmt::print(stderr,
+               "warning: {} inconclusive, so a regression could be hiding; --strict makes that a failure\n",
                count_of(count, "row") + (count == 1 ? " is" : " are"));
   }
   return comparison.passes() ? Exit::success : Exit::check_failed;

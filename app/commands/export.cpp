@@ -26,16 +26,20 @@ const ExportFormat& find_format(const std::string& text) {
   std::string name = lowercase(trim(text));
   std::ranges::replace(name, '_', '-');
   const auto found = std::ranges::find(export_formats(), name, &ExportFormat::name);
-  if (found == export_formats().end()) throw InputError(fmt::format("got {}. {}", in_quotes(text), suggest(name, format_names())));
+  if (found == export_formats().end())
+    throw InputError(fmt::format("got {}. {}", in_quotes(text), suggest(name, format_names())));
   return *found;
 }
 
 Action define(Arguments& arguments) {
   const auto request = std::make_shared<Request>();
-  arguments.value("results", "RESULTS", "A results folder, its JSON or its CSV", [=](const std::string& path) { request->path = path; });
-  arguments.value("--format", "FORMAT", "One of " + join(format_names(), ", "), [=](const std::string& text) { request->format = &find_format(text); });
+  arguments.value("results", "RESULTS", "A results folder, its JSON or its CSV",
+                  [=](const std::string& path) { request->path = path; });
+  arguments.value("--format", "FORMAT", "One of " + join(format_names(), ", "),
+                  [=](const std::string& text) { request->format = &find_format(text); });
   return [request] {
-    if (request->format == nullptr) throw InputError("--format is required. Accepted: " + join(format_names(), ", "));
+    if (request->format == nullptr)
+      throw InputError("--format is required. Accepted: " + join(format_names(), ", "));
     const Results results = read_results(request->path);
     if (!results.complete) fmt::print(stderr, "warning: this run did not finish, so rows may be missing\n");
     fmt::print("{}", request->format->render(results));

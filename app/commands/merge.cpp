@@ -25,24 +25,29 @@ struct Request {
 void repoint_tensors(Results& part, const fs::path& input, const fs::path& output) {
   const fs::path folder = fs::is_directory(input) ? input : input.parent_path();
   for (Row& row : part.rows) {
-    if (row.saved_tensors) row.saved_tensors = fs::proximate(fs::absolute(folder / *row.saved_tensors), fs::absolute(output)).string();
+    if (row.saved_tensors)
+      row.saved_tensors =
+          fs::proximate(fs::absolute(folder / *row.saved_tensors), fs::absolute(output)).string();
   }
 }
 
 Exit merge(const Request& request) {
   if (request.output.empty()) throw InputError("--out DIR is required");
   std::vector<NamedResults> parts = read_named_results(request.inputs);
-  for (std::size_t i = 0; i < parts.size(); ++i) repoint_tensors(parts[i].results, request.inputs[i], request.output);
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    repoint_tensors(parts[i].results, request.inputs[i], request.output);
   Merged merged = merge_results(std::move(parts));
 
   const bool complete = merged.results.complete;
   using Existing = ResultsFolder::Existing;
-  ResultsFolder folder(request.output, request.force ? Existing::replace : Existing::refuse, std::move(merged.results));
+  ResultsFolder folder(request.output, request.force ? Existing::replace : Existing::refuse,
+                       std::move(merged.results));
   folder.finish(complete);
 
   const auto& rows = folder.results().rows;
-  fmt::print("Merged {} from {} into {}{}\n", count_of(rows.size(), "row"), count_of(request.inputs.size(), "part"),
-             printable(request.output.string()), rows.empty() ? "" : ": " + count_statuses(rows));
+  fmt::print("Merged {} from {} into {}{}\n", count_of(rows.size(), "row"),
+             count_of(request.inputs.size(), "part"), printable(request.output.string()),
+             rows.empty() ? "" : ": " + count_statuses(rows));
   std::fflush(stdout);
   for (const std::string& warning : merged.warnings) fmt::print(stderr, "warning: {}\n", warning);
   for (const std::string& fault : merged.faults) fmt::print(stderr, "{}\n", fault);
@@ -51,8 +56,10 @@ Exit merge(const Request& request) {
 
 Action define(Arguments& arguments) {
   const auto request = std::make_shared<Request>();
-  arguments.values("results", "RESULTS", "The shards' results folders, or their JSON", [=](const std::string& path) { request->inputs.push_back(path); });
-  arguments.value("--out", "DIR", "The folder for the whole sweep's results", [=](const std::string& path) { request->output = path; });
+  arguments.values("results", "RESULTS", "The shards' results folders, or their JSON",
+                   [=](const std::string& path) { request->inputs.push_back(path); });
+  arguments.value("--out", "DIR", "The folder for the whole sweep's results",
+                  [=](const std::string& path) { request->output = path; });
   arguments.flag("--force", "Replace earlier results in that folder", request->force);
   return [request] { return merge(*request); };
 }

@@ -15,10 +15,14 @@ struct Request {
 Action define(Arguments& arguments) {
   const auto request = std::make_shared<Request>();
   request->files.add_arguments(arguments, {".svg"});
-  arguments.value("--kind", "KIND", "auto (default), bars, lines, accuracy, roofline or samples", [=](const std::string& name) { request->chart.set_kind(name); });
-  arguments.value("--x", "FIELD", "A case field such as seq_len, or a metric for a scatter plot; by default the swept field, if there is one",
+  arguments.value("--kind", "KIND", "auto (default), bars, lines, accuracy, roofline or samples",
+                  [=](const std::string& name) { request->chart.set_kind(name); });
+  arguments.value("--x", "FIELD",
+                  "A case field such as seq_len, or a metric for a scatter plot; by default the swept field, "
+                  "if there is one",
                   [=](const std::string& name) { request->chart.set_x(name); });
-  arguments.value("--y", "METRIC", "time (default), throughput, memory, error, roofline, or a column such as p95_ms",
+  arguments.value("--y", "METRIC",
+                  "time (default), throughput, memory, error, roofline, or a column such as p95_ms",
                   [=](const std::string& name) { request->chart.set_y(name); });
   return [request] {
     const auto runs = request->files.read();
@@ -27,12 +31,13 @@ Action define(Arguments& arguments) {
   };
 }
 
-const bool added = add_command({70, "plot", "Draw results as an SVG chart",
-                                "  sdpa-bench plot results/main --out time.svg\n"
-                                "  sdpa-bench plot results/main --x seq_len --y tflops --out scaling.svg\n"
-                                "  sdpa-bench plot results/main --x time --y error --out accuracy.svg\n"
-                                "  sdpa-bench plot results/main results/branch --kind roofline --out roofline.svg",
-                                define});
+const bool added =
+    add_command({70, "plot", "Draw results as an SVG chart",
+                 "  sdpa-bench plot results/main --out time.svg\n"
+                 "  sdpa-bench plot results/main --x seq_len --y tflops --out scaling.svg\n"
+                 "  sdpa-bench plot results/main --x time --y error --out accuracy.svg\n"
+                 "  sdpa-bench plot results/main results/branch --kind roofline --out roofline.svg",
+                 define});
 
 }  // namespace
 }  // namespace sdpa::app

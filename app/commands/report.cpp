@@ -16,7 +16,8 @@ Action define(Arguments& arguments) {
   const auto request = std::make_shared<Request>();
   request->files.add_arguments(arguments, {".html", ".htm"});
   request->gate.add_threshold(arguments);
-  arguments.flag("--ignore-environment", "Compare two runs even if their conditions differ", request->gate.options.ignore_environment);
+  arguments.flag("--ignore-environment", "Compare two runs even if their conditions differ",
+                 request->gate.options.ignore_environment);
   return [request] {
     request->files.write(html_report(request->files.read(), request->gate.options));
     return Exit::success;

@@ -13,26 +13,37 @@ namespace sdpa {
 namespace {
 
 std::vector<Column> figure_columns() {
-  return {{"backend"}, {"base", Align::right, 0, 1}, {"new", Align::right, 0, 1}, {"change", Align::right}, {"95% interval", Align::right, 0, 2}, {"verdict"}};
+  return {{"backend"},
+          {"base", Align::right, 0, 1},
+          {"new", Align::right, 0, 1},
+          {"change", Align::right},
+          {"95% interval", Align::right, 0, 2},
+          {"verdict"}};
 }
 
 std::vector<Cell> figure_cells(const ComparedRow& row) {
   const Finding& finding = row.finding;
   const Tone tone = tone_of(finding.verdict);
-  return {row.backend, {format_time(row.base_ms), Tone::plain, row.base_ms}, {format_time(row.new_ms), Tone::plain, row.new_ms},
- {format_change(finding.ratio), tone, finding.ratio}, {format_interval(finding), Tone::plain, finding.ratio}, {verdict_label(finding.verdict), tone}};
+  return {row.backend,
+          {format_time(row.base_ms), Tone::plain, row.base_ms},
+          {format_time(row.new_ms), Tone::plain, row.new_ms},
+          {format_change(finding.ratio), tone, finding.ratio},
+          {format_interval(finding), Tone::plain, finding.ratio},
+          {verdict_label(finding.verdict), tone}};
 }
 
 std::string as_table(const Comparison& comparison, TerminalStyle style) {
   Table table{figure_columns()};
   for (const ComparedRow& row : comparison.rows) {
     const ComparedRow* const previous = &row == comparison.rows.data() ? nullptr : &row - 1;
-    if (previous == nullptr || previous->id != row.id || previous->name != row.name) table.add({{case_label(row.name, row.id), Tone::strong}});
+    if (previous == nullptr || previous->id != row.id || previous->name != row.name)
+      table.add({{case_label(row.name, row.id), Tone::strong}});
     table.add(figure_cells(row));
     if (!row.finding.note.empty()) table.add({"", {row.finding.note, Tone::faint}});
   }
-  return paragraph(fmt::format("{} → {}", comparison.base_label, comparison.new_label), Tone::strong, style) + '\n' +
-         render_table(table, style) + '\n' + paragraph(describe_outcome(comparison), comparison.passes() ? Tone::good : Tone::bad, style);
+  return paragraph(fmt::format("{} → {}", comparison.base_label, comparison.new_label), Tone::strong, style) +
+         '\n' + render_table(table, style) + '\n' +
+         paragraph(describe_outcome(comparison), comparison.passes() ? Tone::good : Tone::bad, style);
 }
 
 /// Failures come first, and unchanged rows are folded away. GitHub takes 65,536 characters in a comment.
@@ -43,19 +54,27 @@ std::string as_markdown(const Comparison& comparison) {
     for (auto& row : table.rows) {
       for (Cell& cell : row) cell.text = shorten(cell.text, 120);
     }
-    return markdown_table(table) + (rows.size() > most_rows ? fmt::format("\n{} more are in the JSON format.\n", rows.size() - most_rows) : "");
+    return markdown_table(table) +
+           (rows.size() > most_rows
+                ? fmt::format("\n{} more are in the JSON format.\n", rows.size() - most_rows)
+                : "");
   };
   std::vector<ComparedRow> changed;
   std::vector<ComparedRow> unchanged;
-  for (const ComparedRow& row : comparison.rows) (row.finding.verdict == Verdict::same ? unchanged : changed).push_back(row);
-  std::ranges::stable_partition(changed, [](const ComparedRow& row) { return fails(row.finding.verdict, false); });
+  for (const ComparedRow& row : comparison.rows)
+    (row.finding.verdict == Verdict::same ? unchanged : changed).push_back(row);
+  std::ranges::stable_partition(changed,
+                                [](const ComparedRow& row) { return fails(row.finding.verdict, false); });
 
-  std::string text = fmt::format("### {} {}\n\nBase: {}. New: {}.\n", comparison.passes() ? "✅" : "❌", describe_outcome(comparison),
-                                 escape_markdown(comparison.base_label), escape_markdown(comparison.new_label));
-  for (const std::string& warning : comparison.warnings) text += "\n> Warning: " + escape_markdown(warning) + '\n';
+  std::string text = fmt::format("### {} {}\n\nBase: {}. New: {}.\n", comparison.passes() ? "✅" : "❌",
+                                 describe_outcome(comparison), escape_markdown(comparison.base_label),
+                                 escape_markdown(comparison.new_label));
+  for (const std::string& warning : comparison.warnings)
+    text += "\n> Warning: " + escape_markdown(warning) + '\n';
   if (!changed.empty()) text += '\n' + table_of(changed);
   if (!unchanged.empty()) {
-    text += fmt::format("\n<details><summary>{} unchanged</summary>\n\n{}\n</details>\n", count_of(unchanged.size(), "row"), table_of(unchanged));
+    text += fmt::format("\n<details><summary>{} unchanged</summary>\n\n{}\n</details>\n",
+                        count_of(unchanged.size(), "row"), table_of(unchanged));
   }
   return text;
 }
@@ -67,30 +86,38 @@ std::string as_junit(const Comparison& comparison) {
   for (const ComparedRow& row : comparison.rows) {
     const Finding& finding = row.finding;
     std::string message = verdict_label(finding.verdict);
-    if (finding.ratio) message += fmt::format(": {} (95% interval {})", format_change(finding.ratio), format_interval(finding));
+    if (finding.ratio)
+      message +=
+          fmt::format(": {} (95% interval {})", format_change(finding.ratio), format_interval(finding));
     if (!finding.note.empty()) message += "; " + finding.note;
     std::string body = fmt::format("<system-out>{}</system-out>", escape_xml(message));
     if (fails(finding.verdict, comparison.strict)) {
       ++failures;
-      body = fmt::format(R"(<failure type="{0}" message="{1}">{1}</failure>)", name_of(finding.verdict), escape_xml(message));
+      body = fmt::format(R"(<failure type="{0}" message="{1}">{1}</failure>)", name_of(finding.verdict),
+                         escape_xml(message));
     } else if (finding.verdict == Verdict::inconclusive || !row.ran_on_both) {
       ++skipped;
       body = fmt::format(R"(<skipped message="{}"/>)", escape_xml(message));
     }
-    cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n", escape_xml(row.backend), escape_xml(case_label(row.name, row.id)), body);
+    cases += fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n",
+                         escape_xml(row.backend), escape_xml(case_label(row.name, row.id)), body);
   }
   std::size_t tests = comparison.rows.size();
   if (failures == 0 && !comparison.passes()) {
     ++tests;
     ++failures;
-    cases += fmt::format("    <testcase classname=\"sdpa-bench\" name=\"some row was compared\"><failure message=\"{}\"/></testcase>\n", describe_outcome(comparison));
+    cases += fmt::format(
+        "    <testcase classname=\"sdpa-bench\" name=\"some row was compared\"><failure "
+        "message=\"{}\"/></testcase>\n",
+        describe_outcome(comparison));
   }
   return fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
 <testsuites>
   <testsuite name="sdpa-bench" tests="{}" failures="{}" errors="0" skipped="{}">
 {}  </testsuite>
 </testsuites>
-)", tests, failures, skipped, cases);
+)",
+                     tests, failures, skipped, cases);
 }
 
 }  // namespace
@@ -102,10 +129,14 @@ const std::vector<std::string>& comparison_format_names() {
 
 std::string render_comparison(const Comparison& comparison, ComparisonFormat format, TerminalStyle style) {
   switch (format) {
-    case ComparisonFormat::json: return comparison_to_json(comparison);
-    case ComparisonFormat::markdown: return as_markdown(comparison);
-    case ComparisonFormat::junit: return as_junit(comparison);
-    case ComparisonFormat::table: break;
+    case ComparisonFormat::json:
+      return comparison_to_json(comparison);
+    case ComparisonFormat::markdown:
+      return as_markdown(comparison);
+    case ComparisonFormat::junit:
+      return as_junit(comparison);
+    case ComparisonFormat::table:
+      break;
   }
   return as_table(comparison, style);
 }
@@ -129,9 +160,11 @@ std::string describe_outcome(const Comparison& comparison) {
   std::vector<std::string> parts;
   if (!comparison.compared_any()) parts.emplace_back("no row ran on both sides");
   for (const Verdict verdict : {slower, less_accurate, broken, missing, inconclusive, faster, same, added}) {
-    if (const std::size_t count = comparison.count(verdict); count > 0) parts.push_back(fmt::format("{} {}", count, verdict_label(verdict)));
+    if (const std::size_t count = comparison.count(verdict); count > 0)
+      parts.push_back(fmt::format("{} {}", count, verdict_label(verdict)));
   }
-  return fmt::format("{}: {} (threshold {:g}%)", comparison.passes() ? "Passed" : "Failed", join(parts, ", "), 100 * comparison.threshold);
+  return fmt::format("{}: {} (threshold {:g}%)", comparison.passes() ? "Passed" : "Failed", join(parts, ", "),
+                     100 * comparison.threshold);
 }
 
 std::string format_change(std::optional<double> ratio) {
@@ -145,7 +178,9 @@ std::string format_interval(const Finding& finding) {
   return fmt::format("{} to {}", format_change((*finding.ci95)[0]), format_change((*finding.ci95)[1]));
 }
 
-std::string verdict_label(Verdict verdict) { return verdict == Verdict::less_accurate ? "less accurate" : name_of(verdict); }
+std::string verdict_label(Verdict verdict) {
+  return verdict == Verdict::less_accurate ? "less accurate" : name_of(verdict);
+}
 
 Tone tone_of(Verdict verdict) {
   if (fails(verdict, false)) return Tone::bad;

@@ -17,14 +17,17 @@ std::string results_to_markdown(const Results& results) {
   if (const auto conditions = conditions_of(results); !conditions.empty()) {
     text += fmt::format("Measured on {}.\n\n", escape_markdown(join(conditions, ", ")));
   }
-  return text + markdown_table(row_table(results.rows)) + "\nBold marks the fastest correct backend of a case, or those that tie.\n";
+  return text + markdown_table(row_table(results.rows)) +
+         "\nBold marks the fastest correct backend of a case, or those that tie.\n";
 }
 
 }  // namespace
 
 const std::vector<ExportFormat>& export_formats() {
-  static const std::vector<ExportFormat> formats{{"csv", results_to_csv}, {"markdown", results_to_markdown},
-                                                 {"gbench", results_to_gbench}, {"github-action", results_to_github_action}};
+  static const std::vector<ExportFormat> formats{{"csv", results_to_csv},
+                                                 {"markdown", results_to_markdown},
+                                                 {"gbench", results_to_gbench},
+                                                 {"github-action", results_to_github_action}};
   return formats;
 }
 

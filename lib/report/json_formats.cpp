@@ -21,7 +21,8 @@ Json or_null(const std::optional<Value>& value) {
 
 /// Both tools follow a benchmark by its name, and compare.py prints it to a terminal.
 std::string benchmark_name(const Row& row) {
-  return printable(fmt::format("{}/{}{}", row.backend, row.item.name.empty() ? "" : row.item.name + "/", row.id));
+  return printable(
+      fmt::format("{}/{}{}", row.backend, row.item.name.empty() ? "" : row.item.name + "/", row.id));
 }
 
 void add_gbench_entries(const Row& row, std::size_t family, Json& entries) {
@@ -30,10 +31,19 @@ void add_gbench_entries(const Row& row, std::size_t family, Json& entries) {
   const std::size_t repetitions = std::max<std::size_t>(timing.samples_ms.size(), 1);
   const auto add = [&](const std::string& aggregate, std::size_t iterations, double milliseconds) -> Json& {
     // compare.py needs a cpu_time. We take only the time on the device's clock, so that stands for both.
-    entries.push_back({{"name", aggregate.empty() ? name : name + "_" + aggregate}, {"family_index", family}, {"per_family_instance_index", 0},
-                       {"run_name", name}, {"run_type", aggregate.empty() ? "iteration" : "aggregate"}, {"repetitions", repetitions},
-                       {"threads", 1}, {"iterations", iterations}, {"real_time", milliseconds * 1e3}, {"cpu_time", milliseconds * 1e3}, {"time_unit", "us"}});
-    if (!aggregate.empty()) entries.back().update({{"aggregate_name", aggregate}, {"aggregate_unit", "time"}});
+    entries.push_back({{"name", aggregate.empty() ? name : name + "_" + aggregate},
+                       {"family_index", family},
+                       {"per_family_instance_index", 0},
+                       {"run_name", name},
+                       {"run_type", aggregate.empty() ? "iteration" : "aggregate"},
+                       {"repetitions", repetitions},
+                       {"threads", 1},
+                       {"iterations", iterations},
+                       {"real_time", milliseconds * 1e3},
+                       {"cpu_time", milliseconds * 1e3},
+                       {"time_unit", "us"}});
+    if (!aggregate.empty())
+      entries.back().update({{"aggregate_name", aggregate}, {"aggregate_unit", "time"}});
     return entries.back();
   };
 
@@ -54,17 +64,28 @@ void add_gbench_entries(const Row& row, std::size_t family, Json& entries) {
 std::string comparison_to_json(const Comparison& comparison) {
   Json rows = Json::array();
   for (const ComparedRow& row : comparison.rows) {
-    rows.push_back({{"id", row.id}, {"name", row.name}, {"backend", row.backend}, {"base_ms", or_null(row.base_ms)}, {"new_ms", or_null(row.new_ms)},
-                    {"ratio", or_null(row.finding.ratio)}, {"ci95", or_null(row.finding.ci95)},
-                    {"verdict", name_of(row.finding.verdict)}, {"note", row.finding.note}});
+    rows.push_back({{"id", row.id},
+                    {"name", row.name},
+                    {"backend", row.backend},
+                    {"base_ms", or_null(row.base_ms)},
+                    {"new_ms", or_null(row.new_ms)},
+                    {"ratio", or_null(row.finding.ratio)},
+                    {"ci95", or_null(row.finding.ci95)},
+                    {"verdict", name_of(row.finding.verdict)},
+                    {"note", row.finding.note}});
   }
-  const Json root{{"verdict", comparison.passes() ? "pass" : "fail"}, {"base", comparison.base_label}, {"new", comparison.new_label},
-                  {"threshold", comparison.threshold}, {"warnings", comparison.warnings}, {"rows", std::move(rows)}};
+  const Json root{{"verdict", comparison.passes() ? "pass" : "fail"},
+                  {"base", comparison.base_label},
+                  {"new", comparison.new_label},
+                  {"threshold", comparison.threshold},
+                  {"warnings", comparison.warnings},
+                  {"rows", std::move(rows)}};
   return dump_json(root, 2) + '\n';
 }
 
 std::string results_to_gbench(const Results& results) {
-  Json context{{"executable", "sdpa-bench"}, {"num_cpus", results.environment.threads}, {"json_schema_version", 1}};
+  Json context{
+      {"executable", "sdpa-bench"}, {"num_cpus", results.environment.threads}, {"json_schema_version", 1}};
   for (const auto& [name, value] : settings_of(results.environment)) context.emplace(name, value);
   Json entries = Json::array();
   std::size_t family = 0;
@@ -81,7 +102,8 @@ std::string results_to_github_action(const Results& results) {
     if (!is_timed(row)) continue;
     Json entry{{"name", benchmark_name(row)}, {"unit", "ms"}, {"value", row.timing->mean_ms}};
     if (row.timing->std_ms) entry["range"] = "± " + format_figure(*row.timing->std_ms);
-    entry["extra"] = printable(fmt::format("{}{}{}", row.implementation.value_or(row.backend), conditions.empty() ? "" : " on ", conditions));
+    entry["extra"] = printable(fmt::format("{}{}{}", row.implementation.value_or(row.backend),
+                                           conditions.empty() ? "" : " on ", conditions));
     entries.push_back(std::move(entry));
   }
   return dump_json(entries, 2) + '\n';

@@ -17,12 +17,23 @@ std::string escape_xml(std::string_view text) {
   std::string escaped;
   for (const char letter : printable(text)) {
     switch (letter) {
-      case '&': escaped += "&amp;"; break;
-      case '<': escaped += "&lt;"; break;
-      case '>': escaped += "&gt;"; break;
-      case '"': escaped += "&quot;"; break;
-      case '\'': escaped += "&#39;"; break;
-      default: escaped += letter;
+      case '&':
+        escaped += "&amp;";
+        break;
+      case '<':
+        escaped += "&lt;";
+        break;
+      case '>':
+        escaped += "&gt;";
+        break;
+      case '"':
+        escaped += "&quot;";
+        break;
+      case '\'':
+        escaped += "&#39;";
+        break;
+      default:
+        escaped += letter;
     }
     // XML forbids U+FFFE and U+FFFF.
     if (escaped.ends_with("\xef\xbf\xbe") || escaped.ends_with("\xef\xbf\xbf")) escaped.back() = '\xbd';
@@ -38,14 +49,16 @@ std::string escape_markdown(std::string_view text) {
     const bool within_word = is_alphanumeric(shown, i - 1) && is_alphanumeric(shown, i + 1);
     if (letter == '<' || letter == '>' || letter == '&') {
       escaped += escape_xml({&letter, 1});
-    } else if (std::string_view("\\`*[]|~$#").find(letter) != std::string_view::npos || (letter == '_' && !within_word)) {
+    } else if (std::string_view("\\`*[]|~$#").find(letter) != std::string_view::npos ||
+               (letter == '_' && !within_word)) {
       escaped += {'\\', letter};
     } else {
       escaped += letter;
     }
     // These are found after escapes are resolved; only a zero-width space breaks them up.
     const bool opens_emoji = letter == ':' && !is_alphanumeric(shown, i - 1) && is_alphanumeric(shown, i + 1);
-    if (letter == '@' || letter == '#' || opens_emoji || escaped.ends_with(":/") || escaped.ends_with("www")) escaped += "&#8203;";
+    if (letter == '@' || letter == '#' || opens_emoji || escaped.ends_with(":/") || escaped.ends_with("www"))
+      escaped += "&#8203;";
   }
   return escaped;
 }
@@ -59,7 +72,8 @@ std::string markdown_table(const Table& table) {
     text += "\n|";
     for (const Cell& cell : row) {
       const std::string content = escape_markdown(trim(cell.text));
-      const bool bold = !content.empty() && (cell.tone == Tone::strong || cell.tone == Tone::good || cell.tone == Tone::bad);
+      const bool bold = !content.empty() &&
+                        (cell.tone == Tone::strong || cell.tone == Tone::good || cell.tone == Tone::bad);
       text += bold ? " **" + content + "** |" : ' ' + content + " |";
     }
   }

@@ -84,7 +84,9 @@ std::string render_row(const std::vector<Cell>& row, const Table& table, const s
 
 void remove_empty_columns(Table& table) {
   for (std::size_t i = table.columns.size(); i-- > 0 && !table.rows.empty();) {
-    if (!std::ranges::all_of(table.rows, [&](const auto& row) { return i < row.size() && row[i].text.empty(); })) continue;
+    if (!std::ranges::all_of(table.rows,
+                             [&](const auto& row) { return i < row.size() && row[i].text.empty(); }))
+      continue;
     table.columns.erase(table.columns.begin() + i);
     for (auto& row : table.rows) row.erase(row.begin() + i);
   }

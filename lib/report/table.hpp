@@ -21,7 +21,8 @@ struct Column {
 };
 
 struct Cell {
-  Cell(std::string content = "", Tone shade = Tone::plain, std::optional<double> number = {}) : text(std::move(content)), tone(shade), value(number) {}
+  Cell(std::string content = "", Tone shade = Tone::plain, std::optional<double> number = {})
+      : text(std::move(content)), tone(shade), value(number) {}
   Cell(const char* content, Tone shade = Tone::plain) : text(content), tone(shade) {}
 
   std::string text;

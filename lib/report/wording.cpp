@@ -36,8 +36,8 @@ std::string count_of(std::size_t count, std::string_view noun) {
 }
 
 TimeUnit unit_for(double milliseconds) {
-  if (milliseconds >= 1000) return {"s", 1e-3};
-  return milliseconds >= 1 ? TimeUnit{"ms", 1} : TimeUnit{"µs", 1e3};
+  if (milliseconds >= 999.5) return {"s", 1e-3};
+  return milliseconds >= 0.9995 ? TimeUnit{"ms", 1} : TimeUnit{"µs", 1e3};
 }
 
 std::string format_time(std::optional<double> milliseconds) {
@@ -54,7 +54,9 @@ std::string format_mean_and_std(const Timing& timing, TimeUnit unit) {
                      unit.name);
 }
 
-std::string case_label(const std::string& name, const std::string& id) { return name.empty() ? id : name + " · " + id; }
+std::string case_label(const std::string& name, const std::string& id) {
+  return name.empty() ? id : name + " · " + id;
+}
 
 std::string backend_label(const Row& row) {
   return row.selected && *row.selected != row.backend ? fmt::format("{} ({})", row.backend, *row.selected)
@@ -120,20 +122,12 @@ std::string describe_winner(std::span<const Row> one_case) {
 }
 
 std::string count_winners(std::span<const Row> rows) {
-  std::map<std::string, std::size_t> wins;
-  std::size_t ties = 0;
-  for (const auto one_case : split_into_cases(rows)) {
-    const auto fastest = fastest_rows(one_case);
-    if (!fastest.empty()) ++(fastest.size() == 1 ? wins[fastest[0]->backend] : ties);
-  }
-  std::vector<std::pair<std::string, std::size_t>> ranked(wins.begin(), wins.end());
-  std::ranges::stable_sort(ranked, std::greater{}, [](const auto& entry) { return entry.second; });
-  if (ties > 0) ranked.emplace_back("a tie", ties);
+  const auto ranked = count_wins(rows);
   std::vector<std::string> parts;
   parts.reserve(ranked.size());
   for (const auto& [name, count] : ranked) {
     parts.push_back(
-        fmt::format("{} in {}", name, parts.empty() ? count_of(count, "case") : std::to_string(count)));
+        fmt::format("{} in {}", name.empty() ? "a tie" : name, parts.empty() ? count_of(count, "case") : std::to_string(count)));
   }
   return join(parts, ", ");
 }

@@ -14,11 +14,14 @@ constexpr double rmse_growth_limit = 2;
 constexpr double worst_growth_limit = 8;
 
 std::string accuracy_loss(std::string_view tensor, const Deviation& base, const Deviation& next) {
-  if (next.non_finite > base.non_finite) return fmt::format("{} has {} non-finite values", tensor, next.non_finite);
-  const auto loss = [&](std::string_view name, std::optional<double> before, std::optional<double> after, double limit) -> std::string {
+  if (next.non_finite > base.non_finite)
+    return fmt::format("{} has {} non-finite values", tensor, next.non_finite);
+  const auto loss = [&](std::string_view name, std::optional<double> before, std::optional<double> after,
+                        double limit) -> std::string {
     if (!before || !after || *after <= limit * *before) return "";
     // An error that grew, but is still within that of plain arithmetic in this dtype, is no loss.
-    const auto ratio = *before > 0 && base.error_ratio ? *base.error_ratio * *after / *before : next.error_ratio;
+    const auto ratio =
+        *before > 0 && base.error_ratio ? *base.error_ratio * *after / *before : next.error_ratio;
     if (ratio && *ratio <= 1) return "";
     return fmt::format("{} of {} rose from {:.1e} to {:.1e}", name, tensor, *before, *after);
   };
@@ -28,7 +31,8 @@ std::string accuracy_loss(std::string_view tensor, const Deviation& base, const 
 
 std::string accuracy_loss(const Row& base, const Row& next) {
   std::vector<std::string> losses;
-  if (base.deviation && next.deviation) losses.push_back(accuracy_loss("the output", *base.deviation, *next.deviation));
+  if (base.deviation && next.deviation)
+    losses.push_back(accuracy_loss("the output", *base.deviation, *next.deviation));
   if (base.gradient_deviation && next.gradient_deviation) {
     losses.push_back(accuracy_loss("dq", base.gradient_deviation->dq, next.gradient_deviation->dq));
     losses.push_back(accuracy_loss("dk", base.gradient_deviation->dk, next.gradient_deviation->dk));
@@ -41,8 +45,10 @@ std::string accuracy_loss(const Row& base, const Row& next) {
 Finding judge_statuses(const Row& base, const Row& next) {
   const std::string reasons = join((next.status == Status::ok ? base : next).reasons, "; ");
   const std::string why = reasons.empty() ? "" : ": " + reasons;
-  if (base.status == next.status) return {.verdict = Verdict::same, .note = name_of(base.status) + " on both sides" + why};
-  if (next.status == Status::ok) return {.verdict = Verdict::added, .note = "was " + name_of(base.status) + why};
+  if (base.status == next.status)
+    return {.verdict = Verdict::same, .note = name_of(base.status) + " on both sides" + why};
+  if (next.status == Status::ok)
+    return {.verdict = Verdict::added, .note = "was " + name_of(base.status) + why};
   const bool worse = base.status == Status::ok || (is_failure(next.status) && !is_failure(base.status));
   return {.verdict = worse ? Verdict::broken : Verdict::same,
           .note = fmt::format("was {}, now {}{}", name_of(base.status), name_of(next.status), why)};
@@ -51,7 +57,8 @@ Finding judge_statuses(const Row& base, const Row& next) {
 }  // namespace
 
 const std::string& name_of(Verdict verdict) {
-  static const std::vector<std::string> names{"same", "faster", "slower", "inconclusive", "less_accurate", "broken", "missing", "new"};
+  static const std::vector<std::string> names{"same",          "faster", "slower",  "inconclusive",
+                                              "less_accurate", "broken", "missing", "new"};
   return names[static_cast<std::size_t>(verdict)];
 }
 
@@ -67,7 +74,9 @@ std::size_t Comparison::count(Verdict verdict) const {
 bool Comparison::compared_any() const { return std::ranges::any_of(rows, &ComparedRow::ran_on_both); }
 
 bool Comparison::passes() const {
-  return compared_any() && std::ranges::none_of(rows, [&](const ComparedRow& row) { return fails(row.finding.verdict, strict); });
+  return compared_any() && std::ranges::none_of(rows, [&](const ComparedRow& row) {
+           return fails(row.finding.verdict, strict);
+         });
 }
 
 ComparedRow compare_rows(const Row& base, const Row& next, Finding by_time) {
@@ -89,7 +98,8 @@ double parse_threshold(const std::string& text) {
   if (percent) digits.remove_suffix(1);
   const auto number = parse_number(digits);
   if (!number || !(*number >= 0 && *number <= 1e6)) {
-    throw InputError(fmt::format("got {}, expected a percentage such as 5%, or a fraction such as 0.05", in_quotes(text)));
+    throw InputError(
+        fmt::format("got {}, expected a percentage such as 5%, or a fraction such as 0.05", in_quotes(text)));
   }
   if (!percent && *number >= 1) {
     throw InputError(fmt::format("{0} is ambiguous; write {0}% or {1}%", *number, *number * 100));

@@ -11,7 +11,16 @@
 namespace sdpa {
 
 /// `added` is written "new".
-enum class Verdict : std::uint8_t { same, faster, slower, inconclusive, less_accurate, broken, missing, added };
+enum class Verdict : std::uint8_t {
+  same,
+  faster,
+  slower,
+  inconclusive,
+  less_accurate,
+  broken,
+  missing,
+  added
+};
 
 const std::string& name_of(Verdict verdict);
 bool fails(Verdict verdict, bool strict);

@@ -10,7 +10,8 @@ namespace sdpa {
 
 void PairJudge::add_round(const Samples& base, const Samples& next) {
   std::vector<double> turns(base.size());
-  for (std::size_t i = 0; i < turns.size(); ++i) turns[i] = log_time(median_of(next.at(i))) - log_time(median_of(base[i]));
+  for (std::size_t i = 0; i < turns.size(); ++i)
+    turns[i] = log_time(median_of(next.at(i))) - log_time(median_of(base[i]));
   log_ratios_.push_back(median_of(std::move(turns)));
 }
 
@@ -24,7 +25,8 @@ Finding PairJudge::judge(bool last_look) const {
   const double decisive = limit + change.reach(tail / static_cast<double>(cases_));
 
   Finding finding{.ratio = std::exp(change.centre),
-                      .ci95 = {{std::exp(change.centre - change.reach(0.025)), std::exp(change.centre + change.reach(0.025))}}};
+                  .ci95 = {{std::exp(change.centre - change.reach(0.025)),
+                            std::exp(change.centre + change.reach(0.025))}}};
   if (std::abs(change.centre) > decisive) {
     finding.verdict = change.centre > 0 ? Verdict::slower : Verdict::faster;
   } else if (std::abs(change.centre) + change.reach(tail) <= limit) {
@@ -33,7 +35,8 @@ Finding PairJudge::judge(bool last_look) const {
     finding.verdict = Verdict::same;
     finding.note = "no slower, and perhaps faster";
   } else {
-    finding.note = fmt::format("undecided after {} rounds; a larger --budget or --threshold may settle it", rounds());
+    finding.note =
+        fmt::format("undecided after {} rounds; a larger --max-seconds or --threshold may settle it", rounds());
   }
   return finding;
 }

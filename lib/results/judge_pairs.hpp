@@ -1,7 +1,7 @@
 // Judges two backends that are measured side by side, while the measuring goes on.
 //
-// A round is a fresh pair of processes taking turns. Turns cancel what the machine does, but not the luck of a
-// process's memory layout, so one round is one piece of evidence, however many turns it has.
+// A round is a fresh pair of processes taking turns. Turns cancel what the machine does, but not the luck of
+// a process's memory layout, so one round is one piece of evidence, however many turns it has.
 #pragma once
 
 #include <vector>

@@ -29,10 +29,12 @@ double log_control(const Timing& timing) { return log_time(median_of(timing.cont
 /// Yuen's form of Welch's rule for the difference of two estimates.
 Estimate difference(const Estimate& base, const Estimate& next) {
   const double variance = base.variance + next.variance;
-  const double spread = base.variance * base.variance / base.freedom + next.variance * next.variance / next.freedom;
+  const double spread =
+      base.variance * base.variance / base.freedom + next.variance * next.variance / next.freedom;
   const double fewest = std::min(base.freedom, next.freedom);
   // The rule is too generous with two repetitions.
-  return {next.centre - base.centre, variance, spread > 0 && fewest > 1 ? variance * variance / spread : fewest};
+  return {next.centre - base.centre, variance,
+          spread > 0 && fewest > 1 ? variance * variance / spread : fewest};
 }
 
 }  // namespace
@@ -54,8 +56,10 @@ double estimate_drift(const std::vector<const Timing*>& base, const std::vector<
 
 Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules) {
   const std::size_t repetitions = std::min(base.samples_ms.size(), next.samples_ms.size());
-  const std::string too_few = fmt::format("{} repetition{} too few; run both again with --repetitions 10", repetitions, repetitions == 1 ? " is" : "s are");
-  if (repetitions < 2) return {.ratio = std::exp(log_time(next.median_ms) - log_time(base.median_ms)), .note = too_few};
+  const std::string too_few = fmt::format("{} repetition{} too few; run both again with --repetitions 10",
+                                          repetitions, repetitions == 1 ? " is" : "s are");
+  if (repetitions < 2)
+    return {.ratio = std::exp(log_time(next.median_ms) - log_time(base.median_ms)), .note = too_few};
 
   const Estimate change = difference(robust_mean(log_medians(base)), robust_mean(log_medians(next)));
   const bool controlled = !base.control_ms.empty() && !next.control_ms.empty();
@@ -69,7 +73,8 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
   const double tail = false_alarm_rate / static_cast<double>(rules.rows);
   // Past the threshold by more than the repetitions' noise, and past no change by more than all noise.
   const double decisive = std::max(limit + change.reach(tail), full_reach(tail));
-  Finding finding{.ratio = std::exp(change.centre), .ci95 = {{std::exp(least - full_reach(0.025)), std::exp(most + full_reach(0.025))}}};
+  Finding finding{.ratio = std::exp(change.centre),
+                  .ci95 = {{std::exp(least - full_reach(0.025)), std::exp(most + full_reach(0.025))}}};
   if (least > decisive) {
     finding.verdict = Verdict::slower;
   } else if (most < -decisive) {
@@ -80,9 +85,12 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
     finding.verdict = Verdict::same;
     if (change.centre < -limit) finding.note = "no slower, and perhaps faster";
   } else if (std::abs(machine) > change.reach(tail) && std::abs(machine) > limit / 2) {
-    finding.note = fmt::format("the control workload changed by {:+.0f}%, so the machine was not the same; `ab` would settle it", 100 * std::expm1(machine));
+    finding.note = fmt::format(
+        "the control workload changed by {:+.0f}%, so the machine was not the same; `ab` would settle it",
+        100 * std::expm1(machine));
   } else if (change.reach(tail) > drift_reach(tail)) {
-    finding.note = fmt::format("the repetitions are too noisy; --repetitions {} or `ab` may settle it", 4 * repetitions);
+    finding.note =
+        fmt::format("the repetitions are too noisy; --repetitions {} or `ab` may settle it", 4 * repetitions);
   } else {
     finding.note = "separate runs drift by about this much; `ab` would settle it";
   }

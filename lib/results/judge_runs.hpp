@@ -1,8 +1,9 @@
 // Judges one row's times from two separate runs.
 //
 // The evidence is each repetition's median. Two runs differ by more than their repetitions show, because a
-// row's repetitions share one process and one stretch of time. So the interval is widened twice: by an allowance for
-// what no measurement reveals, and to take in the ratio both as measured and as corrected by the control workload.
+// row's repetitions share one process and one stretch of time. So the interval is widened twice: by an
+// allowance for what no measurement reveals, and to take in the ratio both as measured and as corrected by
+// the control workload.
 #pragma once
 
 #include "results/comparison.hpp"

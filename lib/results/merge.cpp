@@ -12,14 +12,17 @@ namespace sdpa {
 namespace {
 
 std::string describe(const Row& row) {
-  return fmt::format("{} on {}{}", printable(row.backend), row.item.name.empty() ? "" : in_quotes(row.item.name) + " ", printable(row.id));
+  return fmt::format("{} on {}{}", printable(row.backend),
+                     row.item.name.empty() ? "" : in_quotes(row.item.name) + " ", printable(row.id));
 }
 
 /// Shards may run on other GPUs and other machines.
 Settings sweep_settings(const NamedResults& part) {
   Settings settings = settings_of(part.results);
   if (!settings.contains("sweep_hash")) {
-    throw InputError(fmt::format("{} does not say which sweep it is part of; merge results folders or their JSON, not CSV", printable(part.label)));
+    throw InputError(
+        fmt::format("{} does not say which sweep it is part of; merge results folders or their JSON, not CSV",
+                    printable(part.label)));
   }
   for (const char* name : {"shard.index", "shard.count", "device", "threads"}) settings.erase(name);
   return settings;
@@ -29,12 +32,16 @@ void check_one_sweep(const std::vector<NamedResults>& parts, std::vector<std::st
   const Settings first = sweep_settings(parts[0]);
   for (const NamedResults& part : parts) {
     if (const auto lines = differences(first, sweep_settings(part)); !lines.empty()) {
-      throw InputError(fmt::format("{} and {} are not shards of one sweep; they differ in\n  {}\n`plot` and `report` take unrelated runs as they are",
-                                   printable(parts[0].label), printable(part.label), join(lines, "\n  ")));
+      throw InputError(
+          fmt::format("{} and {} are not shards of one sweep; they differ in\n  {}\n`plot` and `report` take "
+                      "unrelated runs as they are",
+                      printable(parts[0].label), printable(part.label), join(lines, "\n  ")));
     }
-    for (const std::string& line : differences(settings_of(parts[0].results.environment), settings_of(part.results.environment),
-                                               {"device", "emulated", "threads", "sdpa_bench", "commit"})) {
-      warnings.push_back(fmt::format("{} and {} differ in {}", printable(parts[0].label), printable(part.label), line));
+    for (const std::string& line :
+         differences(settings_of(parts[0].results.environment), settings_of(part.results.environment),
+                     {"device", "emulated", "threads", "sdpa_bench", "commit"})) {
+      warnings.push_back(
+          fmt::format("{} and {} differ in {}", printable(parts[0].label), printable(part.label), line));
     }
   }
 }
@@ -49,11 +56,13 @@ std::vector<std::string> absent_shards(const std::vector<NamedResults>& parts) {
     const Settings settings = settings_of(part.results);
     given.insert(setting(settings, "shard.index"));
     counts.insert(setting(settings, "shard.count"));
-    if (!part.results.complete) lines.push_back(printable(part.label) + " did not finish; `run --resume` continues it");
+    if (!part.results.complete)
+      lines.push_back(printable(part.label) + " did not finish; `run --resume` continues it");
   }
   const std::int64_t count = counts.size() == 1 ? parse_integer(*counts.begin()).value_or(0) : 0;
   for (std::int64_t index = 0; index < std::min(count, most_shards); ++index) {
-    if (!given.contains(std::to_string(index))) lines.push_back(fmt::format("shard {}/{} is missing", index, count));
+    if (!given.contains(std::to_string(index)))
+      lines.push_back(fmt::format("shard {}/{} is missing", index, count));
   }
   return lines;
 }
@@ -66,8 +75,10 @@ std::vector<std::string> missing_rows(const std::vector<Row>& rows, std::int64_t
     const std::int64_t first = previous == nullptr ? 0 : previous->index;
     const std::int64_t count = end - first - (previous == nullptr ? 0 : 1);
     if (count <= 0) return;
-    lines.push_back(fmt::format("missing: {} of {}, {}", count == 1 ? fmt::format("row {}", end) : fmt::format("rows {} to {}", end - count + 1, end),
-                                total, previous == nullptr ? "at the start" : "after " + describe(*previous)));
+    lines.push_back(fmt::format(
+        "missing: {} of {}, {}",
+        count == 1 ? fmt::format("row {}", end) : fmt::format("rows {} to {}", end - count + 1, end), total,
+        previous == nullptr ? "at the start" : "after " + describe(*previous)));
   };
   for (const Row& row : rows) {
     look_before(row.index);
@@ -85,7 +96,8 @@ Environment common_environment(const std::vector<Environment>& shards) {
     devices.insert(shard.device);
     common.emulated = common.emulated || shard.emulated;
     if (shard.threads != common.threads) common.threads = 0;
-    std::erase_if(common.details, [&](const auto& entry) { return setting(shard.details, entry.first) != entry.second; });
+    std::erase_if(common.details,
+                  [&](const auto& entry) { return setting(shard.details, entry.first) != entry.second; });
   }
   common.device = join({devices.begin(), devices.end()}, " + ");
   return common;
@@ -108,14 +120,16 @@ Merged merge_results(std::vector<NamedResults> parts) {
       row.shard = std::ssize(whole.shards) + std::min(row.shard.value_or(0), std::ssize(shards) - 1);
       const auto [place, is_first] = by_index.try_emplace(row.index, &row, &part);
       if (is_first) continue;
-      doubled.push_back(fmt::format("doubled: {}; kept from {}, dropped from {}", describe(row), printable(place->second.second->label), printable(part.label)));
+      doubled.push_back(fmt::format("doubled: {}; kept from {}, dropped from {}", describe(row),
+                                    printable(place->second.second->label), printable(part.label)));
     }
     whole.shards.insert(whole.shards.end(), shards.begin(), shards.end());
   }
   for (const auto& [index, source] : by_index) whole.rows.push_back(std::move(*source.first));
   whole.environment = common_environment(whole.shards);
 
-  const auto missing = missing_rows(whole.rows, parse_integer(setting(settings_of(whole), "sweep_rows")).value_or(0));
+  const auto missing =
+      missing_rows(whole.rows, parse_integer(setting(settings_of(whole), "sweep_rows")).value_or(0));
   whole.complete = missing.empty();
   if (!whole.complete) merged.faults = absent_shards(parts);
   merged.faults.insert(merged.faults.end(), missing.begin(), missing.end());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "results/statistics.hpp"
 
@@ -70,6 +71,19 @@ const Row* runner_up(std::span<const Row> one_case, const Row& winner) {
     if (second == nullptr || row.timing->mean_ms < second->timing->mean_ms) second = &row;
   }
   return second;
+}
+
+std::vector<std::pair<std::string, std::size_t>> count_wins(std::span<const Row> rows) {
+  std::map<std::string, std::size_t> wins;
+  std::size_t ties = 0;
+  for (const auto one_case : split_into_cases(rows)) {
+    const auto fastest = fastest_rows(one_case);
+    if (!fastest.empty()) ++(fastest.size() == 1 ? wins[fastest[0]->backend] : ties);
+  }
+  std::vector<std::pair<std::string, std::size_t>> ranked(wins.begin(), wins.end());
+  std::ranges::stable_sort(ranked, std::greater{}, [](const auto& entry) { return entry.second; });
+  if (ties > 0) ranked.emplace_back("", ties);
+  return ranked;
 }
 
 }  // namespace sdpa

@@ -26,4 +26,7 @@ std::vector<const Row*> fastest_rows(std::span<const Row> one_case);
 /// The correct row of least mean time but `winner`; null if there is none.
 const Row* runner_up(std::span<const Row> one_case, const Row& winner);
 
+/// How many cases each backend won, most first. Ties come last, under an empty name.
+std::vector<std::pair<std::string, std::size_t>> count_wins(std::span<const Row> rows);
+
 }  // namespace sdpa

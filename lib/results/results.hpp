@@ -39,7 +39,8 @@ struct NamedResults {
 };
 
 inline const Environment& environment_of(const Row& row, const Results& results) {
-  return row.shard && *row.shard < std::ssize(results.shards) ? results.shards[*row.shard] : results.environment;
+  return row.shard && *row.shard < std::ssize(results.shards) ? results.shards[*row.shard]
+                                                              : results.environment;
 }
 
 }  // namespace sdpa

@@ -30,7 +30,9 @@ double median_of(std::vector<double> values) { return quantile_of(std::move(valu
 
 double log_time(double milliseconds) { return std::log(std::max(milliseconds, 1e-6)); }
 
-double Estimate::reach(double tail) const { return student_critical_value(tail, freedom) * std::sqrt(variance); }
+double Estimate::reach(double tail) const {
+  return student_critical_value(tail, freedom) * std::sqrt(variance);
+}
 
 Estimate robust_mean(std::vector<double> values) {
   std::ranges::sort(values);

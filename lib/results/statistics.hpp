@@ -23,7 +23,8 @@ double median_of(std::vector<double> values);
 /// The value that Student's t exceeds with probability `tail`.
 double student_critical_value(double tail, double degrees_of_freedom);
 
-/// Ratios of times are judged as differences of logarithms. A timer can read zero; that counts as a nanosecond.
+/// Ratios of times are judged as differences of logarithms. A timer can read zero; that counts as a
+/// nanosecond.
 double log_time(double milliseconds);
 
 struct Estimate {

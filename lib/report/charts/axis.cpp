@@ -7,11 +7,13 @@ namespace sdpa::charts {
 namespace {
 
 constexpr double widest_linear_span = 30;
+constexpr double narrowest_logarithmic_span = 4;
 constexpr int most_steps = 5;
 
 Axis linear_axis(double most, Unit unit) {
   const bool binary = unit == Unit::bytes;
-  double step = binary ? std::max(1.0, std::exp2(std::ceil(std::log2(most / most_steps)))) : std::pow(10, std::floor(std::log10(most / most_steps)));
+  double step = binary ? std::max(1.0, std::exp2(std::ceil(std::log2(most / most_steps))))
+                       : std::pow(10, std::floor(std::log10(most / most_steps)));
   for (const double factor : {2.0, 2.5, 2.0}) {
     if (most / step > most_steps) step *= factor;
   }
@@ -42,7 +44,8 @@ std::vector<double> logarithmic_steps(double least, double most, bool binary) {
 
 double Axis::share(double value) const {
   value = std::clamp(value, low, high);
-  const double part = logarithmic ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low);
+  const double part =
+      logarithmic ? std::log(value / low) / std::log(high / low) : (value - low) / (high - low);
   return std::isfinite(part) ? part : 0.5;
 }
 
@@ -55,14 +58,22 @@ Axis fit_axis(const std::vector<double>& values, Unit unit, Spacing spacing) {
   }
   if (most == 0) return {.ticks = {{0, "0"}}};
   const bool is_rate = unit == Unit::tflops || unit == Unit::gb_per_s || unit == Unit::share;
-  if (spacing == Spacing::automatic && (is_rate || most / least <= widest_linear_span)) return linear_axis(most, unit);
+  if (spacing == Spacing::automatic && (is_rate || most / least <= widest_linear_span))
+    return linear_axis(most, unit);
 
   Axis axis{.logarithmic = true};
-  const std::vector<double> steps = logarithmic_steps(least, most, unit == Unit::bytes);
+  // No point sits on the edge, and values that hardly differ are not blown up to fill the axis.
+  const double padding = std::max(1.05, std::sqrt(narrowest_logarithmic_span * least / most));
+  const std::vector<double> steps = logarithmic_steps(least / padding, most * padding, unit == Unit::bytes);
   if (std::ranges::count(values, 0.0) > 0) axis.ticks.push_back({steps[0] * steps[0] / steps[1], "0"});
   for (const double step : steps) axis.ticks.push_back({step, format_tick(step, unit)});
   axis.low = axis.ticks.front().value;
   axis.high = axis.ticks.back().value;
+  // Where ticks are far apart, the last could leave much of the axis empty.
+  if (axis.high > 10 * most && axis.ticks.size() > 3) {
+    axis.high = std::max(2 * most, axis.ticks[axis.ticks.size() - 2].value);
+    axis.ticks.pop_back();
+  }
   return axis;
 }
 

@@ -14,10 +14,14 @@
 namespace sdpa::charts {
 namespace {
 
-/// Okabe and Ito's colours for colour-blind readers, less their yellow, which is lost on white; then some of Paul Tol's.
-constexpr std::array<std::string_view, 12> palette{"#0072b2", "#e69f00", "#009e73", "#444b55", "#d55e00", "#56b4e9",
-                                                   "#cc79a7", "#332288", "#999933", "#882255", "#44aa99", "#aa4499"};
-constexpr std::array<std::string_view, 9> fixed_order{"flash", "efficient", "math", "auto", "torch:flash", "torch:efficient", "torch:math", "onednn", "torch:cudnn"};
+/// Okabe and Ito's colours for colour-blind readers, less their yellow, which is lost on white; then some of
+/// Paul Tol's.
+constexpr std::array<std::string_view, 12> palette{"#0072b2", "#e69f00", "#009e73", "#444b55",
+                                                   "#d55e00", "#56b4e9", "#cc79a7", "#332288",
+                                                   "#999933", "#882255", "#44aa99", "#aa4499"};
+constexpr std::array<std::string_view, 9> fixed_order{"flash",      "efficient",   "math",
+                                                      "auto",       "torch:flash", "torch:efficient",
+                                                      "torch:math", "onednn",      "torch:cudnn"};
 constexpr std::size_t always_reserved = 3;
 
 /// A backend's colour follows from its name, and moves on only if another in the same chart has it.
@@ -35,7 +39,8 @@ std::map<std::string, std::size_t> assign_colours(const std::set<std::string>& b
     hash.add(backend);
     // Newcomers start among the four most distinct of the open colours.
     std::size_t offset = 1 + hash.value() % 4;
-    for (std::size_t tries = 0; tries < open_slots && taken[always_reserved + offset % open_slots]; ++tries) ++offset;
+    for (std::size_t tries = 0; tries < open_slots && taken[always_reserved + offset % open_slots]; ++tries)
+      ++offset;
     taken[slots[backend] = always_reserved + offset % open_slots] = true;
   }
   return slots;
@@ -93,7 +98,8 @@ ChartData arrange(const std::vector<NamedResults>& runs) {
   for (const std::string& backend : order) {
     for (const std::size_t run : runs_of[backend]) {
       series_of[{backend, run}] = data.series.size();
-      data.series.push_back({rivals ? backend + " · " + runs[run].label : backend, palette[slots.at(backend)], slots.at(backend), run});
+      data.series.push_back({backend, rivals ? backend + " · " + runs[run].label : backend, palette[slots.at(backend)],
+                             slots.at(backend), run});
     }
   }
 
@@ -118,14 +124,18 @@ std::string ChartData::label_of(const std::vector<const ChartCase*>& group) cons
   std::vector<std::string> words = words_shared_by(group);
   std::erase_if(words, [&](const std::string& word) { return std::ranges::count(shared_words, word) > 0; });
   const std::string& name = group[0]->first().item.name;
-  const bool one_name = std::ranges::all_of(group, [&](const ChartCase* member) { return member->first().item.name == name; });
-  if (words.empty()) return one_name && !name.empty() ? name : (group.size() == cases.size() ? "" : "other fields at their defaults");
+  const bool one_name =
+      std::ranges::all_of(group, [&](const ChartCase* member) { return member->first().item.name == name; });
+  if (words.empty())
+    return one_name && !name.empty() ? name
+                                     : (group.size() == cases.size() ? "" : "other fields at their defaults");
   return case_label(one_name ? name : "", join(words, " "));
 }
 
 std::string ChartData::describe(const Entry& entry, const std::string& value) const {
   const Row& row = *entry.row;
-  std::vector<std::string> parts{value, row.status == Status::ok ? "" : status_label(row.status), join(row.reasons, "; ")};
+  std::vector<std::string> parts{value, row.status == Status::ok ? "" : status_label(row.status),
+                                 join(row.reasons, "; ")};
   std::erase(parts, "");
   return fmt::format("{} on {}: {}", series[entry.series].label, case_label(row), join(parts, ", "));
 }

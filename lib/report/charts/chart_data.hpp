@@ -10,6 +10,7 @@ namespace sdpa::charts {
 
 /// A backend, or a backend in one run where several runs have it.
 struct Series {
+  std::string backend;
   std::string label;
   std::string_view colour;
   std::size_t shape = 0;  ///< Says the same as the colour, for those who cannot tell colours apart.

@@ -50,17 +50,22 @@ double draw_panels(Svg& svg, double top, const Frame& frame) {
   const double width = (inner_width + gap) / columns - gap;
   for (std::size_t first = 0; first < count; first += columns) {
     const auto panels = std::span(frame.panels).subspan(first, std::min(columns, count - first));
-    const auto left_of = [&](const Panel& panel) { return margin + (&panel - panels.data()) * (width + gap); };
+    const auto left_of = [&](const Panel& panel) {
+      return margin + (&panel - panels.data()) * (width + gap);
+    };
     top += 18;
     double below_titles = top;
     double height = 0;
     for (const Panel& panel : panels) {
       svg.begin_tip(panel.title);
-      below_titles = std::max(below_titles, draw_lines(svg, {left_of(panel), top}, wrap_text(panel.title, title_font, width, 3), title_font));
+      below_titles = std::max(
+          below_titles,
+          draw_lines(svg, {left_of(panel), top}, wrap_text(panel.title, title_font, width, 3), title_font));
       svg.end_tip();
       height = std::max(height, panel.height);
     }
-    for (const Panel& panel : panels) panel.draw(svg, {left_of(panel), below_titles + 5, width, panel.height});
+    for (const Panel& panel : panels)
+      panel.draw(svg, {left_of(panel), below_titles + 5, width, panel.height});
     top = below_titles + 5 + height;
   }
   return top;
@@ -84,7 +89,8 @@ std::string draw_frame(const ChartData& data, const Frame& frame) {
   std::erase(context, "");
 
   Svg svg;
-  double top = draw_lines(svg, {margin, margin - 4}, wrap_text(frame.title, heading, inner_width, 2), heading);
+  double top =
+      draw_lines(svg, {margin, margin - 4}, wrap_text(frame.title, heading, inner_width, 2), heading);
   top = draw_lines(svg, {margin, top + 2}, wrap_text(join(context, " · "), small, inner_width, 4), small);
   if (frame.has_legend) top = draw_legend(svg, top, data, frame.marked_statuses);
   top = draw_panels(svg, top, frame);
@@ -94,14 +100,16 @@ std::string draw_frame(const ChartData& data, const Frame& frame) {
 }
 
 void draw_series_mark(Svg& svg, Spot at, const Series& series, double radius) {
-  const Paint paint = series.run % 2 == 0 ? Paint{series.colour, paper, 0.7} : Paint{paper, series.colour, 1.6};
+  const Paint paint =
+      series.run % 2 == 0 ? Paint{series.colour, paper, 0.7} : Paint{paper, series.colour, 1.6};
   if (series.run % 2 != 0) radius -= 0.9;
   struct Shape {
     int corners;
     double turn;
     double size;
   };
-  constexpr std::array<Shape, 5> shapes{{{0, 0, 1}, {4, 0.125, 1.28}, {4, 0, 1.3}, {3, 0, 1.4}, {3, 0.5, 1.4}}};
+  constexpr std::array<Shape, 5> shapes{
+      {{0, 0, 1}, {4, 0.125, 1.28}, {4, 0, 1.3}, {3, 0, 1.4}, {3, 0.5, 1.4}}};
   const Shape& shape = shapes[(series.shape + series.run / 2) % shapes.size()];
   if (shape.corners == 0) {
     svg.circle(at, radius, paint);
@@ -112,7 +120,9 @@ void draw_series_mark(Svg& svg, Spot at, const Series& series, double radius) {
 
 void draw_status_mark(Svg& svg, Spot at, Status status, std::string_view colour) {
   const Paint pen{.stroke = colour, .width = 1.6};
-  const auto stroke = [&](double x, double y) { svg.line({{at.x - x, at.y - y}, {at.x + x, at.y + y}}, pen); };
+  const auto stroke = [&](double x, double y) {
+    svg.line({{at.x - x, at.y - y}, {at.x + x, at.y + y}}, pen);
+  };
   if (status == Status::unsupported) {
     svg.circle(at, 4, pen);
     stroke(2.8, -2.8);
@@ -120,7 +130,9 @@ void draw_status_mark(Svg& svg, Spot at, Status status, std::string_view colour)
     svg.line({{at.x - 4, at.y}, {at.x, at.y - 4}, {at.x + 4, at.y}}, pen);
     svg.line({{at.x - 4, at.y + 4}, {at.x, at.y}, {at.x + 4, at.y + 4}}, pen);
   } else if (status == Status::timeout) {
-    svg.polygon({{at.x - 3.5, at.y - 4}, {at.x + 3.5, at.y - 4}, {at.x - 3.5, at.y + 4}, {at.x + 3.5, at.y + 4}}, pen);
+    svg.polygon(
+        {{at.x - 3.5, at.y - 4}, {at.x + 3.5, at.y - 4}, {at.x - 3.5, at.y + 4}, {at.x + 3.5, at.y + 4}},
+        pen);
   } else if (status == Status::error) {
     svg.line({{at.x, at.y - 5}, {at.x, at.y + 1.5}}, {.stroke = colour, .width = 2.2});
     svg.circle({at.x, at.y + 4}, 1.3, {colour});

@@ -27,7 +27,8 @@ const std::vector<Metric> metrics{
     {"median_ms", "Median time", Unit::milliseconds, within<&Row::timing, &Timing::median_ms>},
     {"min_ms", "Least time", Unit::milliseconds, within<&Row::timing, &Timing::min_ms>},
     {"p95_ms", "95th percentile of time", Unit::milliseconds, within<&Row::timing, &Timing::p95_ms>},
-    {"first_call_ms", "Time of the first call", Unit::milliseconds, within<&Row::timing, &Timing::first_call_ms>},
+    {"first_call_ms", "Time of the first call", Unit::milliseconds,
+     within<&Row::timing, &Timing::first_call_ms>},
     {"tflops", "Throughput", Unit::tflops, own<&Row::tflops>},
     {"gb_per_s", "Memory throughput", Unit::gb_per_s, own<&Row::gb_per_s>},
     {"fraction_of_roofline", "Share of the roofline", Unit::share, own<&Row::fraction_of_roofline>},
@@ -36,7 +37,8 @@ const std::vector<Metric> metrics{
     {"mean_abs", "Mean error", Unit::error, within<&Row::deviation, &Deviation::mean_abs>},
     {"rmse", "Root-mean-square error", Unit::error, within<&Row::deviation, &Deviation::rmse>},
     {"relative_l2", "Relative error", Unit::error, within<&Row::deviation, &Deviation::relative_l2>},
-    {"error_ratio", "Error over that of plain arithmetic", Unit::plain, within<&Row::deviation, &Deviation::error_ratio>},
+    {"error_ratio", "Error over that of plain arithmetic", Unit::plain,
+     within<&Row::deviation, &Deviation::error_ratio>},
 };
 
 }  // namespace
@@ -48,7 +50,8 @@ std::optional<double> Metric::of(const Row& row) const {
 
 std::optional<std::array<double, 2>> Metric::spread_of(const Row& row) const {
   const Value value = of(row);
-  if (!value || !row.timing || !row.timing->std_ms || (name != "mean_ms" && !higher_is_better())) return std::nullopt;
+  if (!value || !row.timing || !row.timing->std_ms || (name != "mean_ms" && !higher_is_better()))
+    return std::nullopt;
   const double share = *row.timing->std_ms / row.timing->mean_ms;
   if (!(share >= 0 && share < 1e6)) return std::nullopt;
   // For a rate this is the first-order spread.
@@ -58,7 +61,10 @@ std::optional<std::array<double, 2>> Metric::spread_of(const Row& row) const {
 const Metric* find_metric(std::string_view name) {
   std::string word = lowercase(trim(name));
   std::ranges::replace(word, '-', '_');
-  for (const auto& [alias, meant] : {std::pair{"time", "mean_ms"}, {"throughput", "tflops"}, {"memory", "workspace_bytes"}, {"error", "rmse"}}) {
+  for (const auto& [alias, meant] : {std::pair{"time", "mean_ms"},
+                                     {"throughput", "tflops"},
+                                     {"memory", "workspace_bytes"},
+                                     {"error", "rmse"}}) {
     if (word == alias) word = meant;
   }
   const auto found = std::ranges::find(metrics, word, &Metric::name);
@@ -73,13 +79,20 @@ std::vector<std::string> metric_names() {
 
 std::string format_value(double value, Unit unit) {
   switch (unit) {
-    case Unit::milliseconds: return format_time(value);
-    case Unit::tflops: return value >= 1 ? format_figure(value) + " TFLOP/s" : format_figure(value * 1e3) + " GFLOP/s";
-    case Unit::gb_per_s: return format_figure(value) + " GB/s";
-    case Unit::share: return format_figure(100 * value) + "%";
-    case Unit::bytes: return format_bytes(value);
-    case Unit::error: return format_error(value);
-    case Unit::plain: break;
+    case Unit::milliseconds:
+      return format_time(value);
+    case Unit::tflops:
+      return value >= 1 ? format_figure(value) + " TFLOP/s" : format_figure(value * 1e3) + " GFLOP/s";
+    case Unit::gb_per_s:
+      return format_figure(value) + " GB/s";
+    case Unit::share:
+      return format_figure(100 * value) + "%";
+    case Unit::bytes:
+      return format_bytes(value);
+    case Unit::error:
+      return format_error(value);
+    case Unit::plain:
+      break;
   }
   return format_figure(value);
 }

@@ -22,7 +22,9 @@ struct Metric {
   std::optional<double> of(const Row& row) const;
   /// One standard deviation to either side, for the metrics that rest on the mean time.
   std::optional<std::array<double, 2>> spread_of(const Row& row) const;
-  bool higher_is_better() const { return unit == Unit::tflops || unit == Unit::gb_per_s || unit == Unit::share; }
+  bool higher_is_better() const {
+    return unit == Unit::tflops || unit == Unit::gb_per_s || unit == Unit::share;
+  }
 };
 
 /// Also takes "time", "throughput", "memory" and "error". Null if there is none.

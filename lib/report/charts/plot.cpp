@@ -25,22 +25,27 @@ const Metric& required(const ChartData& data, const Metric* chosen, std::string_
   if (has_values(data, metric)) return metric;
   std::vector<std::string> present = metric_names();
   std::erase_if(present, [&](const std::string& name) { return !has_values(data, *find_metric(name)); });
-  throw InputError(fmt::format("no row has {}{}", metric.name, present.empty() ? "" : "; these results have: " + join(present, ", ")));
+  throw InputError(fmt::format("no row has {}{}", metric.name,
+                               present.empty() ? "" : "; these results have: " + join(present, ", ")));
 }
 
 void check_consistent(const PlotRequest& request) {
   using enum ChartKind;
   const ChartKind kind = request.kind;
-  const bool stray_x = (request.x_field != nullptr && kind != lines) || (request.x_metric != nullptr && kind != accuracy);
+  const bool stray_x =
+      (request.x_field != nullptr && kind != lines) || (request.x_metric != nullptr && kind != accuracy);
   const bool stray_y = request.y != nullptr && (kind == roofline || kind == samples);
   if (kind != automatic && (stray_x || stray_y)) {
-    throw InputError(fmt::format("a chart of the kind {} has no use for this {}", kind_names[static_cast<std::size_t>(kind)], stray_x ? "--x" : "--y"));
+    throw InputError(fmt::format("a chart of the kind {} has no use for this {}",
+                                 kind_names[static_cast<std::size_t>(kind)], stray_x ? "--x" : "--y"));
   }
 }
 
 }  // namespace
 
-void PlotRequest::set_kind(const std::string& name) { kind = static_cast<ChartKind>(as_choice(name, kind_names)); }
+void PlotRequest::set_kind(const std::string& name) {
+  kind = static_cast<ChartKind>(as_choice(name, kind_names));
+}
 
 void PlotRequest::set_x(const std::string& name) {
   x_metric = find_metric(name);
@@ -72,7 +77,8 @@ std::string plot(const ChartData& data, PlotRequest request) {
   check_consistent(request);
   if (data.cases.empty()) throw InputError("the results have no rows to plot");
   if (request.kind == samples) {
-    if (!has_samples(data)) throw InputError("no row has samples; a CSV file never has, so plot the results folder or its JSON");
+    if (!has_samples(data))
+      throw InputError("no row has samples; a CSV file never has, so plot the results folder or its JSON");
     return samples_chart(data);
   }
   if (request.kind == roofline) {
@@ -86,7 +92,8 @@ std::string plot(const ChartData& data, PlotRequest request) {
   // An emulated run has errors but no times.
   const bool untimed = !has_values(data, *find_metric("time")) && has_values(data, *find_metric("rmse"));
   const Metric& metric = required(data, request.y, untimed ? "rmse" : "time");
-  if (request.x_field == nullptr && request.kind != bars) request.x_field = choose_swept_field(data, request.kind == lines ? 1 : 2.5);
+  if (request.x_field == nullptr && request.kind != bars)
+    request.x_field = choose_swept_field(data, request.kind == lines ? 1 : 2.5);
   return request.x_field != nullptr ? sweep_chart(data, *request.x_field, metric) : bar_chart(data, metric);
 }
 

@@ -13,7 +13,8 @@
 namespace sdpa::charts {
 namespace {
 
-const Metric intensity{"", "FLOP per byte", Unit::plain, [](const Row& row) { return std::optional(row.flops / row.bytes); }};
+const Metric intensity{"", "FLOP per byte", Unit::plain,
+                       [](const Row& row) { return std::optional(row.flops / row.bytes); }};
 
 XyChart by_dtype(const ChartData& data, const Metric& across, const Metric& up) {
   std::map<DType, XyPanel> panels;
@@ -30,8 +31,12 @@ XyChart by_dtype(const ChartData& data, const Metric& across, const Metric& up) 
       }
     }
   }
-  XyChart chart{.x_title = std::string(across.title), .y_unit = up.unit, .y_spacing = Spacing::logarithmic, .footnote = "Both axes are logarithmic."};
-  if (!left_out.empty()) chart.footnote += fmt::format(" Rows that have no place here: {}.", count_statuses(left_out));
+  XyChart chart{.x_title = std::string(across.title),
+                .y_unit = up.unit,
+                .y_spacing = Spacing::logarithmic,
+                .footnote = "Both axes are logarithmic."};
+  if (!left_out.empty())
+    chart.footnote += fmt::format(" Rows that have no place here: {}.", count_statuses(left_out));
   const Axis x_axis = fit_axis(positions, across.unit, Spacing::logarithmic);
   for (auto& [dtype, panel] : panels) {
     panel.title = name_of(dtype);
@@ -48,19 +53,23 @@ void add_roofs(XyPanel& panel) {
   const auto usable = [](std::optional<double> peak) { return peak && *peak > 1e-30 && *peak < 1e30; };
   for (const Point& point : panel.points) {
     const Row& row = *point.entry.row;
-    if (usable(row.peak_tflops) && usable(row.peak_gb_per_s)) limits.emplace(*row.peak_tflops, *row.peak_gb_per_s / 1e3);
+    if (usable(row.peak_tflops) && usable(row.peak_gb_per_s))
+      limits.emplace(*row.peak_tflops, *row.peak_gb_per_s / 1e3);
   }
   if (limits.empty()) return;
   // The axis reaches past the highest roof's ridge, on both sides.
   const double ridge = limits.begin()->first / limits.begin()->second;
-  panel.x_axis = fit_axis({panel.x_axis.low, panel.x_axis.high, ridge / 2, ridge * 2}, Unit::plain, Spacing::logarithmic);
+  panel.x_axis = fit_axis({panel.x_axis.low, panel.x_axis.high, ridge / 2, ridge * 2}, Unit::plain,
+                          Spacing::logarithmic);
   const double low = panel.x_axis.low;
   const double high = panel.x_axis.high;
   for (const auto& [compute, bandwidth] : limits) {
     if (panel.guides.size() == most_roofs) break;
     const auto corner = [&](double x) { return Spot{x, std::min(compute, bandwidth * x)}; };
-    const std::string label = format_value(compute, Unit::tflops) + ", " + format_value(bandwidth * 1e3, Unit::gb_per_s);
-    panel.guides.push_back({{corner(low), corner(std::clamp(compute / bandwidth, low, high)), corner(high)}, panel.guides.empty() ? label : ""});
+    const std::string label =
+        format_value(compute, Unit::tflops) + ", " + format_value(bandwidth * 1e3, Unit::gb_per_s);
+    panel.guides.push_back({{corner(low), corner(std::clamp(compute / bandwidth, low, high)), corner(high)},
+                            panel.guides.empty() ? label : ""});
   }
 }
 
@@ -77,10 +86,13 @@ std::string roofline_chart(const ChartData& data) {
   XyChart chart = by_dtype(data, intensity, *find_metric("tflops"));
   chart.title = "Roofline";
   for (XyPanel& panel : chart.panels) add_roofs(panel);
-  const bool has_roof = std::ranges::any_of(chart.panels, [](const XyPanel& panel) { return !panel.guides.empty(); });
-  chart.footnote = fmt::format("{} Bytes are the least traffic that a case needs. {}",
-                               has_roof ? "The line is the machine's limit: bandwidth on the slope, arithmetic on the flat."
-                                        : "These results do not hold the machine's limits.", chart.footnote);
+  const bool has_roof =
+      std::ranges::any_of(chart.panels, [](const XyPanel& panel) { return !panel.guides.empty(); });
+  chart.footnote = fmt::format(
+      "{} Bytes are the least traffic that a case needs. {}",
+      has_roof ? "The line is the machine's limit: bandwidth on the slope, arithmetic on the flat."
+               : "These results do not hold the machine's limits.",
+      chart.footnote);
   return draw_xy_chart(data, chart);
 }
 

@@ -13,7 +13,8 @@ namespace {
 
 std::string attributes(const Paint& paint) {
   std::string text = fmt::format(R"(fill="{}")", paint.fill);
-  if (!paint.stroke.empty()) text += fmt::format(R"( stroke="{}" stroke-width="{}")", paint.stroke, paint.width);
+  if (!paint.stroke.empty())
+    text += fmt::format(R"( stroke="{}" stroke-width="{}")", paint.stroke, paint.width);
   if (paint.opacity != 1) text += fmt::format(R"( opacity="{}")", paint.opacity);
   if (!paint.dashes.empty()) text += fmt::format(R"( stroke-dasharray="{}")", paint.dashes);
   return text;
@@ -21,7 +22,8 @@ std::string attributes(const Paint& paint) {
 
 std::string coordinates(const std::vector<Spot>& spots) {
   std::string text;
-  for (const Spot& spot : spots) text += fmt::format("{}{:.1f},{:.1f}", text.empty() ? "" : " ", spot.x, spot.y);
+  for (const Spot& spot : spots)
+    text += fmt::format("{}{:.1f},{:.1f}", text.empty() ? "" : " ", spot.x, spot.y);
   return text;
 }
 
@@ -44,11 +46,13 @@ double text_width(std::string_view text, const Font& font) {
 
 std::string fit_text(std::string_view text, const Font& font, double width) {
   std::string shown = shorten(text, 400);
-  for (int columns = display_width(shown); columns > 1 && text_width(shown, font) > width;) shown = shorten(shown, --columns);
+  for (int columns = display_width(shown); columns > 1 && text_width(shown, font) > width;)
+    shown = shorten(shown, --columns);
   return shown;
 }
 
-std::vector<std::string> wrap_text(std::string_view text, const Font& font, double width, std::size_t most_lines) {
+std::vector<std::string> wrap_text(std::string_view text, const Font& font, double width,
+                                   std::size_t most_lines) {
   std::vector<std::string> lines;
   for (const std::string& word : split(shorten(text, 1000), ' ')) {
     if (lines.empty() || (lines.size() < most_lines && text_width(lines.back() + ' ' + word, font) > width)) {
@@ -63,8 +67,10 @@ std::vector<std::string> wrap_text(std::string_view text, const Font& font, doub
 
 void Svg::text(Spot at, std::string_view text, const Font& font) {
   constexpr std::array anchors{"", R"( text-anchor="middle")", R"( text-anchor="end")"};
-  body_ += fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" font-size=\"{}\" fill=\"{}\"{}{}>{}</text>\n", at.x, at.y + 0.35 * font.size, font.size,
-                       font.colour, anchors[static_cast<std::size_t>(font.anchor)], font.bold ? R"( font-weight="bold")" : "", escape_xml(text));
+  body_ += fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" font-size=\"{}\" fill=\"{}\"{}{}>{}</text>\n", at.x,
+                       at.y + 0.35 * font.size, font.size, font.colour,
+                       anchors[static_cast<std::size_t>(font.anchor)],
+                       font.bold ? R"( font-weight="bold")" : "", escape_xml(text));
 }
 
 void Svg::line(const std::vector<Spot>& spots, const Paint& paint) {
@@ -76,14 +82,18 @@ void Svg::polygon(const std::vector<Spot>& spots, const Paint& paint) {
 }
 
 void Svg::rectangle(Spot corner, double width, double height, const Paint& paint) {
-  body_ += fmt::format("<rect x=\"{:.1f}\" y=\"{:.1f}\" width=\"{:.1f}\" height=\"{:.1f}\" rx=\"1.5\" {}/>\n", corner.x, corner.y, width, height, attributes(paint));
+  body_ += fmt::format("<rect x=\"{:.1f}\" y=\"{:.1f}\" width=\"{:.1f}\" height=\"{:.1f}\" rx=\"1.5\" {}/>\n",
+                       corner.x, corner.y, width, height, attributes(paint));
 }
 
 void Svg::circle(Spot centre, double radius, const Paint& paint) {
-  body_ += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{:.1f}\" {}/>\n", centre.x, centre.y, radius, attributes(paint));
+  body_ += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{:.1f}\" {}/>\n", centre.x, centre.y, radius,
+                       attributes(paint));
 }
 
-void Svg::begin_tip(std::string_view text) { body_ += fmt::format("<g><title>{}</title>\n", escape_xml(text)); }
+void Svg::begin_tip(std::string_view text) {
+  body_ += fmt::format("<g><title>{}</title>\n", escape_xml(text));
+}
 
 void Svg::end_tip() { body_ += "</g>\n"; }
 
@@ -91,7 +101,8 @@ std::string Svg::finish(double width, double height, std::string_view title) con
   return fmt::format(
       R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}" role="img" aria-label="{2}" )"
       R"(font-family="Helvetica, Arial, 'Liberation Sans', sans-serif" stroke-linejoin="round">)"
-      "\n<rect width=\"100%\" height=\"100%\" fill=\"{3}\"/>\n{4}</svg>\n", width, height, escape_xml(title), paper, body_);
+      "\n<rect width=\"100%\" height=\"100%\" fill=\"{3}\"/>\n{4}</svg>\n",
+      width, height, escape_xml(title), paper, body_);
 }
 
 }  // namespace sdpa::charts

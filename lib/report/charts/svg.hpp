@@ -41,7 +41,8 @@ double text_width(std::string_view text, const Font& font);
 /// Cut, with an ellipsis, to fit.
 std::string fit_text(std::string_view text, const Font& font, double width);
 /// Broken at spaces; the last line is cut to fit.
-std::vector<std::string> wrap_text(std::string_view text, const Font& font, double width, std::size_t most_lines);
+std::vector<std::string> wrap_text(std::string_view text, const Font& font, double width,
+                                   std::size_t most_lines);
 
 class Svg {
  public:

@@ -20,16 +20,17 @@ std::optional<double> number_in(const FieldValue& value) {
   return real == nullptr ? std::nullopt : std::optional(*real);
 }
 
-/// Whether `other` moves with the swept field in this case: by default, as kv_len does with seq_len, or to keep
-/// the tokens or the model's width the same throughout.
+/// Whether `other` moves with the swept field in this case: by default, as kv_len does with seq_len, or to
+/// keep the tokens or the model's width the same throughout.
 bool follows(std::string_view other, std::string_view swept, const Problem& problem, bool keeps_product) {
-  if (swept == "seq_len") return (other == "kv_len" && problem.kv_len == problem.seq_len) || (other == "batch" && keeps_product);
+  if (swept == "seq_len")
+    return (other == "kv_len" && problem.kv_len == problem.seq_len) || (other == "batch" && keeps_product);
   const bool plain_heads = other == "kv_heads" && problem.kv_heads == problem.heads;
   if (swept == "heads") return plain_heads;
   if (swept == "kv_len") return other == "seq_len" && problem.kv_len == problem.seq_len && keeps_product;
   if (swept != "head_dim") return false;
-  return (other == "value_dim" && problem.value_dim == problem.head_dim) || (other == "scale" && !problem.scale) ||
-         (keeps_product && (other == "heads" || plain_heads));
+  return (other == "value_dim" && problem.value_dim == problem.head_dim) ||
+         (other == "scale" && !problem.scale) || (keeps_product && (other == "heads" || plain_heads));
 }
 
 /// For kv_len: whether it equals seq_len throughout.
@@ -39,7 +40,8 @@ bool keeps_product(const ChartData& data, std::string_view swept) {
     const Problem& problem = one_case.first().item.problem;
     const auto times = [](double left, double right) { return left * right; };
     products.insert(swept == "seq_len" ? times(problem.batch, problem.seq_len)
-                                       : (swept == "kv_len" ? problem.kv_len - problem.seq_len : times(problem.heads, problem.head_dim)));
+                                       : (swept == "kv_len" ? problem.kv_len - problem.seq_len
+                                                            : times(problem.heads, problem.head_dim)));
   }
   return products.size() == 1;
 }
@@ -52,7 +54,8 @@ std::vector<Facet> facets_for(const ChartData& data, const CaseField& swept, boo
     const Case& item = one_case.first().item;
     std::string key;
     for (const CaseField& field : case_fields()) {
-      const bool ignored = &field == &swept || (field.name == "name" && !by_name) || follows(field.name, swept.name, item.problem, constant_product);
+      const bool ignored = &field == &swept || (field.name == "name" && !by_name) ||
+                           follows(field.name, swept.name, item.problem, constant_product);
       key += (ignored ? "" : to_text(field.get(item))) + '\n';
     }
     const auto [place, is_new] = positions.try_emplace(key, facets.size());
@@ -73,13 +76,16 @@ std::map<std::string, double> positions_of(const Facet& facet, const CaseField& 
   std::vector<FieldValue> values;
   for (const ChartCase* one_case : facet) values.push_back(field.get(one_case->first().item));
   numeric = std::ranges::all_of(values, [](const FieldValue& value) { return number_in(value).has_value(); });
-  std::ranges::stable_sort(values, {}, [](const FieldValue& value) { return number_in(value).value_or(INFINITY); });
+  std::ranges::stable_sort(values, {},
+                           [](const FieldValue& value) { return number_in(value).value_or(INFINITY); });
   std::map<std::string, double> positions;
-  for (const FieldValue& value : values) positions.try_emplace(to_text(value), numeric ? *number_in(value) : positions.size());
+  for (const FieldValue& value : values)
+    positions.try_emplace(to_text(value), numeric ? *number_in(value) : positions.size());
   return positions;
 }
 
-XyPanel panel_of(const ChartData& data, const Facet& facet, const CaseField& field, const Metric& metric, bool& numeric) {
+XyPanel panel_of(const ChartData& data, const Facet& facet, const CaseField& field, const Metric& metric,
+                 bool& numeric) {
   const auto positions = positions_of(facet, field, numeric);
   std::vector<Tick> ticks;
   ticks.reserve(positions.size());
@@ -92,7 +98,8 @@ XyPanel panel_of(const ChartData& data, const Facet& facet, const CaseField& fie
     const double position = positions.at(to_text(field.get(one_case->first().item)));
     for (const Entry& entry : one_case->entries) {
       const double sidestep = numeric ? 0 : 0.5 * ((entry.series + 0.5) / data.series.size() - 0.5);
-      panel.points.push_back({entry, position + sidestep, metric.of(*entry.row), metric.spread_of(*entry.row)});
+      panel.points.push_back(
+          {entry, position + sidestep, metric.of(*entry.row), metric.spread_of(*entry.row)});
     }
   }
   std::ranges::stable_sort(panel.points, {}, &Point::x);
@@ -102,13 +109,17 @@ XyPanel panel_of(const ChartData& data, const Facet& facet, const CaseField& fie
 }  // namespace
 
 std::string sweep_chart(const ChartData& data, const CaseField& field, const Metric& metric) {
-  XyChart chart{.title = fmt::format("{} by {} ({} is better)", metric.title, field.name, metric.higher_is_better() ? "higher" : "lower"),
-                .x_title = std::string(field.name), .y_unit = metric.unit, .joins_points = true};
+  XyChart chart{.title = fmt::format("{} by {} ({} is better)", metric.title, field.name,
+                                     metric.higher_is_better() ? "higher" : "lower"),
+                .x_title = std::string(field.name),
+                .y_unit = metric.unit,
+                .joins_points = true};
   for (const Facet& facet : facets_for(data, field)) {
     bool numeric = false;
     chart.panels.push_back(panel_of(data, facet, field, metric, numeric));
     chart.joins_points = chart.joins_points && numeric;
-    if (std::ranges::any_of(chart.panels.back().points, [](const Point& point) { return point.spread.has_value(); })) {
+    if (std::ranges::any_of(chart.panels.back().points,
+                            [](const Point& point) { return point.spread.has_value(); })) {
       chart.footnote = "Whiskers are one standard deviation over all iterations.";
     }
   }
@@ -118,7 +129,8 @@ std::string sweep_chart(const ChartData& data, const CaseField& field, const Met
 const CaseField* choose_swept_field(const ChartData& data, double least_points) {
   const CaseField* best = nullptr;
   double most_points = 0;
-  for (const char* name : {"seq_len", "kv_len", "batch", "heads", "kv_heads", "head_dim", "value_dim", "window_left", "window_right", "page_size", "softcap", "dropout"}) {
+  for (const char* name : {"seq_len", "kv_len", "batch", "heads", "kv_heads", "head_dim", "value_dim",
+                           "window_left", "window_right", "page_size", "softcap", "dropout"}) {
     const CaseField& field = *find_case_field(name);
     const std::vector<Facet> facets = facets_for(data, field);
     double points = 0;

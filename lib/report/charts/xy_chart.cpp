@@ -30,24 +30,37 @@ std::vector<Axis> y_axes(const XyChart& chart, bool& shared) {
   }
   const Axis common = fit_axis(all, chart.y_unit, chart.y_spacing);
   shared = std::ranges::all_of(axes, [&](const Axis& own) {
-    return own.ticks.size() == 1 || (own.logarithmic == common.logarithmic && common.share(own.high) - common.share(own.low) >= 0.3);
+    return own.ticks.size() == 1 ||
+           (own.logarithmic == common.logarithmic && common.share(own.high) - common.share(own.low) >= 0.3);
   });
   if (shared) std::ranges::fill(axes, common);
   return axes;
 }
 
+/// The series that have a row without a value.
+std::set<std::size_t> lanes_in(const XyPanel& panel) {
+  std::set<std::size_t> lanes;
+  for (const Point& point : panel.points) {
+    if (!point.y && point.entry.row->status != Status::ok) lanes.insert(point.entry.series);
+  }
+  return lanes;
+}
+
+/// The same in every panel, so that their grids line up.
+struct Margins {
+  double left = 0;
+  double top = 0;
+};
+
 class PanelPainter {
  public:
-  PanelPainter(Svg& svg, const Box& box, const ChartData& data, const XyChart& chart, const XyPanel& panel, const Axis& y_axis, double label_width)
-      : svg_(svg), data_(data), chart_(chart), panel_(panel), y_axis_(y_axis), box_(box) {
-    for (const Point& point : panel.points) {
-      if (!point.y && point.entry.row->status != Status::ok) lanes_.insert(point.entry.series);
-    }
-    const double above = 6 + std::min(lane_height * lanes_.size(), box.height / 3) + (lanes_.empty() ? 0 : 4);
-    area_ = {box.left + label_width + 8, box.top + above, box.width - label_width - 8, box.height - above - 38};
-  }
+  PanelPainter(Svg& svg, const Box& box, const ChartData& data, const XyChart& chart, const XyPanel& panel,
+               const Axis& y_axis, Margins margins)
+      : svg_(svg), data_(data), chart_(chart), panel_(panel), y_axis_(y_axis), box_(box), lanes_(lanes_in(panel)),
+        area_{box.left + margins.left, box.top + margins.top, box.width - margins.left, box.height - margins.top - 38} {}
 
   void paint() {
+    if (!lanes_.empty()) svg_.rectangle({area_.left, box_.top - 1}, area_.width, area_.top - box_.top - 7, {"#f4f6f9"});
     draw_axes();
     for (const Guide& guide : panel_.guides) draw_guide(guide);
     if (chart_.joins_points) draw_lines();
@@ -80,16 +93,19 @@ class PanelPainter {
       svg_.text({centre, bottom + 13}, label, {tick_font.size, soft_ink, Anchor::middle});
       free_from = centre + half + 5;
     }
-    svg_.text({area_.left + area_.width / 2, bottom + 30}, chart_.x_title, {tick_font.size, ink, Anchor::middle});
+    svg_.text({area_.left + area_.width / 2, bottom + 30}, chart_.x_title,
+              {tick_font.size, ink, Anchor::middle});
   }
 
   void draw_guide(const Guide& guide) {
     std::vector<Spot> spots;
     for (const Spot& corner : guide.corners) spots.push_back({x_of(corner.x), y_of(corner.y)});
     // The slope is cut where it leaves the axis, not bent along it.
-    if (const Spot first = guide.corners[0]; first.y < y_axis_.low) spots[0].x = x_of(first.x * y_axis_.low / first.y);
+    if (const Spot first = guide.corners[0]; first.y < y_axis_.low)
+      spots[0].x = x_of(first.x * y_axis_.low / first.y);
     svg_.line(spots, {.stroke = soft_ink, .width = 1.5, .opacity = guide.label.empty() ? 0.35 : 1});
-    if (!guide.label.empty()) svg_.text({spots.back().x, spots.back().y - 9}, guide.label, {tick_font.size, soft_ink, Anchor::end});
+    if (!guide.label.empty())
+      svg_.text({spots.back().x, spots.back().y - 9}, guide.label, {tick_font.size, soft_ink, Anchor::end});
   }
 
   /// A line breaks where a point is missing or wrong.
@@ -97,7 +113,9 @@ class PanelPainter {
     std::map<std::size_t, std::vector<Spot>> open;
     const auto close = [&](std::size_t index) {
       const Series& series = data_.series[index];
-      if (open[index].size() > 1) svg_.line(open[index], {.stroke = series.colour, .width = 2, .dashes = series.run % 2 == 0 ? "" : "5 3"});
+      if (open[index].size() > 1)
+        svg_.line(open[index],
+                  {.stroke = series.colour, .width = 2, .dashes = series.run % 2 == 0 ? "" : "5 3"});
       open[index].clear();
     };
     for (const Point& point : panel_.points) {
@@ -118,11 +136,14 @@ class PanelPainter {
     svg_.begin_tip(data_.describe(point.entry, point.y ? format_value(*point.y, chart_.y_unit) : ""));
     if (!point.y) {
       const double lane = std::distance(lanes_.begin(), lanes_.find(point.entry.series));
-      draw_status_mark(svg_, {x, box_.top + (area_.top - box_.top - 10) * (lane + 0.5) / lanes_.size()}, status, series.colour);
+      draw_status_mark(svg_, {x, box_.top + (area_.top - box_.top - 10) * (lane + 0.5) / lanes_.size()},
+                       status, series.colour);
     } else if (status != Status::ok) {
       draw_status_mark(svg_, {x, y_of(*point.y)}, status, series.colour);
     } else {
-      if (point.spread) svg_.line({{x, y_of((*point.spread)[0])}, {x, y_of((*point.spread)[1])}}, {.stroke = series.colour, .width = 1.2, .opacity = 0.7});
+      if (point.spread)
+        svg_.line({{x, y_of((*point.spread)[0])}, {x, y_of((*point.spread)[1])}},
+                  {.stroke = series.colour, .width = 1.2, .opacity = 0.7});
       draw_series_mark(svg_, {x, y_of(*point.y)}, series, panel_.points.size() > 100 ? 3 : 4);
     }
     svg_.end_tip();
@@ -134,8 +155,8 @@ class PanelPainter {
   const XyPanel& panel_;
   const Axis& y_axis_;
   Box box_;
-  Box area_{};
   std::set<std::size_t> lanes_;
+  Box area_;
 };
 
 }  // namespace
@@ -143,27 +164,29 @@ class PanelPainter {
 std::string draw_xy_chart(const ChartData& data, const XyChart& chart) {
   bool shared = false;
   const std::vector<Axis> axes = y_axes(chart, shared);
-  double label_width = 0;
+  Margins margins;
   for (const Axis& axis : axes) {
-    for (const Tick& tick : axis.ticks) label_width = std::max(label_width, text_width(tick.label, tick_font));
+    for (const Tick& tick : axis.ticks) margins.left = std::max(margins.left, std::min(text_width(tick.label, tick_font) + 8, 128.0));
   }
-  label_width = std::min(label_width, 120.0);
+  std::size_t most_lanes = 0;
+  for (const XyPanel& panel : chart.panels) most_lanes = std::max(most_lanes, lanes_in(panel).size());
+  margins.top = most_lanes == 0 ? 6 : 10 + lane_height * most_lanes;
 
   const std::size_t count = chart.panels.size();
   Frame frame{.title = chart.title, .has_legend = true, .footnote = chart.footnote};
-  bool has_lanes = false;
+  
   for (std::size_t i = 0; i < count; ++i) {
     for (const Point& point : chart.panels[i].points) {
-      if (point.entry.row->status == Status::ok) continue;
-      frame.marked_statuses.insert(point.entry.row->status);
-      has_lanes = has_lanes || !point.y;
+      if (point.entry.row->status != Status::ok) frame.marked_statuses.insert(point.entry.row->status);
     }
-    const double height = count == 1 ? 380 : (count == 2 || count == 4 ? 290 : 220);
-    frame.panels.push_back({chart.panels[i].title, height, [&, i](Svg& svg, const Box& box) {
-                              PanelPainter(svg, box, data, chart, chart.panels[i], axes[i], label_width).paint();
-                            }});
+    const double height = margins.top + (count == 1 ? 370 : (count == 2 ? 280 : (count == 4 ? 230 : 190)));
+    frame.panels.push_back(
+        {chart.panels[i].title, height, [&, i](Svg& svg, const Box& box) {
+           PanelPainter(svg, box, data, chart, chart.panels[i], axes[i], margins).paint();
+         }});
   }
-  if (has_lanes) frame.footnote += " Rows without a value are marked above their panel, in their backend's colour.";
+  if (most_lanes > 0)
+    frame.footnote += " Rows without a value are marked above their panel, in their backend's colour.";
   if (!shared) frame.footnote += " Each panel has its own vertical scale.";
   return draw_frame(data, frame);
 }

@@ -25,7 +25,7 @@ using Runs = std::vector<NamedResults>;
 /// Past this a browser crawls, and nobody reads on.
 constexpr std::size_t most_charted_cases = 400;
 
-std::string for_each_run(const Runs& runs, std::string (*render)(const Results&)) {
+std::string for_each_run(const Runs& runs, const std::function<std::string(const Results&)>& render) {
   std::string html;
   for (const NamedResults& run : runs) {
     const std::string part = render(run.results);
@@ -42,7 +42,14 @@ std::vector<Cell> answer_for(std::span<const Row> one_case) {
   const bool any_failed = std::ranges::any_of(one_case, is_failure, &Row::status);
   const Cell others(join(failures, ", "), any_failed ? Tone::warning : Tone::faint);
   const auto fastest = fastest_rows(one_case);
-  if (fastest.empty()) return {case_label(one_case[0]), {failures.size() < one_case.size() ? "not timed" : "none", Tone::faint}, "", "", "", "", others};
+  if (fastest.empty())
+    return {case_label(one_case[0]),
+            {failures.size() < one_case.size() ? "not timed" : "none", Tone::faint},
+            "",
+            "",
+            "",
+            "",
+            others};
 
   const Row& best = *fastest[0];
   std::vector<std::string> names;
@@ -55,23 +62,46 @@ std::vector<Cell> answer_for(std::span<const Row> one_case) {
     lead = {fmt::format("{}× {}", format_figure(ratio), shorten(second->backend, 20)), Tone::plain, ratio};
   }
   const auto error = best.deviation ? best.deviation->max_abs : std::nullopt;
-  return {case_label(best),
-          {join(names, " = "), Tone::good},
-          {format_mean_and_std(*best.timing, unit_for(best.timing->mean_ms)), Tone::plain, best.timing->mean_ms},
-          lead,
-          {best.tflops ? charts::format_value(*best.tflops, charts::Unit::tflops) : "", Tone::plain, best.tflops},
-          {format_error(error), Tone::plain, error},
-          others};
+  return {
+      case_label(best),
+      {join(names, " = "), Tone::good},
+      {format_mean_and_std(*best.timing, unit_for(best.timing->mean_ms)), Tone::plain, best.timing->mean_ms},
+      lead,
+      {best.tflops ? charts::format_value(*best.tflops, charts::Unit::tflops) : "", Tone::plain, best.tflops},
+      {format_error(error), Tone::plain, error},
+      others};
 }
 
-std::string answer_section(const Results& results) {
-  Table table{{{"case"}, {"fastest"}, {"mean ± std", Align::right}, {"speed over the next", Align::right}, {"throughput", Align::right}, {"max error", Align::right}, {"not in the race"}}};
+/// A tile for each backend that won a case, in its colour in the charts.
+std::string winner_tiles(const Results& results, std::size_t cases, const charts::ChartData& data) {
+  std::string html;
+  for (const auto& [backend, wins] : count_wins(results.rows)) {
+    const auto series = std::ranges::find(data.series, backend, &charts::Series::backend);
+    html += fmt::format(R"(<div class="tile" style="--colour:{};--share:{:.1f}%">{}{}</div>)", series == data.series.end() ? "#9aa5b4" : series->colour,
+                        100.0 * wins / cases, html_element("b", backend.empty() ? "A tie" : backend),
+                        html_element("span", fmt::format("{}in {} of {}", backend.empty() ? "" : "fastest ", wins, count_of(cases, "case"))));
+  }
+  return html.empty() ? html_element("p", "No correct row has a time.", "lead") : R"(<div class="tiles">)" + html + "</div>\n";
+}
+
+std::string answer_section(const Results& results, const charts::ChartData& data) {
+  Table table{{{"case"},
+               {"fastest"},
+               {"mean ± std", Align::right},
+               {"lead", Align::right},
+               {"throughput", Align::right},
+               {"max error", Align::right},
+               {"others"}}};
   for (const auto one_case : split_into_cases(results.rows)) table.add(answer_for(one_case));
   remove_empty_columns(table);
-  const std::string winners = table.rows.size() == 1 ? describe_winner(results.rows) : count_winners(results.rows);
-  std::string html = html_element("p", winners.empty() ? "No correct row has a time." : winners + ".", "lead");
-  if (!results.rows.empty()) html += html_element("p", fmt::format("{}, {}: {}.", count_of(table.rows.size(), "case"), count_of(results.rows.size(), "row"), count_statuses(results.rows)));
-  if (!results.complete) html += html_element("p", "This run did not finish, so rows may be missing.", "notice");
+  const std::string sole_winner = table.rows.size() == 1 ? describe_winner(results.rows) : "";
+  std::string html = sole_winner.empty() ? winner_tiles(results, table.rows.size(), data) : html_element("p", sole_winner + ".", "lead");
+  if (!results.rows.empty())
+    html +=
+        html_element("p", fmt::format("{}, {}: {}.", count_of(table.rows.size(), "case"),
+                                      count_of(results.rows.size(), "row"), count_statuses(results.rows)));
+  if (!results.complete)
+    html += html_element("p", "This run did not finish, so rows may be missing.", "notice");
   return html + html_table(table);
 }
 
@@ -91,20 +121,31 @@ std::string charts_section(const charts::ChartData& data) {
 
 std::string deviation_table(const Results& results) {
   Table table{{{"case"}, {"backend"}, {"status"}}};
-  for (const char* title : {"max", "mean", "rmse", "relative", "× plain", "non-finite", "rows checked", "dq rmse", "dk rmse", "dv rmse"}) {
+  for (const char* title : {"max", "mean", "rmse", "relative", "× plain", "non-finite", "rows checked",
+                            "dq rmse", "dk rmse", "dv rmse"}) {
     table.columns.push_back({title, Align::right});
   }
-  const auto error = [](std::optional<double> value) { return Cell(value ? format_error(value) : "", Tone::plain, value); };
+  const auto error = [](std::optional<double> value) {
+    return Cell(value ? format_error(value) : "", Tone::plain, value);
+  };
   for (const Row& row : results.rows) {
     if (!row.deviation) continue;
     const Deviation& found = *row.deviation;
     const GradientDeviation gradients = row.gradient_deviation.value_or(GradientDeviation{});
-    table.add({case_label(row), backend_label(row), {status_label(row.status), tone_of(row.status)},
-               error(found.max_abs), error(found.mean_abs), error(found.rmse), error(found.relative_l2),
-               {found.error_ratio ? format_figure(*found.error_ratio) : "", tone_of(row.status), found.error_ratio},
-               {std::to_string(found.non_finite), found.non_finite > 0 ? Tone::bad : Tone::plain, found.non_finite},
-               {fmt::format("{} of {}", found.rows_checked, found.rows_total), Tone::plain, found.rows_checked},
-               error(gradients.dq.rmse), error(gradients.dk.rmse), error(gradients.dv.rmse)});
+    table.add(
+        {case_label(row),
+         backend_label(row),
+         {status_label(row.status), tone_of(row.status)},
+         error(found.max_abs),
+         error(found.mean_abs),
+         error(found.rmse),
+         error(found.relative_l2),
+         {found.error_ratio ? format_figure(*found.error_ratio) : "", tone_of(row.status), found.error_ratio},
+         {std::to_string(found.non_finite), found.non_finite > 0 ? Tone::bad : Tone::plain, found.non_finite},
+         {fmt::format("{} of {}", found.rows_checked, found.rows_total), Tone::plain, found.rows_checked},
+         error(gradients.dq.rmse),
+         error(gradients.dk.rmse),
+         error(gradients.dv.rmse)});
   }
   remove_empty_columns(table);
   return html_table(table);
@@ -115,8 +156,12 @@ std::string accuracy_section(const Runs& runs, const charts::ChartData& data) {
   if (tables.empty()) return "";
   const charts::Metric& time = *charts::find_metric("time");
   const charts::Metric& rmse = *charts::find_metric("rmse");
-  return html_element("p", "Errors are from the float64 reference. “× plain” is the error as a multiple of what plain arithmetic in the case's dtype makes.") +
-         (has_values(data, time) && has_values(data, rmse) ? html_chart(scatter_chart(data, time, rmse)) : "") + tables;
+  return html_element("p",
+                      "Errors are from the float64 reference. “× plain” is the error as a multiple of what "
+                      "plain arithmetic in the case's dtype makes.") +
+         (has_values(data, time) && has_values(data, rmse) ? html_chart(scatter_chart(data, time, rmse))
+                                                           : "") +
+         tables;
 }
 
 std::string environment_section(const Runs& runs) {
@@ -137,9 +182,11 @@ std::string environment_section(const Runs& runs) {
     add(run.label, std::move(settings));
   }
   for (const std::string& name : names) {
-    const bool differs = std::ranges::any_of(columns, [&](const Settings& column) { return setting(column, name) != setting(columns[0], name); });
+    const bool differs = std::ranges::any_of(
+        columns, [&](const Settings& column) { return setting(column, name) != setting(columns[0], name); });
     table.add({{name, Tone::faint}});
-    for (const Settings& column : columns) table.rows.back().emplace_back(setting(column, name), differs ? Tone::warning : Tone::plain);
+    for (const Settings& column : columns)
+      table.rows.back().emplace_back(setting(column, name), differs ? Tone::warning : Tone::plain);
   }
   return html_table(table);
 }
@@ -165,7 +212,12 @@ std::string html_report(const Runs& runs, const CompareOptions& options) {
   data.conditions.clear();
   std::string cut;
   if (data.cases.size() > most_charted_cases) {
-    cut = html_element("p", fmt::format("The charts show the first {} of {} cases. The tables have all, and so does `sdpa-bench plot`.", most_charted_cases, data.cases.size()), "notice");
+    cut = html_element(
+        "p",
+        fmt::format(
+            "The charts show the first {} of {} cases. The tables have all, and so does `sdpa-bench plot`.",
+            most_charted_cases, data.cases.size()),
+        "notice");
     data.cases.resize(most_charted_cases);
   }
   std::vector<std::string> subtitles;
@@ -176,16 +228,20 @@ std::string html_report(const Runs& runs, const CompareOptions& options) {
     subtitles.push_back((runs.size() > 1 ? run.label + ": " : "") + join(parts, " · "));
   }
 
-  const std::string rows = for_each_run(runs, [](const Results& results) { return html_table(row_table(results.rows)); });
-  const std::string filter = R"(<input type="search" placeholder="Filter, such as: flash float16" aria-label="Filter the rows">)";
-  return html_page(title_of(runs[0].results), subtitles,
-                   {{"answer", "Fastest correct backend", for_each_run(runs, answer_section)},
-                    {"comparison", "Comparison", runs.size() == 2 ? comparison_section(runs[0], runs[1], options) : ""},
-                    {"charts", "Charts", cut + charts_section(data)},
-                    {"distributions", "Timing distributions", has_samples(data) ? html_chart(samples_chart(data)) : ""},
-                    {"accuracy", "Deviation", accuracy_section(runs, data)},
-                    {"rows", "All rows", rows.empty() ? "" : html_element("p", "Click a column's title to sort by it.") + filter + rows},
-                    {"environment", "Environment", environment_section(runs) + for_each_run(runs, shard_table)}});
+  const std::string rows =
+      for_each_run(runs, [](const Results& results) { return html_table(row_table(results.rows)); });
+  const std::string filter =
+      R"(<input type="search" placeholder="Filter, such as: flash float16" aria-label="Filter the rows">)";
+  return html_page(
+      title_of(runs[0].results), subtitles,
+      {{"answer", "Fastest correct backend", for_each_run(runs, [&](const Results& results) { return answer_section(results, data); })},
+       {"comparison", "Comparison", runs.size() == 2 ? comparison_section(runs[0], runs[1], options) : ""},
+       {"charts", "Charts", cut + charts_section(data)},
+       {"distributions", "Timing distributions", has_samples(data) ? html_chart(samples_chart(data)) : ""},
+       {"accuracy", "Deviation", accuracy_section(runs, data)},
+       {"rows", "All rows",
+        rows.empty() ? "" : html_element("p", "Click a column's title to sort by it.") + filter + rows},
+       {"environment", "Environment", environment_section(runs) + for_each_run(runs, shard_table)}});
 }
 
 }  // namespace sdpa

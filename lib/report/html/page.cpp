@@ -14,22 +14,26 @@ namespace {
 std::string html_cell(const Cell& cell, Align align) {
   constexpr std::array tones{"", "strong ", "faint ", "good ", "warning ", "bad "};
   constexpr std::size_t longest_unwrapped = 28;
-  const std::string classes = fmt::format("{}{}", tones[static_cast<std::size_t>(cell.tone)],
-                                          align == Align::right ? "right" : (cell.text.size() > longest_unwrapped ? "long" : ""));
+  const std::string classes =
+      fmt::format("{}{}", tones[static_cast<std::size_t>(cell.tone)],
+                  align == Align::right ? "right" : (cell.text.size() > longest_unwrapped ? "long" : ""));
   return fmt::format("<td{}{}>{}</td>", classes.empty() ? "" : fmt::format(R"( class="{}")", trim(classes)),
-                     cell.value ? fmt::format(R"( data-value="{:.6g}")", *cell.value) : "", escape_xml(cell.text));
+                     cell.value ? fmt::format(R"( data-value="{:.6g}")", *cell.value) : "",
+                     escape_xml(cell.text));
 }
 
 }  // namespace
 
 std::string html_element(std::string_view tag, std::string_view text, std::string_view classes) {
-  return fmt::format("<{0}{1}>{2}</{0}>\n", tag, classes.empty() ? "" : fmt::format(R"( class="{}")", classes), escape_xml(text));
+  return fmt::format("<{0}{1}>{2}</{0}>\n", tag,
+                     classes.empty() ? "" : fmt::format(R"( class="{}")", classes), escape_xml(text));
 }
 
 std::string html_table(const Table& table, const std::function<std::string(std::size_t)>& picture) {
   if (table.rows.empty()) return "";
   std::string html = R"(<div class="card rows"><table><thead><tr>)";
-  for (const Column& column : table.columns) html += html_element("th", column.title, column.align == Align::right ? "right" : "");
+  for (const Column& column : table.columns)
+    html += html_element("th", column.title, column.align == Align::right ? "right" : "");
   html += picture ? "<th></th></tr></thead><tbody>\n" : "</tr></thead><tbody>\n";
   for (std::size_t row = 0; row < table.rows.size(); ++row) {
     html += "<tr>";
@@ -43,7 +47,8 @@ std::string html_table(const Table& table, const std::function<std::string(std::
 
 std::string html_chart(const std::string& svg) { return R"(<div class="card chart">)" + svg + "</div>\n"; }
 
-std::string html_page(const std::string& title, const std::vector<std::string>& subtitles, const std::vector<Section>& sections) {
+std::string html_page(const std::string& title, const std::vector<std::string>& subtitles,
+                      const std::vector<Section>& sections) {
   std::string header = html_element("h1", title);
   for (const std::string& subtitle : subtitles) header += html_element("p", subtitle);
   std::string links;
@@ -51,7 +56,8 @@ std::string html_page(const std::string& title, const std::vector<std::string>& 
   for (const Section& section : sections) {
     if (section.html.empty()) continue;
     links += fmt::format(R"(<a href="#{}">{}</a>)", section.id, section.title);
-    body += fmt::format("<section id=\"{}\"><h2>{}</h2>\n{}</section>\n", section.id, section.title, section.html);
+    body += fmt::format("<section id=\"{}\"><h2>{}</h2>\n{}</section>\n", section.id, section.title,
+                        section.html);
   }
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
@@ -71,7 +77,8 @@ std::string html_page(const std::string& title, const std::vector<std::string>& 
 {}</script>
 </body>
 </html>
-)", html_element("title", title), page_css, header, links, body, page_js);
+)",
+                     html_element("title", title), page_css, header, links, body, page_js);
 }
 
 }  // namespace sdpa

@@ -21,6 +21,7 @@ std::string html_table(const Table& table, const std::function<std::string(std::
 std::string html_chart(const std::string& svg);
 
 /// It loads nothing from anywhere.
-std::string html_page(const std::string& title, const std::vector<std::string>& subtitles, const std::vector<Section>& sections);
+std::string html_page(const std::string& title, const std::vector<std::string>& subtitles,
+                      const std::vector<Section>& sections);
 
 }  // namespace sdpa

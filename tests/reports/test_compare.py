@@ -1,0 +1,103 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+from made_up import HOSTILE, row, save
+
+
+@pytest.fixture
+def compare(bench):
+    def run(base, new, *arguments, code=0, **environment):
+        folders = save(bench.folder / "base", base), save(bench.folder / "new", new, **environment)
+        return bench("compare", *folders, *arguments, code=code)
+
+    return run
+
+
+def verdicts(done):
+    return [one["verdict"] for one in json.loads(done.stdout)["rows"]]
+
+
+def with_error(one, factor):
+    return one | {"deviation": one["deviation"] | {"rmse": one["deviation"]["rmse"] * factor}}
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict", "code"),
+    [
+        (row("a", 10, seed=1), "same", 0),
+        (row("a", 10.1, seed=1), "same", 0),
+        (row("a", 7, seed=1), "faster", 0),
+        (row("a", 11, seed=1), "slower", 1),
+        (row("a", 10.5, seed=1), "inconclusive", 0),
+        (row("a", 10, repetitions=3), "inconclusive", 0),
+        (with_error(row("a", 10), 1.5), "same", 0),
+        (with_error(row("a", 5), 10), "less_accurate", 1),
+        (row("a", 1, status="wrong"), "broken", 1),
+        (row("a", 1, status="unsupported"), "broken", 1),
+        (row("a", 10, name="renamed"), "same", 0),
+    ],
+)
+def test_each_verdict_and_its_exit_code(compare, new, verdict, code):
+    done = compare([row("a", 10), row("b", 1)], [row("b", 1), new], "--format", "json", code=code)
+    assert verdicts(done) == [verdict, "same"]
+    assert json.loads(done.stdout)["verdict"] == ["pass", "fail"][code]
+    assert ("inconclusive" in done.stderr) == (verdict == "inconclusive")
+
+
+def test_ratio_is_new_over_base_and_the_threshold_is_obeyed(compare):
+    done = compare([row("a", 10)], [row("a", 12, seed=1)], "--format", "json", "--threshold", "30%")
+    (one,) = json.loads(done.stdout)["rows"]
+    assert one["ci95"][0] < 1.2 < one["ci95"][1]
+    assert one["ratio"] == pytest.approx(1.2, rel=0.01)
+    assert "write 5% or 500%" in compare([], [], "--threshold", "5", code=2).stderr
+    compare([row("a", 10, repetitions=1)], [row("a", 10)], "--strict", code=1)
+
+
+def test_missing_and_new_rows_and_nothing_to_compare(compare):
+    a, b, refused = row("a", 1), row("b", 1), row("c", 1, status="unsupported")
+    assert verdicts(compare([a, b], [a], "--format", "json", code=1)) == ["same", "missing"]
+    assert verdicts(compare([a, refused], [a, refused, b], "--format", "json")) == ["same", "same", "new"]
+    for base, new in (([], []), ([], [a]), ([a], [b]), ([refused], [refused])):
+        assert "no row ran on both sides" in compare(base, new, code=1).stdout
+        assert ElementTree.fromstring(compare(base, new, "--format", "junit", code=1).stdout).findall(".//failure")
+
+
+def test_names_tell_equal_cases_apart(compare):
+    rows = [row("a", 1, name="x"), row("a", 2, name="y")]
+    assert verdicts(compare(rows, rows[::-1], "--format", "json")) == ["same", "same"]
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"device": "Other CPU"}, "Other CPU"),
+        ({"threads": 8}, "threads"),
+        ({"config": {"timing": {"cache": "cold"}}}, "timing.cache"),
+        ({"config": {"timing": {"cache": "warm", "cuda_graph": True}}}, "timing.cuda_graph"),
+    ],
+)
+def test_other_conditions_are_not_comparable(compare, change, named):
+    rows = [row("a", 1)]
+    assert named in compare(rows, rows, code=2, **change).stderr
+    assert named in compare(rows, rows, "--ignore-environment", **change).stderr
+
+
+def test_a_csv_is_refused_for_want_of_samples(bench):
+    folder = save(bench.folder / "a", [row("a", 1)])
+    (bench.folder / "a.csv").write_text(bench("export", folder, "--format", "csv").stdout)
+    assert "no samples" in bench("compare", folder, "a.csv", code=2).stderr
+
+
+def test_names_stay_text_in_every_format(compare):
+    sides = [[row(HOSTILE, time, name=HOSTILE), row("b", 1, repetitions=1)] for time in (1, 2)]
+    table = compare(*sides, code=1).stdout
+    assert "\x1b" not in table and "+100.0%" in table
+
+    suite = ElementTree.fromstring(compare(*sides, "--format", "junit", code=1).stdout).find("testsuite")
+    assert [suite.get(count) for count in ("tests", "failures", "skipped")] == ["2", "1", "1"]
+    assert "<script>alert(1)</script> & ]]>" in suite.find("testcase").get("name")
+
+    markdown = compare(*sides, "--format", "markdown", code=1).stdout
+    assert not any(active in markdown for active in ("<script", "@all", "[z]", "`x`", "http://"))
+    assert len({line.replace("\\|", "").count("|") for line in markdown.splitlines() if line[:1] == "|"}) == 1

@@ -1,0 +1,136 @@
+// The gates' statistics, on simulated machines whose truth is known.
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+#include <random>
+
+#include "results/compare_runs.hpp"
+#include "results/judge_pairs.hpp"
+#include "results/made_up.hpp"
+
+using namespace sdpa;
+using namespace sdpa::testing;
+
+namespace {
+
+/// Noise at every level, as standard deviations of the logarithm of a time.
+struct Machine {
+  double between_runs = 0;  ///< The control workload feels this one.
+  double between_processes = 0.007;
+  double between_repetitions = 0.01;
+  double disturbed_repetitions = 0;  ///< The share that take half as long again.
+  std::mt19937 random{7};
+
+  double noise(double deviation) { return std::exp(deviation * std::normal_distribution<double>()(random)); }
+
+  Samples process(double milliseconds, std::size_t repetitions) {
+    const double level = milliseconds * noise(between_processes);
+    Samples samples(repetitions);
+    for (auto& repetition : samples) {
+      const bool disturbed = std::bernoulli_distribution(disturbed_repetitions)(random);
+      repetition = {level * noise(between_repetitions) * (disturbed ? 1.5 : 1)};
+    }
+    return samples;
+  }
+
+  /// Only the first row has `first_ms`.
+  NamedResults run(std::size_t count, double first_ms, double others_ms = 1, std::size_t repetitions = 5) {
+    static const Row pattern = timed_row("flash", {{1}});
+    const double speed = noise(between_runs);
+    std::vector<Row> rows(count, pattern);
+    for (std::size_t i = 0; i < count; ++i) {
+      rows[i].id = std::to_string(i);
+      rows[i].timing->samples_ms = process(speed * (i == 0 ? first_ms : others_ms), repetitions);
+      rows[i].timing->control_ms = {speed * noise(0.005)};
+    }
+    return {"run", results_of(std::move(rows))};
+  }
+
+  /// Of 200 comparisons.
+  int failures(std::size_t rows, double first_ms, double others_ms = 1) {
+    int count = 0;
+    for (int trial = 0; trial < 200; ++trial) {
+      const NamedResults base = run(rows, 1);
+      count += compare_runs(base, run(rows, first_ms, others_ms), {}).passes() ? 0 : 1;
+    }
+    return count;
+  }
+
+  /// Of 400 duels at a threshold of 2%, each stopped at its first verdict.
+  int duels_judged(Verdict wanted, double ratio, std::size_t cases) {
+    constexpr std::size_t most_rounds = 40;
+    int count = 0;
+    for (int trial = 0; trial < 400; ++trial) {
+      PairJudge judge(0.02, cases);
+      Verdict verdict = Verdict::inconclusive;
+      while (verdict == Verdict::inconclusive && judge.rounds() < most_rounds) {
+        const double speed = noise(between_runs);
+        const Samples base = process(speed, 6);
+        judge.add_round(base, process(speed * ratio, 6));
+        verdict = judge.judge(judge.rounds() == most_rounds).verdict;
+      }
+      count += verdict == wanted ? 1 : 0;
+    }
+    return count;
+  }
+};
+
+Finding only_finding(const NamedResults& base, const NamedResults& next) { return compare_runs(base, next, {}).rows.at(0).finding; }
+
+}  // namespace
+
+TEST_CASE("compare's false alarms do not grow with the sweep, or with drift between runs") {
+  CHECK(Machine{}.failures(1, 1) == 0);
+  CHECK(Machine{}.failures(100, 1) <= 2);
+  CHECK(Machine{.between_runs = 0.15}.failures(20, 1) <= 4);
+  CHECK(Machine{.between_repetitions = 0.1, .disturbed_repetitions = 0.1}.failures(20, 1) <= 10);
+}
+
+TEST_CASE("compare catches one slow row among many") {
+  CHECK(Machine{}.failures(20, 1.2) >= 190);
+  CHECK(Machine{.between_runs = 0.03, .disturbed_repetitions = 0.03}.failures(4, 1.2, 1.2) >= 190);
+  CHECK(Machine{}.failures(4, 1.03) <= 4);
+}
+
+TEST_CASE("compare's interval covers the true ratio") {
+  Machine machine{.between_runs = 0.05, .between_repetitions = 0.03};
+  int covered = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    const NamedResults base = machine.run(1, 1);
+    const auto [low, high] = *only_finding(base, machine.run(1, 1.1)).ci95;
+    covered += low <= 1.1 && 1.1 <= high ? 1 : 0;
+  }
+  CHECK(covered >= 950);
+}
+
+TEST_CASE("too little evidence is inconclusive, and says what would settle it") {
+  Machine steady{.between_processes = 0, .between_repetitions = 0.002};
+  CHECK(only_finding(steady.run(1, 1), steady.run(1, 1)).verdict == Verdict::same);
+  for (const std::size_t repetitions : {1, 2, 3}) {
+    const Finding finding = only_finding(steady.run(1, 1, 1, repetitions), steady.run(1, 1, 1, repetitions));
+    CHECK(finding.verdict == Verdict::inconclusive);
+    CHECK(has(finding.note, "--repetitions"));
+  }
+  CHECK(only_finding(steady.run(1, 1, 1, 2), steady.run(1, 2, 1, 2)).verdict == Verdict::slower);
+
+  NamedResults on_slow_machine = steady.run(1, 1.3);
+  on_slow_machine.results.rows[0].timing->control_ms = {1.3};
+  const Finding finding = only_finding(steady.run(1, 1), on_slow_machine);
+  CHECK(finding.verdict == Verdict::inconclusive);
+  CHECK(has(finding.note, "control workload"));
+}
+
+TEST_CASE("ab keeps its error rates although it stops at the first verdict") {
+  // Right at the threshold, either verdict is an error.
+  CHECK(Machine{}.duels_judged(Verdict::slower, 1.02, 1) <= 20);
+  CHECK(Machine{}.duels_judged(Verdict::same, 1.02, 1) <= 20);
+  CHECK(Machine{}.duels_judged(Verdict::slower, 1.02, 10) <= 4);
+  // Processes that differ by as much as the threshold, on a machine that swings by far more.
+  CHECK(Machine{.between_runs = 0.3, .between_processes = 0.02}.duels_judged(Verdict::slower, 1, 4) <= 1);
+}
+
+TEST_CASE("ab resolves a few percent on a disturbed machine") {
+  const Machine disturbed{.between_runs = 0.3, .disturbed_repetitions = 0.1};
+  CHECK(Machine(disturbed).duels_judged(Verdict::slower, 1.05, 4) >= 380);
+  CHECK(Machine(disturbed).duels_judged(Verdict::faster, 1 / 1.05, 4) >= 380);
+  CHECK(Machine(disturbed).duels_judged(Verdict::same, 1, 4) >= 380);
+}
