@@ -27,14 +27,19 @@ struct Pair {
   Contender base;
   Contender next;
 
-  std::string name() const { return base.name() == next.name() ? next.name() : base.name() + " → " + next.name(); }
+  std::string name() const {
+    return base.name() == next.name() ? next.name() : base.name() + " → " + next.name();
+  }
 };
 
-bool is_backend_name(const std::string& word) { return std::ranges::count(built_in_backend_names(), lowercase(word)) > 0; }
+bool is_backend_name(const std::string& word) {
+  return std::ranges::count(built_in_backend_names(), lowercase(word)) > 0;
+}
 
 bool is_plugin(const std::string& word) {
   const std::string file = std::filesystem::path(word).filename().string();
-  return file.ends_with(".so") || file.ends_with(".py") || file.find(".so.") != std::string::npos || file.find(".py:") != std::string::npos;
+  return file.ends_with(".so") || file.ends_with(".py") || file.find(".so.") != std::string::npos ||
+         file.find(".py:") != std::string::npos;
 }
 
 /// Anything else that looks like a path is taken for an executable, and must then be one.
@@ -44,7 +49,8 @@ bool is_executable(const std::string& word) {
   if (word.find('/') == std::string::npos && !std::filesystem::exists(word, ignored)) return false;
   if (std::filesystem::is_regular_file(word, ignored) && access(word.c_str(), X_OK) == 0) return true;
   throw InputError(fmt::format("{} is not a backend, a plugin or an sdpa-bench executable{}", in_quotes(word),
-                               std::filesystem::exists(word, ignored) ? "; for stored results, use `compare`" : ": there is no such file"));
+                               std::filesystem::exists(word, ignored) ? "; for stored results, use `compare`"
+                                                                      : ": there is no such file"));
 }
 
 /// `backend` is what an executable is to run.
@@ -64,7 +70,8 @@ std::vector<Pair> start_pairs(const Request& request, const Setup& setup) {
   std::vector<Pair> pairs;
   pairs.reserve(backends.size());
   for (const std::string& backend : backends) {
-    pairs.push_back({{spec_of(request.base, backend, setup.backends), setup.workers}, {spec_of(request.next, backend, setup.backends), setup.workers}});
+    pairs.push_back({{spec_of(request.base, backend, setup.backends), setup.workers},
+                     {spec_of(request.next, backend, setup.backends), setup.workers}});
   }
   return pairs;
 }
@@ -75,20 +82,26 @@ Exit run_ab(const Request& request) {
   std::vector<Pair> pairs = start_pairs(request, setup);
   const DuelPlan plan{setup.sweep.timing, setup.trial, request.most_seconds};
   const std::size_t rows = setup.sweep.cases.size() * pairs.size();
-  Comparison comparison{request.base, request.next, request.gate.options.threshold, request.gate.options.strict};
+  Comparison comparison{request.base, request.next, request.gate.options.threshold,
+                        request.gate.options.strict};
 
   ProgressBar progress(!setup.quiet);
   bool interrupted = false;
   for (std::size_t done = 0; done < rows; ++done) {
     const Case& item = setup.sweep.cases[done / pairs.size()];
     Pair& pair = pairs[done % pairs.size()];
-    ComparedRow row{.id = case_id(item), .name = item.name, .finding = {.verdict = Verdict::missing, .note = "interrupted"}};
+    ComparedRow row{.id = case_id(item),
+                    .name = item.name,
+                    .finding = {.verdict = Verdict::missing, .note = "interrupted"}};
     const auto on_round = [&](std::size_t rounds) {
-      const double share = static_cast<double>(rounds) / static_cast<double>(rounds + PairJudge::least_rounds);
-      progress.update((done + share) / rows, fmt::format("{}/{}, round {}: {}", done + 1, rows, rounds, case_label(row.name, row.id)));
+      const double share =
+          static_cast<double>(rounds) / static_cast<double>(rounds + PairJudge::least_rounds);
+      progress.update((done + share) / rows, fmt::format("{}/{}, round {}: {}", done + 1, rows, rounds,
+                                                         case_label(row.name, row.id)));
     };
     try {
-      if (!interrupted) row = duel(item, pair.base, pair.next, plan, PairJudge(comparison.threshold, rows), on_round);
+      if (!interrupted)
+        row = duel(item, pair.base, pair.next, plan, PairJudge(comparison.threshold, rows), on_round);
     } catch (const Interrupted&) {
       interrupted = true;
     }
@@ -102,27 +115,31 @@ Exit run_ab(const Request& request) {
 
 Action define(Arguments& arguments) {
   const auto request = std::make_shared<Request>();
-  arguments.value("base", "SIDE", "A backend's name, a plugin, or another sdpa-bench executable", [=](const std::string& word) { request->base = word; });
-  arguments.value("new", "SIDE", "The same, for the side to judge", [=](const std::string& word) { request->next = word; });
+  arguments.value("base", "SIDE", "A backend's name, a plugin, or another sdpa-bench executable",
+                  [=](const std::string& word) { request->base = word; });
+  arguments.value("new", "SIDE", "The same, for the side to judge",
+                  [=](const std::string& word) { request->next = word; });
   request->sweep.add_case_flags(arguments);
   request->gate.add_threshold(arguments);
   request->gate.add_format_and_strict(arguments);
-  arguments.value("--max-seconds", "SECONDS", "When to give up on an undecided row (default: 10)", [=](const std::string& value) {
-    request->most_seconds = as_finite_number(value);
-    if (request->most_seconds <= 0) reject(value, "a positive number of seconds");
-  });
+  arguments.value("--max-seconds", "SECONDS", "When to give up on an undecided row (default: 10)",
+                  [=](const std::string& value) {
+                    request->most_seconds = as_finite_number(value);
+                    if (request->most_seconds <= 0) reject(value, "a positive number of seconds");
+                  });
   request->sweep.add_backend_list(arguments);
   request->sweep.add_timing_flags(arguments);
   request->sweep.add_worker_flags(arguments);
   return [request] { return run_ab(*request); };
 }
 
-const bool added = add_command({60, "ab", "Measure two backends, plugins or builds in turns, and fail if the new one is slower",
-                                "  sdpa-bench ab efficient flash\n"
-                                "  sdpa-bench ab old/libkernel.so new/libkernel.so --config sweep.json --threshold 2%\n"
-                                "  sdpa-bench ab main/build/sdpa-bench build/sdpa-bench --backends flash --format markdown\n"
-                                "--backends says what an executable runs, when the other side names no backend.",
-                                define});
+const bool added = add_command(
+    {60, "ab", "Measure two backends, plugins or builds in turns, and fail if the new one is slower",
+     "  sdpa-bench ab efficient flash\n"
+     "  sdpa-bench ab old/libkernel.so new/libkernel.so --config sweep.json --threshold 2%\n"
+     "  sdpa-bench ab main/build/sdpa-bench build/sdpa-bench --backends flash --format markdown\n"
+     "--backends says what an executable runs, when the other side names no backend.",
+     define});
 
 }  // namespace
 }  // namespace sdpa::app

@@ -1,5 +1,6 @@
 #include "measure/control.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "core/stopwatch.hpp"
@@ -8,34 +9,39 @@
 namespace sdpa {
 namespace {
 
-constexpr int tasks_for_each_thread = 8;
-constexpr int steps_in_a_task = 4000;
-constexpr std::size_t least_calls = 5;
+constexpr std::int64_t tasks_for_each_thread = 48;
+constexpr std::size_t least_calls = 3;
 
-/// Independent chains of vector arithmetic. Like a kernel, and unlike one long chain, they fill the core, and so
-/// feel another thread that shares it.
-void work() {
-  using Vector = float __attribute__((vector_size(16)));
-  volatile float seed = 0.5F;
-  const float factor = seed;
-  std::array<Vector, 12> chains{};
-  for (std::size_t i = 0; i < chains.size(); ++i) chains[i] += seed + static_cast<float>(i);
-  for (int step = 0; step < steps_in_a_task; ++step) {
+using Vector = float __attribute__((vector_size(16)));
+constexpr std::size_t chains = 12;
+/// 192 KiB: more than a first-level cache, and less than a second.
+using Terms = std::array<std::array<Vector, chains>, 1024>;
+
+/// Independent chains of vector arithmetic on a stream of loads. Like a kernel, and unlike one long chain,
+/// that fills the core, and so feels another thread that shares it.
+void work(const Terms& terms) {
+  volatile float opaque = 0.5F;
+  const float factor = opaque;
+  std::array<Vector, chains> sums{};
+  for (const auto& step : terms) {
 #pragma GCC unroll 12
-    for (Vector& chain : chains) chain = chain * factor + factor;
+    for (std::size_t i = 0; i < chains; ++i) sums[i] = sums[i] * factor + step[i];
   }
-  Vector sum{};
-  for (const Vector& chain : chains) sum += chain;
-  seed = sum[0] + sum[1] + sum[2] + sum[3];
+  Vector total{};
+  for (const Vector& sum : sums) total += sum;
+  opaque = total[0] + total[1] + total[2] + total[3];
 }
 
 }  // namespace
 
 double time_control(ThreadPool& threads, double beside_ms) {
+  static const auto terms = std::make_unique<Terms>();
   std::vector<double> times;
-  for (const Stopwatch all; times.size() < least_calls || all.milliseconds() < std::min(beside_ms / 50, 20.0);) {
+  for (const Stopwatch all;
+       times.size() < least_calls || all.milliseconds() < std::min(beside_ms / 50, 20.0);) {
     const Stopwatch call;
-    threads.run(std::int64_t{tasks_for_each_thread} * threads.size(), [](std::int64_t /*task*/, int /*thread*/) { work(); });
+    threads.run(tasks_for_each_thread * threads.size(),
+                [](std::int64_t /*task*/, int /*thread*/) { work(*terms); });
     times.push_back(call.milliseconds());
   }
   return median_of(std::move(times));

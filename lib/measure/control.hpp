@@ -1,5 +1,5 @@
-// A fixed workload whose time says how fast the machine is just now. `compare` sets its times in two runs against
-// each other, so the work must never change.
+// A fixed workload whose time says how fast the machine is just now. `compare` sets its times in two runs
+// against each other, so the work must never change.
 #pragma once
 
 #include "core/device.hpp"

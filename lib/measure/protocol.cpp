@@ -34,6 +34,7 @@ std::string encode(const Request& request) {
                            {"cuda_graph", settings.timer.cuda_graph},
                            {"warmup", settings.warmup},
                            {"warmup_ms", settings.warmup_ms},
+                           {"times_control", settings.times_control},
                            {"memory_limit", settings.memory_limit},
                            {"save_path", bytes_of(settings.save_path)}};
   }
@@ -57,6 +58,7 @@ Request decode_request(std::string_view line) {
                       .timer = {settings.at("cache"), settings.at("cuda_graph")},
                       .warmup = settings.at("warmup"),
                       .warmup_ms = settings.at("warmup_ms"),
+                      .times_control = settings.value("times_control", true),
                       .memory_limit = settings.at("memory_limit"),
                       .save_path = path_of(settings.at("save_path"))};
   return request;

@@ -15,6 +15,7 @@ struct TrialSettings {
   /// The warm-up goes on until both are reached.
   std::int64_t warmup = 3;
   double warmup_ms = 100;
+  bool times_control = true;              ///< After each repetition on the CPU; see control.hpp.
   std::int64_t memory_limit = INT64_MAX;  ///< For the tensors and the workspace together.
   std::string save_path;                  ///< Where the tensors go after the first call, if anywhere.
 };

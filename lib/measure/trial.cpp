@@ -134,7 +134,7 @@ std::vector<double> Trial::sample(std::int64_t iterations) {
   }
   const Stopwatch sampling;
   for (double& sample : samples) sample = time_one();
-  if (device_.id().kind == DeviceKind::cpu) {
+  if (settings_.times_control && device_.id().kind == DeviceKind::cpu) {
     row_.timing->control_ms = {time_control(device_.host_threads(), sampling.milliseconds())};
   }
   return samples;

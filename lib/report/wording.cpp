@@ -126,8 +126,8 @@ std::string count_winners(std::span<const Row> rows) {
   std::vector<std::string> parts;
   parts.reserve(ranked.size());
   for (const auto& [name, count] : ranked) {
-    parts.push_back(
-        fmt::format("{} in {}", name.empty() ? "a tie" : name, parts.empty() ? count_of(count, "case") : std::to_string(count)));
+    parts.push_back(fmt::format("{} in {}", name.empty() ? "a tie" : name,
+                                parts.empty() ? count_of(count, "case") : std::to_string(count)));
   }
   return join(parts, ", ");
 }

@@ -17,7 +17,8 @@ void PairJudge::add_round(const Samples& base, const Samples& next) {
 
 Finding PairJudge::judge(bool last_look) const {
   if (rounds() < least_rounds) return {.note = "too few rounds were timed"};
-  const Estimate change = robust_mean(log_ratios_);
+  // A round is a median already, so little is trimmed.
+  const Estimate change = robust_mean(log_ratios_, 10);
   // Each look spends a share of the error rate. The shares, 1/4, 3/20, 1/10 and so on, add up to one.
   const auto count = static_cast<double>(rounds());
   const double tail = false_alarm_rate * (least_rounds - 1) / (count * (count - 1));
@@ -35,8 +36,8 @@ Finding PairJudge::judge(bool last_look) const {
     finding.verdict = Verdict::same;
     finding.note = "no slower, and perhaps faster";
   } else {
-    finding.note =
-        fmt::format("undecided after {} rounds; a larger --max-seconds or --threshold may settle it", rounds());
+    finding.note = fmt::format(
+        "undecided after {} rounds; a larger --max-seconds or --threshold may settle it", rounds());
   }
   return finding;
 }

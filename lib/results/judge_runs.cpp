@@ -61,7 +61,7 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
   if (repetitions < 2)
     return {.ratio = std::exp(log_time(next.median_ms) - log_time(base.median_ms)), .note = too_few};
 
-  const Estimate change = difference(robust_mean(log_medians(base)), robust_mean(log_medians(next)));
+  const Estimate change = difference(robust_mean(log_medians(base), 5), robust_mean(log_medians(next), 5));
   const bool controlled = !base.control_ms.empty() && !next.control_ms.empty();
   const double machine = controlled ? log_control(next) - log_control(base) : 0;
   const double least = change.centre - std::max(machine, 0.0);

@@ -34,9 +34,9 @@ double Estimate::reach(double tail) const {
   return student_critical_value(tail, freedom) * std::sqrt(variance);
 }
 
-Estimate robust_mean(std::vector<double> values) {
+Estimate robust_mean(std::vector<double> values, std::size_t one_in) {
   std::ranges::sort(values);
-  const std::size_t cut = values.size() / 5;
+  const std::size_t cut = values.size() / one_in;
   const auto kept = std::span(values).subspan(cut, values.size() - 2 * cut);
   const double centre = mean_of(kept);
   for (double& value : values) value = std::clamp(value, kept.front(), kept.back());

@@ -36,8 +36,8 @@ struct Estimate {
   double reach(double tail) const;
 };
 
-/// The mean less the highest and lowest values, so that one disturbed repetition neither makes nor hides a
-/// change, with Tukey and McLaughlin's variance. It needs two values.
-Estimate robust_mean(std::vector<double> values);
+/// The mean less the highest and the lowest of every `one_in` values, so that a disturbed one neither makes
+/// nor hides a change, with Tukey and McLaughlin's variance. It needs two values.
+Estimate robust_mean(std::vector<double> values, std::size_t one_in);
 
 }  // namespace sdpa

@@ -74,7 +74,9 @@ struct Machine {
   }
 };
 
-Finding only_finding(const NamedResults& base, const NamedResults& next) { return compare_runs(base, next, {}).rows.at(0).finding; }
+Finding only_finding(const NamedResults& base, const NamedResults& next) {
+  return compare_runs(base, next, {}).rows.at(0).finding;
+}
 
 }  // namespace
 

@@ -123,7 +123,8 @@ void draw_samples(Svg& svg, const Box& line, const ChartData& data, const Entry&
   const double room = line.width - 58;
   const double floor = line.top + line.height / 2 - 7;
 
-  const auto bins = static_cast<std::size_t>(std::clamp(4 * std::sqrt(values.size()), 20.0, std::max(room / 4, 20.0)));
+  const auto bins =
+      static_cast<std::size_t>(std::clamp(4 * std::sqrt(values.size()), 20.0, std::max(room / 4, 20.0)));
   std::vector<double> counts(bins);
   for (const double value : values)
     ++counts[std::min(static_cast<std::size_t>(axis.share(value) * bins), bins - 1)];
@@ -163,7 +164,8 @@ Axis relative_axis(const ChartData& data) {
   for (const ChartCase& one_case : data.cases) {
     for (const Entry& entry : one_case.entries) {
       const auto values = relative_samples(*entry.row);
-      if (!values.empty()) tails.push_back(std::max(quantile_of(values, 0.97) - 1, 2 * (1 - quantile_of(values, 0.02))));
+      if (!values.empty())
+        tails.push_back(std::max(quantile_of(values, 0.97) - 1, 2 * (1 - quantile_of(values, 0.02))));
     }
   }
   const double tail = quantile_of(tails, 0.8);

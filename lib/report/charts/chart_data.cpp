@@ -98,8 +98,8 @@ ChartData arrange(const std::vector<NamedResults>& runs) {
   for (const std::string& backend : order) {
     for (const std::size_t run : runs_of[backend]) {
       series_of[{backend, run}] = data.series.size();
-      data.series.push_back({backend, rivals ? backend + " · " + runs[run].label : backend, palette[slots.at(backend)],
-                             slots.at(backend), run});
+      data.series.push_back({backend, rivals ? backend + " · " + runs[run].label : backend,
+                             palette[slots.at(backend)], slots.at(backend), run});
     }
   }
 

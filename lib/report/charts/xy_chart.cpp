@@ -56,11 +56,19 @@ class PanelPainter {
  public:
   PanelPainter(Svg& svg, const Box& box, const ChartData& data, const XyChart& chart, const XyPanel& panel,
                const Axis& y_axis, Margins margins)
-      : svg_(svg), data_(data), chart_(chart), panel_(panel), y_axis_(y_axis), box_(box), lanes_(lanes_in(panel)),
-        area_{box.left + margins.left, box.top + margins.top, box.width - margins.left, box.height - margins.top - 38} {}
+      : svg_(svg),
+        data_(data),
+        chart_(chart),
+        panel_(panel),
+        y_axis_(y_axis),
+        box_(box),
+        lanes_(lanes_in(panel)),
+        area_{box.left + margins.left, box.top + margins.top, box.width - margins.left,
+              box.height - margins.top - 38} {}
 
   void paint() {
-    if (!lanes_.empty()) svg_.rectangle({area_.left, box_.top - 1}, area_.width, area_.top - box_.top - 7, {"#f4f6f9"});
+    if (!lanes_.empty())
+      svg_.rectangle({area_.left, box_.top - 1}, area_.width, area_.top - box_.top - 7, {"#f4f6f9"});
     draw_axes();
     for (const Guide& guide : panel_.guides) draw_guide(guide);
     if (chart_.joins_points) draw_lines();
@@ -166,7 +174,8 @@ std::string draw_xy_chart(const ChartData& data, const XyChart& chart) {
   const std::vector<Axis> axes = y_axes(chart, shared);
   Margins margins;
   for (const Axis& axis : axes) {
-    for (const Tick& tick : axis.ticks) margins.left = std::max(margins.left, std::min(text_width(tick.label, tick_font) + 8, 128.0));
+    for (const Tick& tick : axis.ticks)
+      margins.left = std::max(margins.left, std::min(text_width(tick.label, tick_font) + 8, 128.0));
   }
   std::size_t most_lanes = 0;
   for (const XyPanel& panel : chart.panels) most_lanes = std::max(most_lanes, lanes_in(panel).size());
@@ -174,16 +183,15 @@ std::string draw_xy_chart(const ChartData& data, const XyChart& chart) {
 
   const std::size_t count = chart.panels.size();
   Frame frame{.title = chart.title, .has_legend = true, .footnote = chart.footnote};
-  
+
   for (std::size_t i = 0; i < count; ++i) {
     for (const Point& point : chart.panels[i].points) {
       if (point.entry.row->status != Status::ok) frame.marked_statuses.insert(point.entry.row->status);
     }
     const double height = margins.top + (count == 1 ? 370 : (count == 2 ? 280 : (count == 4 ? 230 : 190)));
-    frame.panels.push_back(
-        {chart.panels[i].title, height, [&, i](Svg& svg, const Box& box) {
-           PanelPainter(svg, box, data, chart, chart.panels[i], axes[i], margins).paint();
-         }});
+    frame.panels.push_back({chart.panels[i].title, height, [&, i](Svg& svg, const Box& box) {
+                              PanelPainter(svg, box, data, chart, chart.panels[i], axes[i], margins).paint();
+                            }});
   }
   if (most_lanes > 0)
     frame.footnote += " Rows without a value are marked above their panel, in their backend's colour.";

@@ -77,11 +77,14 @@ std::string winner_tiles(const Results& results, std::size_t cases, const charts
   std::string html;
   for (const auto& [backend, wins] : count_wins(results.rows)) {
     const auto series = std::ranges::find(data.series, backend, &charts::Series::backend);
-    html += fmt::format(R"(<div class="tile" style="--colour:{};--share:{:.1f}%">{}{}</div>)", series == data.series.end() ? "#9aa5b4" : series->colour,
-                        100.0 * wins / cases, html_element("b", backend.empty() ? "A tie" : backend),
-                        html_element("span", fmt::format("{}in {} of {}", backend.empty() ? "" : "fastest ", wins, count_of(cases, "case"))));
+    html += fmt::format(R"(<div class="tile" style="--colour:{};--share:{:.1f}%">{}{}</div>)",
+                        series == data.series.end() ? "#9aa5b4" : series->colour, 100.0 * wins / cases,
+                        html_element("b", backend.empty() ? "A tie" : backend),
+                        html_element("span", fmt::format("{}in {} of {}", backend.empty() ? "" : "fastest ",
+                                                         wins, count_of(cases, "case"))));
   }
-  return html.empty() ? html_element("p", "No correct row has a time.", "lead") : R"(<div class="tiles">)" + html + "</div>\n";
+  return html.empty() ? html_element("p", "No correct row has a time.", "lead")
+                      : R"(<div class="tiles">)" + html + "</div>\n";
 }
 
 std::string answer_section(const Results& results, const charts::ChartData& data) {
@@ -95,7 +98,8 @@ std::string answer_section(const Results& results, const charts::ChartData& data
   for (const auto one_case : split_into_cases(results.rows)) table.add(answer_for(one_case));
   remove_empty_columns(table);
   const std::string sole_winner = table.rows.size() == 1 ? describe_winner(results.rows) : "";
-  std::string html = sole_winner.empty() ? winner_tiles(results, table.rows.size(), data) : html_element("p", sole_winner + ".", "lead");
+  std::string html = sole_winner.empty() ? winner_tiles(results, table.rows.size(), data)
+                                         : html_element("p", sole_winner + ".", "lead");
   if (!results.rows.empty())
     html +=
         html_element("p", fmt::format("{}, {}: {}.", count_of(table.rows.size(), "case"),
@@ -234,7 +238,8 @@ std::string html_report(const Runs& runs, const CompareOptions& options) {
       R"(<input type="search" placeholder="Filter, such as: flash float16" aria-label="Filter the rows">)";
   return html_page(
       title_of(runs[0].results), subtitles,
-      {{"answer", "Fastest correct backend", for_each_run(runs, [&](const Results& results) { return answer_section(results, data); })},
+      {{"answer", "Fastest correct backend",
+        for_each_run(runs, [&](const Results& results) { return answer_section(results, data); })},
        {"comparison", "Comparison", runs.size() == 2 ? comparison_section(runs[0], runs[1], options) : ""},
        {"charts", "Charts", cut + charts_section(data)},
        {"distributions", "Timing distributions", has_samples(data) ? html_chart(samples_chart(data)) : ""},
