@@ -36,12 +36,6 @@ bool is_backend_name(const std::string& word) {
   return std::ranges::count(built_in_backend_names(), lowercase(word)) > 0;
 }
 
-bool is_plugin(const std::string& word) {
-  const std::string file = std::filesystem::path(word).filename().string();
-  return file.ends_with(".so") || file.ends_with(".py") || file.find(".so.") != std::string::npos ||
-         file.find(".py:") != std::string::npos;
-}
-
 /// Anything else that looks like a path is taken for an executable, and must then be one.
 bool is_executable(const std::string& word) {
   if (is_backend_name(word) || is_plugin(word)) return false;
@@ -56,7 +50,7 @@ bool is_executable(const std::string& word) {
 /// `backend` is what an executable is to run.
 BackendSpec spec_of(const std::string& word, const std::string& backend, const BackendOptions& options) {
   if (is_executable(word)) return backend_spec(backend, options, std::filesystem::absolute(word));
-  return backend_spec(word, options);
+  return is_plugin(word) ? plugin_spec(word, options) : backend_spec(word, options);
 }
 
 /// An executable runs the backend that the other side names, or else each of the sweep's.
@@ -78,6 +72,7 @@ std::vector<Pair> start_pairs(const Request& request, const Setup& setup) {
 
 Exit run_ab(const Request& request) {
   const Setup setup = request.sweep.resolve();
+  if (!setup.backends.plugins.empty()) throw InputError("--plugin does not apply: give the plugin as BASE or NEW");
   catch_interruptions();
   std::vector<Pair> pairs = start_pairs(request, setup);
   const DuelPlan plan{setup.sweep.timing, setup.trial, request.most_seconds};

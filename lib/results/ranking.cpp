@@ -21,9 +21,9 @@ bool is_clearly_slower(const Timing& other, const Timing& best) {
   for (std::size_t i = 0; i < count; ++i) {
     log_ratios[i] = log_time(median_of(other.samples_ms[i])) - log_time(median_of(best.samples_ms[i]));
   }
-  // Winning every repetition by half again is no tie, however wide the interval of so few pairs.
+  // Winning five repetitions of five by half again is no tie, even if one of them blows up the variance.
   const auto pairs = static_cast<double>(count);
-  return std::ranges::min(log_ratios) > std::log(1.5) ||
+  return (count >= 5 && std::ranges::min(log_ratios) > std::log(1.5)) ||
          mean_of(log_ratios) >
              student_critical_value(0.025, pairs - 1) * std::sqrt(variance_of(log_ratios) / pairs);
 }
