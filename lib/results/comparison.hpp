@@ -25,7 +25,7 @@ enum class Verdict : std::uint8_t {
 const std::string& name_of(Verdict verdict);
 bool fails(Verdict verdict, bool strict);
 
-/// The chance of any false `slower` in a whole sweep whose every row sits right at the threshold.
+/// A bound on the chance of any false `slower` in a whole sweep of unchanged code, whatever the threshold.
 constexpr double false_alarm_rate = 0.05;
 
 /// What the times say. A ratio is new time over base time.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "results/statistics.hpp"
 
@@ -15,7 +16,9 @@ constexpr std::size_t repetitions_for_same = 4;
 /// What a fresh process, with its memory laid out anew, does to a ratio on a steady machine.
 constexpr double least_drift = 0.015;
 /// Without a control workload nothing shows whether the machine was steady.
-constexpr double blind_drift = 0.02;
+constexpr double blind_drift = 0.025;
+/// A kernel may feel this many times what the control workload does.
+constexpr double most_sensitivity = 1.3;
 
 std::vector<double> log_medians(const Timing& timing) {
   std::vector<double> values;
@@ -42,16 +45,17 @@ Estimate difference(const Estimate& base, const Estimate& next) {
 double estimate_drift(const std::vector<const Timing*>& base, const std::vector<const Timing*>& next) {
   double variance = 0;
   for (const auto* run : {&base, &next}) {
-    std::vector<double> controls;
+    std::vector<double> variances;
     for (const Timing* timing : *run) {
-      if (!timing->control_ms.empty()) controls.push_back(log_control(*timing));
+      std::vector<double> controls(timing->control_ms.size());
+      std::ranges::transform(timing->control_ms, controls.begin(), log_time);
+      // The variance of a median.
+      if (controls.size() > 1) variances.push_back(std::numbers::pi / 2 * variance_of(controls) / controls.size());
     }
-    if (controls.empty()) return blind_drift;
-    const double centre = median_of(controls);
-    for (double& control : controls) control = std::abs(control - centre);
-    variance += std::pow(1.48 * median_of(controls), 2);
+    if (variances.empty()) return blind_drift;
+    variance += median_of(std::move(variances));
   }
-  return std::max(least_drift, std::sqrt(variance));
+  return std::sqrt(least_drift * least_drift + variance);
 }
 
 Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules) {
@@ -64,24 +68,27 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
   const Estimate change = difference(robust_mean(log_medians(base), 5), robust_mean(log_medians(next), 5));
   const bool controlled = !base.control_ms.empty() && !next.control_ms.empty();
   const double machine = controlled ? log_control(next) - log_control(base) : 0;
-  const double least = change.centre - std::max(machine, 0.0);
-  const double most = change.centre - std::min(machine, 0.0);
+  const double least = change.centre - most_sensitivity * std::max(machine, 0.0);
+  const double most = change.centre - most_sensitivity * std::min(machine, 0.0);
   const auto drift_reach = [&](double tail) { return student_critical_value(tail, 1e3) * rules.drift; };
   const auto full_reach = [&](double tail) { return std::hypot(change.reach(tail), drift_reach(tail)); };
 
   const double limit = std::log1p(rules.threshold);
   const double tail = false_alarm_rate / static_cast<double>(rules.rows);
-  // Past the threshold by more than the repetitions' noise, and past no change by more than all noise.
-  const double decisive = std::max(limit + change.reach(tail), full_reach(tail));
+  // Past the threshold by more than the repetitions' noise; and, corrected, past the threshold and all noise.
+  const auto is_beyond = [&](double measured, double corrected) {
+    return measured > limit + change.reach(tail) && corrected > std::max(limit, full_reach(tail));
+  };
+  const double plain_reach = std::hypot(change.reach(false_alarm_rate), student_critical_value(false_alarm_rate, 1e3) * least_drift);
   Finding finding{.ratio = std::exp(change.centre),
                   .ci95 = {{std::exp(least - full_reach(0.025)), std::exp(most + full_reach(0.025))}}};
-  if (least > decisive) {
+  if (is_beyond(change.centre, least)) {
     finding.verdict = Verdict::slower;
-  } else if (most < -decisive) {
+  } else if (is_beyond(-change.centre, -most)) {
     finding.verdict = Verdict::faster;
   } else if (repetitions < repetitions_for_same) {
     finding.note = too_few;
-  } else if (most + full_reach(false_alarm_rate) <= limit) {
+  } else if (change.centre + plain_reach <= limit && change.centre - machine <= limit) {
     finding.verdict = Verdict::same;
     if (change.centre < -limit) finding.note = "no slower, and perhaps faster";
   } else if (std::abs(machine) > change.reach(tail) && std::abs(machine) > limit / 2) {

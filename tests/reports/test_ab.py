@@ -45,3 +45,11 @@ def test_a_side_that_is_nothing_to_run_is_refused(bench):
     assert "no such file" in bench("ab", "old/sdpa-bench", "math", code=2).stderr
     assert "use `compare`" in bench("ab", bench.folder, "math", code=2).stderr
     assert "cannot start" in bench("ab", shutil.which("true"), "math", code=2).stderr
+
+
+def test_a_plugin_that_does_its_work_twice_is_slower(bench):
+    plain, twice = (bench.build / f"tests/reports/libextra_work_{percent}.so" for percent in (0, 100))
+    sweep = bench.sweep(CASE | {"batch": 8, "timing": {"warmup_ms": 1, "iterations": 90, "repetitions": 6}})
+    # It samples until it knows, so a busy machine delays the verdict and does not change it.
+    flags = ["--config", sweep, "--threads", 1, "--max-seconds", 300]
+    assert "Failed: 1 slower" in bench("ab", plain, twice, *flags, code=1).stdout

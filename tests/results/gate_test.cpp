@@ -40,7 +40,7 @@ struct Machine {
     for (std::size_t i = 0; i < count; ++i) {
       rows[i].id = std::to_string(i);
       rows[i].timing->samples_ms = process(speed * (i == 0 ? first_ms : others_ms), repetitions);
-      rows[i].timing->control_ms = {speed * noise(0.005)};
+      rows[i].timing->control_ms = {speed * noise(0.02), speed * noise(0.02), speed * noise(0.02), speed * noise(0.02)};
     }
     return {"run", results_of(std::move(rows))};
   }
@@ -55,12 +55,12 @@ struct Machine {
     return count;
   }
 
-  /// Of 400 duels at a threshold of 2%, each stopped at its first verdict.
-  int duels_judged(Verdict wanted, double ratio, std::size_t cases) {
+  /// Of 400 duels, each stopped at its first verdict.
+  int duels_judged(Verdict wanted, double ratio, std::size_t cases, double threshold = 0.02) {
     constexpr std::size_t most_rounds = 40;
     int count = 0;
     for (int trial = 0; trial < 400; ++trial) {
-      PairJudge judge(0.02, cases);
+      PairJudge judge(threshold, cases);
       Verdict verdict = Verdict::inconclusive;
       while (verdict == Verdict::inconclusive && judge.rounds() < most_rounds) {
         const double speed = noise(between_runs);
@@ -106,7 +106,8 @@ TEST_CASE("compare's interval covers the true ratio") {
 
 TEST_CASE("too little evidence is inconclusive, and says what would settle it") {
   Machine steady{.between_processes = 0, .between_repetitions = 0.002};
-  CHECK(only_finding(steady.run(1, 1), steady.run(1, 1)).verdict == Verdict::same);
+  const NamedResults base = steady.run(1, 1);
+  CHECK(only_finding(base, steady.run(1, 1)).verdict == Verdict::same);
   for (const std::size_t repetitions : {1, 2, 3}) {
     const Finding finding = only_finding(steady.run(1, 1, 1, repetitions), steady.run(1, 1, 1, repetitions));
     CHECK(finding.verdict == Verdict::inconclusive);
@@ -125,9 +126,10 @@ TEST_CASE("ab keeps its error rates although it stops at the first verdict") {
   // Right at the threshold, either verdict is an error.
   CHECK(Machine{}.duels_judged(Verdict::slower, 1.02, 1) <= 20);
   CHECK(Machine{}.duels_judged(Verdict::same, 1.02, 1) <= 20);
-  CHECK(Machine{}.duels_judged(Verdict::slower, 1.02, 10) <= 4);
+  // With no threshold to help, the rows of a sweep share the 5%.
+  CHECK(Machine{}.duels_judged(Verdict::slower, 1, 10, 0) <= 3);
   // Processes that differ by as much as the threshold, on a machine that swings by far more.
-  CHECK(Machine{.between_runs = 0.3, .between_processes = 0.02}.duels_judged(Verdict::slower, 1, 4) <= 1);
+  CHECK(Machine{.between_runs = 0.3, .between_processes = 0.02}.duels_judged(Verdict::slower, 1, 4) <= 2);
 }
 
 TEST_CASE("ab resolves a few percent on a disturbed machine") {

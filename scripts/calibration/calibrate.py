@@ -1,0 +1,141 @@
+"""Runs both regression gates many times on a real kernel, with and without extra work, and prints a table.
+
+Exits with 1 if the runs without a busy process miss a target.
+"""
+
+import argparse
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+SWEEP = Path(__file__).with_name("sweep.json")
+LEAST_CAUGHT = 0.9
+
+
+@dataclass
+class Tally:
+    """The outcomes of one gate on one kind of change."""
+
+    gate: str
+    extra_percent: int
+    most_false_alarms: float = 0
+    outcomes: list[dict[str, Any]] = field(default_factory=list)
+
+    def failures(self) -> int:
+        return sum(outcome["verdict"] == "fail" for outcome in self.outcomes)
+
+    def meets_target(self) -> bool:
+        share = self.failures() / len(self.outcomes)
+        return share >= LEAST_CAUGHT if self.extra_percent else share <= self.most_false_alarms
+
+    def cells(self) -> list[str]:
+        rows = [row for outcome in self.outcomes for row in outcome["rows"]]
+        undecided = sum(row["verdict"] == "inconclusive" for row in rows)
+        change = statistics.median(row["ratio"] for row in rows) - 1
+        return [f"{self.failures()} of {len(self.outcomes)}", f"{change:+.1%}", f"{undecided / len(rows):.0%}"]
+
+
+class Bench:
+    def __init__(self, build: Path, ab_seconds: float) -> None:
+        self.build = build
+        self.ab_seconds = ab_seconds
+
+    def plugin(self, extra_percent: int) -> Path:
+        return self.build / f"tests/reports/libextra_work_{extra_percent}.so"
+
+    def call(self, *arguments: object, codes: tuple[int, ...] = (0,)) -> str:
+        command = [str(word) for word in (self.build / "sdpa-bench", *arguments)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode not in codes:
+            sys.exit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+        return done.stdout
+
+    def judge(self, *arguments: object) -> dict[str, Any]:
+        outcome: dict[str, Any] = json.loads(self.call(*arguments, "--format", "json", codes=(0, 1)))
+        # A broken plugin would otherwise count as a catch.
+        for row in outcome["rows"]:
+            if row["verdict"] not in ("same", "faster", "slower", "inconclusive") or row["ratio"] is None:
+                sys.exit(f"a row was not judged by its time: {row}")
+        return outcome
+
+    def ab(self, extra_percent: int) -> dict[str, Any]:
+        sides = self.plugin(0), self.plugin(extra_percent)
+        budget = "--repetitions", 4, "--budget-ms", 100, "--max-seconds", self.ab_seconds
+        return self.judge("ab", *sides, "--config", SWEEP, "--threshold", "2%", *budget)
+
+    def run(self, extra_percent: int, folder: Path) -> Path:
+        plugin = self.plugin(extra_percent)
+        self.call("run", "--config", SWEEP, "--plugin", plugin, "--backends", "calibration", "--out", folder)
+        return folder
+
+
+def calibrate(bench: Bench, trials: int, folder: Path) -> list[Tally]:
+    """The kinds take turns, so that each meets the same machine. `compare`'s base is the last plain run."""
+    ab, compare = "`ab --threshold 2%`", "`compare`"
+    tallies = [Tally(ab, 0, 0.01), Tally(ab, 5), Tally(compare, 0, 0.05), Tally(compare, 20)]
+    base = bench.run(0, folder / "start")
+    for trial in range(trials):
+        for tally in tallies[:2]:
+            tally.outcomes.append(bench.ab(tally.extra_percent))
+        for tally in tallies[2:]:
+            new = bench.run(tally.extra_percent, folder / f"{trial}-extra-{tally.extra_percent}")
+            tally.outcomes.append(bench.judge("compare", base, new))
+            base = base if tally.extra_percent else new
+        if (trial + 1) % 10 == 0:
+            counts = ", ".join(str(tally.failures()) for tally in tallies)
+            print(f"{folder.name}: {trial + 1} of {trials}; failed so far: {counts}", file=sys.stderr)
+    (folder / "outcomes.json").write_text(json.dumps([vars(tally) for tally in tallies]))
+    return tallies
+
+
+@contextlib.contextmanager
+def busy_process() -> Iterator[None]:
+    # It also ends by itself if this script is killed.
+    spin = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
+    with subprocess.Popen([sys.executable, "-c", spin]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def print_table(machine: str, tallies: list[Tally]) -> None:
+    for tally in tallies:
+        change = f"{tally.extra_percent}% more work" if tally.extra_percent else "identical"
+        print("| " + " | ".join([tally.gate, change, machine, *tally.cells()]) + " |", flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser.add_argument("--build", type=Path, required=True, help="the build folder")
+    parser.add_argument("--runs", type=int, default=100, help="of each kind")
+    parser.add_argument("--busy-runs", type=int, default=20, help="of each kind, beside a busy process")
+    parser.add_argument("--ab-seconds", type=float, default=0.27, help="ab's --max-seconds")
+    parser.add_argument("--keep", type=Path, help="a new folder that keeps every run and verdict")
+    options = parser.parse_args()
+    bench = Bench(options.build, options.ab_seconds)
+    started = time.monotonic()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        quiet = calibrate(bench, options.runs, folder / "quiet") if options.runs > 0 else []
+        print("| Gate | New code | Machine | Runs failed | Median change | Rows inconclusive |")
+        print("|---|---|---|--:|--:|--:|")
+        print_table("otherwise idle", quiet)
+        if options.busy_runs > 0:
+            with busy_process():
+                print_table("one busy process", calibrate(bench, options.busy_runs, folder / "busy"))
+    print(f"took {time.monotonic() - started:.0f} s", file=sys.stderr)
+    return 0 if all(tally.meets_target() for tally in quiet) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
