@@ -72,7 +72,8 @@ std::vector<Pair> start_pairs(const Request& request, const Setup& setup) {
 
 Exit run_ab(const Request& request) {
   const Setup setup = request.sweep.resolve();
-  if (!setup.backends.plugins.empty()) throw InputError("--plugin does not apply: give the plugin as BASE or NEW");
+  if (!setup.backends.plugins.empty())
+    throw InputError("--plugin does not apply: give the plugin as BASE or NEW");
   catch_interruptions();
   std::vector<Pair> pairs = start_pairs(request, setup);
   const DuelPlan plan{setup.sweep.timing, setup.trial, request.most_seconds};

@@ -34,7 +34,8 @@ void work(const Terms& terms) {
   opaque = total[0] + total[1] + total[2] + total[3];
 }
 
-/// Every thread works until one deadline. A fixed number of tasks would time how evenly they happen to divide.
+/// Every thread works until one deadline. A fixed number of tasks would time how evenly they happen to
+/// divide.
 double time_one_call(ThreadPool& threads) {
   static const auto terms = std::make_unique<Terms>();
   std::atomic<std::int64_t> passes = 0;
@@ -52,7 +53,8 @@ double time_one_call(ThreadPool& threads) {
 double time_control(ThreadPool& threads, double beside_ms) {
   std::vector<double> times;
   const Stopwatch all;
-  while (times.size() < least_calls || all.milliseconds() < std::min(beside_ms / 50, 20.0)) times.push_back(time_one_call(threads));
+  while (times.size() < least_calls || all.milliseconds() < std::min(beside_ms / 50, 20.0))
+    times.push_back(time_one_call(threads));
   return median_of(std::move(times));
 }
 

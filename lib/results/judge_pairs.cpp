@@ -25,7 +25,8 @@ Finding PairJudge::judge(bool last_look) const {
   const double tail = false_alarm_rate * (least_rounds - 1) / (count * (count - 1));
   const double limit = std::log1p(threshold_);
   // Past the threshold at this row's rate, and past no change at the whole sweep's.
-  const double decisive = std::max(limit + change.reach(tail), change.reach(tail / static_cast<double>(cases_)));
+  const double decisive =
+      std::max(limit + change.reach(tail), change.reach(tail / static_cast<double>(cases_)));
 
   Finding finding{.ratio = std::exp(change.centre),
                   .ci95 = {{std::exp(change.centre - change.reach(0.025)),

@@ -50,7 +50,8 @@ double estimate_drift(const std::vector<const Timing*>& base, const std::vector<
       std::vector<double> controls(timing->control_ms.size());
       std::ranges::transform(timing->control_ms, controls.begin(), log_time);
       // The variance of a median.
-      if (controls.size() > 1) variances.push_back(std::numbers::pi / 2 * variance_of(controls) / controls.size());
+      if (controls.size() > 1)
+        variances.push_back(std::numbers::pi / 2 * variance_of(controls) / controls.size());
     }
     if (variances.empty()) return blind_drift;
     variance += median_of(std::move(variances));
@@ -79,7 +80,8 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
   const auto is_beyond = [&](double measured, double corrected) {
     return measured > limit + change.reach(tail) && corrected > std::max(limit, full_reach(tail));
   };
-  const double plain_reach = std::hypot(change.reach(false_alarm_rate), student_critical_value(false_alarm_rate, 1e3) * least_drift);
+  const double plain_reach =
+      std::hypot(change.reach(false_alarm_rate), student_critical_value(false_alarm_rate, 1e3) * least_drift);
   Finding finding{.ratio = std::exp(change.centre),
                   .ci95 = {{std::exp(least - full_reach(0.025)), std::exp(most + full_reach(0.025))}}};
   if (is_beyond(change.centre, least)) {

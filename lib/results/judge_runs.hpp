@@ -1,8 +1,9 @@
 // Judges one row's times from two separate runs.
 //
-// The evidence is each repetition's median. Two runs differ by more than their repetitions show, because a row's
-// repetitions share one process and one stretch of time. The control workload shows most of that, but not whether
-// this kernel feels it, so a change must hold both as measured and as corrected. An allowance covers the rest.
+// The evidence is each repetition's median. Two runs differ by more than their repetitions show, because a
+// row's repetitions share one process and one stretch of time. The control workload shows most of that, but
+// not whether this kernel feels it, so a change must hold both as measured and as corrected. An allowance
+// covers the rest.
 #pragma once
 
 #include "results/comparison.hpp"

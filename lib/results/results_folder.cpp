@@ -25,8 +25,8 @@ bool is_present(const std::filesystem::path& path) {
 }
 
 bool is_still_linked(int descriptor, const std::filesystem::path& path) {
-  struct stat held {};
-  struct stat named {};
+  struct stat held{};
+  struct stat named{};
   return fstat(descriptor, &held) == 0 && stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino;
 }
 

@@ -40,7 +40,11 @@ class Tally:
         rows = [row for outcome in self.outcomes for row in outcome["rows"]]
         undecided = sum(row["verdict"] == "inconclusive" for row in rows)
         change = statistics.median(row["ratio"] for row in rows) - 1
-        return [f"{self.failures()} of {len(self.outcomes)}", f"{change:+.1%}", f"{undecided / len(rows):.0%}"]
+        return [
+            f"{self.failures()} of {len(self.outcomes)}",
+            f"{change:+.1%}",
+            f"{undecided / len(rows):.0%}",
+        ]
 
 
 class Bench:
@@ -114,7 +118,9 @@ def print_table(machine: str, tallies: list[Tally]) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
     parser.add_argument("--build", type=Path, required=True, help="the build folder")
     parser.add_argument("--runs", type=int, default=100, help="of each kind")
     parser.add_argument("--busy-runs", type=int, default=20, help="of each kind, beside a busy process")

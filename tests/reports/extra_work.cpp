@@ -1,4 +1,5 @@
-// A plugin with a known regression: our real flash kernel, which then does EXTRA_PERCENT of the batch over again.
+// A plugin with a known regression: our real flash kernel, which then does EXTRA_PERCENT of the batch over
+// again.
 #include <algorithm>
 
 #include "kernels/cpu/kernels.hpp"
@@ -12,16 +13,30 @@ kernels::Shape shape_of(const SdpaProblem& problem, std::int64_t batch) {
   const bool half = (problem.features & SDPA_FLOAT16) != 0;
   const bool brain = (problem.features & SDPA_BFLOAT16) != 0;
   const bool causal = (problem.features & SDPA_CAUSAL_TOP_LEFT) != 0;
-  return {.element = half ? kernels::Element::float16 : (brain ? kernels::Element::bfloat16 : kernels::Element::float32),
-          .batch = batch, .heads = problem.heads, .kv_heads = problem.kv_heads, .seq_len = problem.seq_len, .kv_len = problem.kv_len,
-          .head_dim = problem.head_dim, .value_dim = problem.value_dim, .total_queries = batch * problem.seq_len,
-          .total_keys = batch * problem.kv_len, .window_right = causal ? 0 : kernels::unbounded, .centre_top_left = causal, .scale = problem.scale};
+  return {.element = half ? kernels::Element::float16
+                          : (brain ? kernels::Element::bfloat16 : kernels::Element::float32),
+          .batch = batch,
+          .heads = problem.heads,
+          .kv_heads = problem.kv_heads,
+          .seq_len = problem.seq_len,
+          .kv_len = problem.kv_len,
+          .head_dim = problem.head_dim,
+          .value_dim = problem.value_dim,
+          .total_queries = batch * problem.seq_len,
+          .total_keys = batch * problem.kv_len,
+          .window_right = causal ? 0 : kernels::unbounded,
+          .centre_top_left = causal,
+          .scale = problem.scale};
 }
 
-kernels::Rows rows_of(const DLTensor* tensor) { return {tensor->data, tensor->strides[0], tensor->strides[1], tensor->strides[2]}; }
+kernels::Rows rows_of(const DLTensor* tensor) {
+  return {tensor->data, tensor->strides[0], tensor->strides[1], tensor->strides[2]};
+}
 
 std::int64_t workspace_bytes(const SdpaCall* call) {
-  const auto bytes_for = [&](std::int64_t batch) { return kernels::cpu::flash().forward_workspace(shape_of(*call->problem, batch), call->context->threads); };
+  const auto bytes_for = [&](std::int64_t batch) {
+    return kernels::cpu::flash().forward_workspace(shape_of(*call->problem, batch), call->context->threads);
+  };
   const std::int64_t batch = call->problem->batch;
   return std::max(bytes_for(batch), bytes_for(std::max<std::int64_t>(1, batch * EXTRA_PERCENT / 100)));
 }
@@ -30,13 +45,17 @@ SdpaStatus run(const SdpaCall* call) {
   using Body = kernels::cpu::Workers::Body;
   const SdpaContext* const context = call->context;
   const kernels::cpu::Workers workers{context->threads, [&](std::int64_t tasks, const Body& body) {
-    const auto task = [](void* data, std::int64_t index, std::int32_t thread) { (*static_cast<Body*>(data))(index, thread); };
-    context->parallel_for(context, tasks, task, const_cast<Body*>(&body));
-  }};
+                                        const auto task = [](void* data, std::int64_t index,
+                                                             std::int32_t thread) {
+                                          (*static_cast<Body*>(data))(index, thread);
+                                        };
+                                        context->parallel_for(context, tasks, task, const_cast<Body*>(&body));
+                                      }};
   const SdpaTensors& tensors = *call->tensors;
   for (const std::int64_t batch : {call->problem->batch, call->problem->batch * EXTRA_PERCENT / 100}) {
     if (batch == 0) continue;
-    kernels::cpu::flash().forward({shape_of(*call->problem, batch), rows_of(tensors.q), rows_of(tensors.k), rows_of(tensors.v), rows_of(tensors.out)},
+    kernels::cpu::flash().forward({shape_of(*call->problem, batch), rows_of(tensors.q), rows_of(tensors.k),
+                                   rows_of(tensors.v), rows_of(tensors.out)},
                                   tensors.workspace, workers);
   }
   return SDPA_OK;
@@ -45,9 +64,13 @@ SdpaStatus run(const SdpaCall* call) {
 }  // namespace
 
 const SdpaPlugin* sdpa_plugin() {
-  static const SdpaPlugin plugin{.version = SDPA_PLUGIN_VERSION, .size = sizeof(SdpaPlugin), .name = "calibration",
+  static const SdpaPlugin plugin{.version = SDPA_PLUGIN_VERSION,
+                                 .size = sizeof(SdpaPlugin),
+                                 .name = "calibration",
                                  .description = "sdpa-bench's flash, with extra work",
-                                 .features = SDPA_CPU | SDPA_FLOAT32 | SDPA_FLOAT16 | SDPA_BFLOAT16 | SDPA_LAYOUT_BHSD | SDPA_CAUSAL_TOP_LEFT,
-                                 .run = run, .workspace_bytes = workspace_bytes};
+                                 .features = SDPA_CPU | SDPA_FLOAT32 | SDPA_FLOAT16 | SDPA_BFLOAT16 |
+                                             SDPA_LAYOUT_BHSD | SDPA_CAUSAL_TOP_LEFT,
+                                 .run = run,
+                                 .workspace_bytes = workspace_bytes};
   return &plugin;
 }

@@ -25,7 +25,9 @@ def row(backend, milliseconds, *, status="ok", noise=0.01, repetitions=5, seed=0
     samples = [[milliseconds * draw.lognormvariate(0, noise) for _ in range(20)] for _ in range(repetitions)]
     flat = sorted(itertools.chain(*samples))
     mean = statistics.fmean(flat)
-    error = (3e-8 if case["dtype"] == "float32" else 2e-4) * draw.uniform(1, 1.3) * (1 if status == "ok" else 900)
+    error = (
+        (3e-8 if case["dtype"] == "float32" else 2e-4) * draw.uniform(1, 1.3) * (1 if status == "ok" else 900)
+    )
     return made | {
         "timing": {
             "mean_ms": mean,
@@ -42,7 +44,13 @@ def row(backend, milliseconds, *, status="ok", noise=0.01, repetitions=5, seed=0
         "peak_gb_per_s": 60,
         "fraction_of_roofline": max(flops / 0.44e9, traffic / 60e6) / mean,
         "workspace_bytes": 4 * matrices * case["seq_len"] * case["kv_len"] if backend == "math" else 65536,
-        "deviation": {"max_abs": 9 * error, "rmse": error, "error_ratio": 1.1, "rows_checked": 8, "rows_total": 8},
+        "deviation": {
+            "max_abs": 9 * error,
+            "rmse": error,
+            "error_ratio": 1.1,
+            "rows_checked": 8,
+            "rows_total": 8,
+        },
     }
 
 
@@ -51,7 +59,12 @@ def sweep(cases):
     lengths, batches, dtypes, causals = {
         1: ([1024], [8], ["float32"], [False]),
         12: ([128, 512, 2048], [1], ["float32", "float16"], [False, "top_left"]),
-        200: ([2**power for power in range(6, 16)], [1, 2, 4, 8, 16], ["float32", "bfloat16"], [False, "top_left"]),
+        200: (
+            [2**power for power in range(6, 16)],
+            [1, 2, 4, 8, 16],
+            ["float32", "bfloat16"],
+            [False, "top_left"],
+        ),
     }[cases]
     odd = {7: "unsupported", 13: "wrong", 22: "crashed", 40: "timeout", 43: "error"}
     rows = []

@@ -22,7 +22,9 @@ def test_another_executable_runs_each_backend_or_the_one_named(bench):
     other = bench.folder / "other build"
     other.write_text(f'#!/bin/sh\necho "$@" >> "{bench.folder}/calls"\nexec "{bench.executable}" "$@"\n')
     other.chmod(0o755)
-    assert [row["backend"] for row in ab(bench, other, bench.executable, "--backends", "flash,math")["rows"]] == ["flash", "math"]
+    assert [
+        row["backend"] for row in ab(bench, other, bench.executable, "--backends", "flash,math")["rows"]
+    ] == ["flash", "math"]
     # One fresh worker for each of the four rounds.
     assert (bench.folder / "calls").read_text().splitlines().count("worker math") == 4
     assert [row["backend"] for row in ab(bench, other, "efficient")["rows"]] == ["efficient"]

@@ -60,7 +60,9 @@ def test_missing_and_new_rows_and_nothing_to_compare(compare):
     assert verdicts(compare([a, refused], [a, refused, b], "--format", "json")) == ["same", "same", "new"]
     for base, new in (([], []), ([], [a]), ([a], [b]), ([refused], [refused])):
         assert "no row ran on both sides" in compare(base, new, code=1).stdout
-        assert ElementTree.fromstring(compare(base, new, "--format", "junit", code=1).stdout).findall(".//failure")
+        assert ElementTree.fromstring(compare(base, new, "--format", "junit", code=1).stdout).findall(
+            ".//failure"
+        )
 
 
 def test_names_tell_equal_cases_apart(compare):

@@ -8,7 +8,9 @@ from made_up import HOSTILE, row, save, sweep
 
 def test_pandas_reads_the_csv(bench):
     rows = sweep(12)
-    frame = pandas.read_csv(io.StringIO(bench("export", save(bench.folder / "a", rows), "--format", "csv").stdout))
+    frame = pandas.read_csv(
+        io.StringIO(bench("export", save(bench.folder / "a", rows), "--format", "csv").stdout)
+    )
     assert list(frame["status"]) == [one["status"] for one in rows]
     assert frame["seq_len"].dtype == "int64"
     means = [one.get("timing", {}).get("mean_ms", float("nan")) for one in rows]

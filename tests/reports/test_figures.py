@@ -37,7 +37,9 @@ def test_every_chart_stays_on_its_page(plot, kind):
         svg = plot(rows, "--kind", kind)
         for element in svg.iter():
             spots = [pair.split(",") for pair in element.get("points", "").split()]
-            spots += [(element.get(x), element.get(y)) for x, y in (("x", "y"), ("cx", "cy")) if element.get(x)]
+            spots += [
+                (element.get(x), element.get(y)) for x, y in (("x", "y"), ("cx", "cy")) if element.get(x)
+            ]
             for x, y in spots:
                 assert 0 <= float(x) <= float(svg.get("width")) and 0 <= float(y) <= float(svg.get("height"))
         assert not svg.findall(".//{*}script")
@@ -53,7 +55,9 @@ def test_a_sweep_becomes_lines_in_facets_with_failures_in_place(plot):
     svg = plot(sweep(12))
     assert {"Mean time by seq_len (lower is better)", "float16 causal=top_left", "wrong"} <= set(texts(svg))
     case = "b1 h8 q2048 kv2048 d64 float32:"
-    assert find(svg, f"efficient on {case} unsupported")[0].get("cx") == find(svg, f"flash on {case}")[-1].get("cx")
+    assert find(svg, f"efficient on {case} unsupported")[0].get("cx") == find(svg, f"flash on {case}")[
+        -1
+    ].get("cx")
 
     constant_tokens = [row("a", 1, seq_len=length, batch=4096 // length) for length in (256, 512, 1024)]
     assert texts(plot(constant_tokens)).count("seq_len") == 1
@@ -76,7 +80,9 @@ def test_a_csv_plots_as_its_json_does(bench, plot):
     (bench.folder / "a.csv").write_text(bench("export", "a", "--format", "csv").stdout)
     bench("plot", "a.csv", "--y", "tflops", "--out", "csv.svg")
     assert shapes_by_tip(ElementTree.parse(bench.folder / "csv.svg").getroot()).keys() == from_json.keys()
-    assert "no row has samples" in bench("plot", "a.csv", "--kind", "samples", "--out", "x.svg", code=2).stderr
+    assert (
+        "no row has samples" in bench("plot", "a.csv", "--kind", "samples", "--out", "x.svg", code=2).stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,14 @@ def test_order_and_environments_are_restored(bench, shard):
     done = bench("merge", with_tensors, shard(1, device="Other CPU"), shard(2), "--out", "whole")
     whole = merged(bench)
     assert whole["complete"] and "shard" not in whole["config"] and "host" not in whole["environment"]
-    assert [one["timing"]["samples_ms"] for one in whole["results"]] == [one["timing"]["samples_ms"] for one in ROWS]
-    assert [whole["shards"][one["shard"]]["host"] for one in whole["results"][::2]] == ["node2", "node1", "node0"]
+    assert [one["timing"]["samples_ms"] for one in whole["results"]] == [
+        one["timing"]["samples_ms"] for one in ROWS
+    ]
+    assert [whole["shards"][one["shard"]]["host"] for one in whole["results"][::2]] == [
+        "node2",
+        "node1",
+        "node0",
+    ]
     assert whole["results"][5]["saved_tensors"] == "../shard-0/tensors/6.safetensors"
     assert "Other CPU" in done.stderr
     assert "Other CPU" in bench("compare", save(bench.folder / "plain", ROWS), "whole", code=2).stderr
@@ -37,7 +43,12 @@ def test_order_and_environments_are_restored(bench, shard):
 
 def test_missing_rows_are_named_and_can_be_added_later(bench, shard):
     done = bench("merge", shard(0, ROWS[4:5], complete=False), shard(2), "--out", "whole", code=1)
-    for line in ("shard 1/3 is missing", "shard-0 did not finish", "rows 3 to 4 of 6", "row 6 of 6, after a on"):
+    for line in (
+        "shard 1/3 is missing",
+        "shard-0 did not finish",
+        "rows 3 to 4 of 6",
+        "row 6 of 6, after a on",
+    ):
         assert line in done.stderr
     assert not merged(bench)["complete"] and len(merged(bench)["results"]) == 3
 

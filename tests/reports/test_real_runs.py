@@ -16,7 +16,10 @@ def test_the_csv_has_the_rows_of_the_json(bench):
             assert [line["ci95_low_ms"], line["ci95_high_ms"]] == row["timing"]["ci95_ms"]
             assert line["dk_rmse"] == row["gradient_deviation"]["dk"]["rmse"]
             assert len(row["timing"]["control_ms"]) == 2 and min(row["timing"]["control_ms"]) > 0
-    assert bench("export", bench.out / "results.csv", "--format", "csv").stdout == (bench.out / "results.csv").read_text()
+    assert (
+        bench("export", bench.out / "results.csv", "--format", "csv").stdout
+        == (bench.out / "results.csv").read_text()
+    )
 
 
 def test_merged_shards_are_the_unsharded_run(bench):
@@ -36,6 +39,8 @@ def test_a_version_1_file_is_still_read(bench):
     expected = pandas.read_csv(stored / "results.csv")
     for source in (stored, stored / "results.csv"):
         (bench.folder / "again.csv").write_text(bench("export", source, "--format", "csv").stdout)
-        pandas.testing.assert_frame_equal(pandas.read_csv(bench.folder / "again.csv")[expected.columns], expected)
+        pandas.testing.assert_frame_equal(
+            pandas.read_csv(bench.folder / "again.csv")[expected.columns], expected
+        )
         bench("report", source, "--out", "report.html")
     assert json.loads(bench("compare", stored, stored, "--format", "json").stdout)["verdict"] == "pass"

@@ -40,7 +40,8 @@ struct Machine {
     for (std::size_t i = 0; i < count; ++i) {
       rows[i].id = std::to_string(i);
       rows[i].timing->samples_ms = process(speed * (i == 0 ? first_ms : others_ms), repetitions);
-      rows[i].timing->control_ms = {speed * noise(0.02), speed * noise(0.02), speed * noise(0.02), speed * noise(0.02)};
+      rows[i].timing->control_ms = {speed * noise(0.02), speed * noise(0.02), speed * noise(0.02),
+                                    speed * noise(0.02)};
     }
     return {"run", results_of(std::move(rows))};
   }
