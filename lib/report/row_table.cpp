@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "core/text.hpp"
 #include "report/wording.hpp"
@@ -11,16 +12,15 @@
 namespace sdpa {
 namespace {
 
-Cell figure(std::optional<double> value, const auto& format) {
-  return value ? Cell(format(*value), Tone::plain, *value) : Cell();
+Cell figure(std::optional<double> value, const std::function<std::string(double)>& format) {
+  return {value ? format(*value) : "", Tone::plain, value};
 }
 
 std::vector<Cell> cells_of(const Row& row, Tone tone, std::optional<double> math_ms, double flops_factor) {
-  std::optional<double> mean, median, p95, speed_up, max_abs, rmse;
-  if (row.timing)
-    std::tie(mean, median, p95) = std::tuple(row.timing->mean_ms, row.timing->median_ms, row.timing->p95_ms);
+  std::optional<double> mean, median, speed_up, max_abs;
+  if (row.timing) std::tie(mean, median) = std::pair(row.timing->mean_ms, row.timing->median_ms);
   if (math_ms && is_timed(row)) speed_up = *math_ms / *mean;
-  if (row.deviation) std::tie(max_abs, rmse) = std::pair(row.deviation->max_abs, row.deviation->rmse);
+  if (row.deviation) max_abs = row.deviation->max_abs;
   std::vector<std::string> notes = row.reasons;
   notes.insert(notes.end(), row.warnings.begin(), row.warnings.end());
 
@@ -30,13 +30,13 @@ std::vector<Cell> cells_of(const Row& row, Tone tone, std::optional<double> math
       {status_label(row.status), tone_of(row.status)},
       figure(mean, [&](double time) { return format_mean_and_std(*row.timing, unit_for(time)); }),
       figure(median, format_time),
-      figure(p95, format_time),
+
       figure(row.tflops, [&](double tflops) { return format_figure(tflops * flops_factor); }),
       figure(row.fraction_of_roofline, [](double share) { return fmt::format("{:.0f}%", 100 * share); }),
       figure(speed_up, [](double ratio) { return format_figure(ratio) + "×"; }),
       figure(row.workspace_bytes, format_bytes),
       figure(max_abs, format_error),
-      figure(rmse, format_error),
+
       {join(notes, "; "), Tone::faint}};
   cells[3].tone = tone;
   return cells;
@@ -47,8 +47,8 @@ std::vector<Cell> cells_of(const Row& row, Tone tone, std::optional<double> math
 Table row_table(std::span<const Row> rows) {
   const bool on_gpu = !rows.empty() && rows[0].device.starts_with("cuda");
   Table table{{{"case"}, {"backend"}, {"status"}}};
-  for (const char* title : {"mean ± std", "median", "p95", on_gpu ? "TFLOP/s" : "GFLOP/s", "roofline",
-                            "vs math", "workspace", "max error", "rmse"}) {
+  for (const char* title : {"mean ± std", "median", on_gpu ? "TFLOP/s" : "GFLOP/s", "roofline", "vs math",
+                            "workspace", "max error"}) {
     table.columns.push_back({title, Align::right});
   }
   table.columns.push_back({"notes"});

@@ -19,10 +19,10 @@ std::string accuracy_loss(std::string_view tensor, const Deviation& base, const 
   const auto loss = [&](std::string_view name, std::optional<double> before, std::optional<double> after,
                         double limit) -> std::string {
     if (!before || !after || *after <= limit * *before) return "";
-    // An error that grew, but is still within that of plain arithmetic in this dtype, is no loss.
+    // An error that grew, but is still well below that of plain arithmetic in this dtype, is no loss.
     const auto ratio =
         *before > 0 && base.error_ratio ? *base.error_ratio * *after / *before : next.error_ratio;
-    if (ratio && *ratio <= 1) return "";
+    if (ratio && *ratio <= 0.5) return "";
     return fmt::format("{} of {} rose from {:.1e} to {:.1e}", name, tensor, *before, *after);
   };
   const std::string overall = loss("rmse", base.rmse, next.rmse, rmse_growth_limit);

@@ -72,24 +72,37 @@ std::string cell_of(const Json& row, const CsvColumn& column) {
   return column.kind == Kind::text ? csv_text_cell(text) : text;
 }
 
-/// A spreadsheet saves numbers as the user's locale shows them.
-std::string with_decimal_point(const std::string& cell, char separator) {
-  std::string number = cell;
-  std::ranges::replace(number, ',', '.');
-  if (number == cell || !parse_number(number)) return cell;
-  const std::size_t comma = cell.find(',');
-  if (separator != ';' && cell.size() == comma + 4 && comma <= 3 && cell[0] != '0' &&
-      cell.find_first_of("eE") == std::string::npos) {
-    throw InputError(fmt::format(
-        "{} could have a decimal comma or a thousands separator; save the file with semicolons, or "
-        "with plain numbers",
-        in_quotes(cell)));
-  }
-  return number;
+/// Such as 1,024 or 44.928.
+bool may_group_thousands(const std::string& cell, char mark) {
+  const std::size_t at = cell.find(mark);
+  return at <= 3 && cell.size() == at + 4 && cell[0] != '0' &&
+         cell.find_first_not_of("0123456789.,") == std::string::npos;
 }
 
-Json value_of(const std::string& cell, Kind kind, char separator) {
-  if (kind == Kind::number) return with_decimal_point(cell, separator);
+/// A spreadsheet saves numbers as the user's locale shows them.
+std::string with_decimal_point(const std::string& cell) {
+  std::string number = cell;
+  std::ranges::replace(number, ',', '.');
+  return parse_number(number) ? number : cell;
+}
+
+/// The mark that cannot be trusted to be a decimal one, going by the row's other numbers.
+char doubtful_mark(const std::vector<std::string>& cells, const std::vector<CsvColumn>& columns,
+                   char separator) {
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i].kind != Kind::number || columns[i].is_extra) continue;
+    if (with_decimal_point(cells[i]) != cells[i] && !may_group_thousands(cells[i], ',')) return '.';
+  }
+  return separator == ';' ? '\0' : ',';
+}
+
+Json value_of(const std::string& cell, Kind kind, char doubtful) {
+  if (kind == Kind::number && may_group_thousands(cell, doubtful)) {
+    throw InputError(
+        fmt::format("{} could have a decimal {} or a thousands separator; save the file with plain numbers",
+                    in_quotes(cell), doubtful == ',' ? "comma" : "point"));
+  }
+  if (kind == Kind::number) return with_decimal_point(cell);
   std::string text = text_of_csv_cell(cell);
   if (kind == Kind::text) return text;
   Json list = Json::array();
@@ -163,12 +176,13 @@ Row row_of(const std::vector<std::string>& cells, const std::vector<CsvColumn>& 
                                  spills ? "" : "; the file may be cut short"));
   }
   Json object{{"id", ""}};
+  const char doubtful = doubtful_mark(cells, columns, separator);
   std::map<std::string, double> figures;
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const CsvColumn& column = columns[i];
     if (cells[i].empty()) continue;
     try {
-      const Json value = value_of(cells[i], column.kind, separator);
+      const Json value = value_of(cells[i], column.kind, doubtful);
       if (!column.is_extra) {
         object[column.place] = value;
       } else if (const auto number = parse_number(value.get<std::string>());

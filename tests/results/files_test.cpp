@@ -156,6 +156,7 @@ TEST_CASE("a CSV is read after a spreadsheet has had it") {
   CHECK(has(refusal(header + "a,ok,8,64,1\nb,ok,8"), "line 3: 3 cells where the header has 5"));
   CHECK(has(refusal(header + "\"a,ok"), "never closed"));
   CHECK(has(refusal(header + "a,ok,8,64,fast\n"), "mean_ms: got \"fast\""));
+  CHECK(has(refusal("backend;status;seq_len;head_dim;mean_ms\na;ok;2.000;64;1,5\n"), "thousands separator"));
   CHECK(has(refusal("Status," + header), "two columns are named \"status\""));
   CHECK(has(refusal("a,b\n1,2\n"), "not a results file"));
 }

@@ -78,12 +78,13 @@ void draw_bar(Svg& svg, const Box& line, const ChartData& data, const Entry& ent
   const double end = x_of(reach_of(row, metric));
   if (const auto spread = metric.spread_of(row)) {
     const double start = x_of((*spread)[0]);
+    const double cap = (*spread)[1] > reach_of(row, metric) ? 0 : 3;
     svg.line({{start, line.top - 3},
               {start, line.top + 3},
               {start, line.top},
               {end, line.top},
-              {end, line.top - 3},
-              {end, line.top + 3}},
+              {end, line.top - cap},
+              {end, line.top + cap}},
              {.stroke = ink});
   }
   const Font font{.size = 11, .colour = ok ? ink : alarm_ink, .bold = is_best};
@@ -204,7 +205,9 @@ std::string bar_chart(const ChartData& data, const Metric& metric) {
   frame.footnote = fmt::format(
       "Bars start at zero{}.{}",
       ends.size() == 1 ? "" : (one_scale ? " and share one scale" : "; each case has its own scale"),
-      has_whiskers ? " Whiskers are one standard deviation over all iterations." : "");
+      has_whiskers
+          ? " Whiskers are one standard deviation over all iterations; one without an end is cut short."
+          : "");
   return draw_frame(data, frame);
 }
 

@@ -59,8 +59,9 @@ void add_roofs(XyPanel& panel) {
   if (limits.empty()) return;
   // The axis reaches past the highest roof's ridge, on both sides.
   const double ridge = limits.begin()->first / limits.begin()->second;
-  panel.x_axis = fit_axis({panel.x_axis.low, panel.x_axis.high, ridge / 2, ridge * 2}, Unit::plain,
-                          Spacing::logarithmic);
+  std::vector<double> positions{ridge / 2, ridge * 2};
+  for (const Point& point : panel.points) positions.push_back(point.x);
+  panel.x_axis = fit_axis(positions, Unit::plain, Spacing::logarithmic);
   const double low = panel.x_axis.low;
   const double high = panel.x_axis.high;
   for (const auto& [compute, bandwidth] : limits) {

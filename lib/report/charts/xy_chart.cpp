@@ -107,6 +107,7 @@ class PanelPainter {
 
   void draw_guide(const Guide& guide) {
     std::vector<Spot> spots;
+    spots.reserve(guide.corners.size());
     for (const Spot& corner : guide.corners) spots.push_back({x_of(corner.x), y_of(corner.y)});
     // The slope is cut where it leaves the axis, not bent along it.
     if (const Spot first = guide.corners[0]; first.y < y_axis_.low)
