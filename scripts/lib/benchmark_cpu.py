@@ -144,7 +144,9 @@ def timers(bench: Benchmark) -> None:
 
 
 def workspace(bench: Benchmark) -> None:
-    case = {"seq_len": [2048, 20480], "head_dim": 16, "causal": True, "pass": ["forward", "backward"]}
+    # The window makes the calls and their checks quick, and is nothing to the workspace.
+    case = {"seq_len": [2048, 20480], "head_dim": 64, "causal": True, "window_left": 15}
+    case["pass"] = ["forward", "backward"]
     once = ("--repetitions", "1", "--iterations", "1", "--warmup", "0")
     sizes: dict[tuple[str, str], list[int]] = {}
     for row in bench.run([case], ["flash", "efficient"], *once):
