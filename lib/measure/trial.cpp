@@ -9,6 +9,7 @@
 #include "core/stopwatch.hpp"
 #include "inputs/generate.hpp"
 #include "inputs/tensor_file.hpp"
+#include "measure/control.hpp"
 
 namespace sdpa {
 namespace {
@@ -132,7 +133,11 @@ std::vector<double> Trial::sample(std::int64_t iterations) {
   if (settings_.warmup > 0 && sample_cost_ms_ < longest_rewarmed_call_ms) {
     for (const Stopwatch rewarming; rewarming.milliseconds() < rewarm_ms;) time_one();
   }
+  const Stopwatch sampling;
   for (double& sample : samples) sample = time_one();
+  if (settings_.times_control && device_.id().kind == DeviceKind::cpu) {
+    row_.timing->control_ms = {time_control(device_.host_threads(), sampling.milliseconds())};
+  }
   return samples;
 }
 

@@ -51,6 +51,7 @@ class Contender {
   Reply opened_;
   Row row_;
   Samples samples_;
+  std::vector<double> controls_;
   std::int64_t bytes_ = 0;
   bool running_ = false;
   bool timed_ = false;

@@ -1,0 +1,57 @@
+import json
+import shutil
+
+CASE = {"batch": 2, "heads": 2, "seq_len": 32, "head_dim": 16}
+
+
+def ab(bench, base, new, *arguments, case=CASE, code=0):
+    """By default no slowdown could fail, so that the machine's load decides nothing."""
+    flags = ["--config", bench.sweep(case), "--format", "json", "--max-seconds", 0.01, "--threads", 1]
+    flags += [] if "--threshold" in arguments else ["--threshold", "100000%"]
+    return json.loads(bench("ab", base, new, *flags, *arguments, code=code).stdout)
+
+
+def test_two_backends_are_timed(bench):
+    (row,) = ab(bench, "math", "flash")["rows"]
+    assert (row["id"], row["backend"]) == ("b2 h2 q32 kv32 d16 float32", "math → flash")
+    assert row["ci95"][0] <= row["ratio"] <= row["ci95"][1]
+    assert row["base_ms"] > 0 and row["new_ms"] > 0
+
+
+def test_another_executable_runs_each_backend_or_the_one_named(bench):
+    other = bench.folder / "other build"
+    other.write_text(f'#!/bin/sh\necho "$@" >> "{bench.folder}/calls"\nexec "{bench.executable}" "$@"\n')
+    other.chmod(0o755)
+    assert [
+        row["backend"] for row in ab(bench, other, bench.executable, "--backends", "flash,math")["rows"]
+    ] == ["flash", "math"]
+    # One fresh worker for each of the four rounds.
+    assert (bench.folder / "calls").read_text().splitlines().count("worker math") == 4
+    assert [row["backend"] for row in ab(bench, other, "efficient")["rows"]] == ["efficient"]
+
+
+def test_a_refusal_on_the_new_side_is_broken(bench):
+    outcome = ab(bench, "math", "flash", case=CASE | {"dtype": ["float32", "float64"]}, code=1)
+    assert outcome["verdict"] == "fail"
+    assert outcome["rows"][1]["verdict"] == "broken" and "float64" in outcome["rows"][1]["note"]
+
+
+def test_sides_that_fit_only_alone_are_inconclusive(bench):
+    case = {"heads": 64, "seq_len": 16, "head_dim": 64}
+    (row,) = ab(bench, "flash", "flash", "--memory-limit", "1.8MiB", "--strict", case=case, code=1)["rows"]
+    assert row["verdict"] == "inconclusive" and "memory" in row["note"]
+
+
+def test_a_side_that_is_nothing_to_run_is_refused(bench):
+    assert '"flash"' in bench("ab", "flsah", "math", code=2).stderr
+    assert "no such file" in bench("ab", "old/sdpa-bench", "math", code=2).stderr
+    assert "use `compare`" in bench("ab", bench.folder, "math", code=2).stderr
+    assert "cannot start" in bench("ab", shutil.which("true"), "math", code=2).stderr
+
+
+def test_a_plugin_that_does_its_work_twice_is_slower(bench):
+    plain, twice = (bench.build / f"tests/reports/libextra_work_{percent}.so" for percent in (0, 100))
+    sweep = bench.sweep(CASE | {"batch": 8, "timing": {"warmup_ms": 1, "iterations": 90, "repetitions": 6}})
+    # It samples until it knows, so a busy machine delays the verdict and does not change it.
+    flags = ["--config", sweep, "--threads", 1, "--max-seconds", 300]
+    assert "Failed: 1 slower" in bench("ab", plain, twice, *flags, code=1).stdout
