@@ -94,7 +94,7 @@ std::string zsh_escaped(std::string_view text) {
 
 std::string zsh_action(const std::string& command, const Flag& flag) {
   if (!flag.takes_value) return "";
-  const std::string words = words_for(command, flag.name);
+  const std::string words = zsh_escaped(words_for(command, flag.name));
   if (words.empty()) return ":value:_files";
   if (flag.name == "--backends") return fmt::format(":backend:_sequence compadd - {}", words);
   return fmt::format(":value:{{compadd - {}{}}}", words, flag.name == "--config" ? "; _files" : "");
