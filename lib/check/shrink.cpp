@@ -90,10 +90,10 @@ class Shrinker {
   void simplify_inputs() {
     reset(&Problem::ragged, &Problem::alibi, &Problem::sinks);
     attempt_case([](Case& item) { item.distribution = Distribution::normal; });
-    // An edit is written for its own mask and dtype.
+    reset(&Problem::dtype);
+    // An edit may write to the mask.
     if (best_.edit) return;
     attempt_case([](Case& item) { item.mask = MaskKind::none; });
-    reset(&Problem::dtype);
     // One scale of each sign, so that failures of one kind end as one case.
     if (problem_.scale.value_or(0) != 0)
       attempt([](Problem& problem) { problem.scale = std::copysign(2.0, *problem.scale); });

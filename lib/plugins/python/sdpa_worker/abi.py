@@ -71,8 +71,10 @@ class Tensor(Structure):
     ]
 
 
-class ManagedTensor(Structure):
-    _fields_ = [("dl_tensor", Tensor), *members(c_void_p, "manager_ctx deleter")]
+class Export(Structure):
+    """A DLManagedTensor, followed by the extents that it points to."""
+
+    _fields_ = [("tensor", Tensor), *members(c_void_p, "manager_ctx deleter"), *members(c_int64 * 4, "shape strides")]
 
 
 class Context(Structure):

@@ -16,8 +16,8 @@ new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char
     ("PyCapsule_New", ctypes.pythonapi)
 )
 CAPSULE_NAME = b"dltensor"
-# A library reads the struct again when it drops the array, which a user's code may put off for ever.
-exported: list[abi.ManagedTensor] = []
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.POINTER(abi.Export)
 
 
 def dtype_name(dtype: abi.DataType) -> str:
@@ -57,11 +57,13 @@ class View:
         return tuple(stride * self.item_size for stride in self.strides)
 
     def __dlpack__(self, **_options: Any) -> Any:
-        extents = ctypes.c_int64 * len(self.shape)
-        shape, strides = extents(*self.shape), extents(*self.strides)
-        tensor = abi.Tensor(self.address, self.device, len(self.shape), self.data_type, shape, strides)
-        exported.append(abi.ManagedTensor(tensor))
-        return new_capsule(ctypes.addressof(exported[-1]), CAPSULE_NAME, None)
+        # C's memory and C's deleter: a library may drop the array on any thread, or as Python exits.
+        export = libc.malloc(ctypes.sizeof(abi.Export)).contents
+        rank = len(self.shape)
+        export.shape[:rank], export.strides[:rank] = self.shape, self.strides
+        export.tensor = abi.Tensor(self.address, self.device, rank, self.data_type, export.shape, export.strides)
+        export.manager_ctx, export.deleter = None, ctypes.cast(libc.free, ctypes.c_void_p)
+        return new_capsule(ctypes.addressof(export), CAPSULE_NAME, None)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.device

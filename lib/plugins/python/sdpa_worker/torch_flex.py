@@ -168,9 +168,12 @@ class TorchFlex(Backend):
             out, log_sum = attend(q, k, v, return_lse=True)
             return (out * (log_sum - sinks[:, None]).sigmoid().unsqueeze(-1)).to(out.dtype)
 
+        if not self.compiled:
+            return forward
         # After a few cases the compiler would give up on new shapes, and run them eagerly without a word.
         self.torch.compiler.reset()
-        return self.torch.compile(forward, dynamic=False, fullgraph=True) if self.compiled else forward
+        compiled: Forward = self.torch.compile(forward, dynamic=False, fullgraph=True)
+        return compiled
 
     def refusal_in(self, error: BaseException, notes: list[str]) -> list[str]:
         # The compiler wraps what it meets, sometimes as text only.
