@@ -6,6 +6,7 @@
 #include "check/reproducer.hpp"
 #include "check/shrink.hpp"
 #include "core/stopwatch.hpp"
+#include "core/text.hpp"
 
 namespace sdpa {
 namespace {
@@ -16,6 +17,11 @@ constexpr double longest_shrinking_seconds = 60;
 constexpr double longest_failing_seconds = 120;
 
 std::string key_of(const Probe& probe) { return case_id(probe.item) + (probe.edit ? probe.item.name : ""); }
+
+/// Shrinking must not slip from one fault to another, such as from a NaN to a rounding error.
+std::pair<Status, bool> kind_of(const Row& row) {
+  return {row.status, row.status == Status::wrong && join(row.reasons, "").find("NaN") != std::string::npos};
+}
 
 std::filesystem::path make_scratch_folder() {
   std::error_code no_folder;
@@ -54,7 +60,7 @@ void Checker::investigate(const Probe& probe, const Row& row) {
   const Stopwatch shrinking;
   Probe smallest = shrink(probe, [&](const Probe& candidate) {
     return shrinking.milliseconds() < 1000 * longest_shrinking_seconds &&
-           outcome_of(candidate).status == row.status;
+           kind_of(outcome_of(candidate)) == kind_of(row);
   });
   const auto same = std::ranges::find(tally_.findings, key_of(smallest),
                                       [](const Finding& finding) { return key_of(finding.smallest); });

@@ -1,9 +1,15 @@
+import os
 import sys
 from pathlib import Path
+
+import pytest
 
 KERNELS = Path(__file__).parent / "kernels"
 ONCE = {"warmup": 0, "warmup_ms": 0, "iterations": 1, "repetitions": 1}
 PYTHON = ("--python", sys.executable)
+not_sanitized = pytest.mark.skipif(
+    bool(os.environ.get("SDPA_SANITIZE")), reason="it needs a Python worker, oneDNN or a planted crash"
+)
 
 
 def library(bench, name):

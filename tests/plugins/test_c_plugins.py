@@ -3,7 +3,16 @@ import shutil
 from unittest.mock import ANY
 
 import pytest
-from plugin_helpers import BEYOND_SDPA, OPTIONS, SHAPE, assert_outcomes, library, refused, run_named
+from plugin_helpers import (
+    BEYOND_SDPA,
+    OPTIONS,
+    SHAPE,
+    assert_outcomes,
+    library,
+    not_sanitized,
+    refused,
+    run_named,
+)
 
 SMALL = {"seq_len": 8, "head_dim": 8, "threads": 1}
 NO_DROPOUT_OR_RAGGED = refused(
@@ -28,6 +37,7 @@ def test_the_example_is_right_or_refused_with_the_reason(bench):
     assert "example" in rows["plain"]["plain"]["implementation"]
 
 
+@not_sanitized
 def test_onednn(bench):
     forward = {name: case for name, case in OPTIONS.items() if "pass" not in case}
     rows = run_named(bench, SHAPE, forward, "--backends", "onednn")["onednn"]
@@ -39,6 +49,7 @@ def test_onednn(bench):
     assert rows["plain"]["implementation"].startswith("oneDNN 3.")
 
 
+@not_sanitized
 def test_onednn_gradients(bench):
     """Its float32 gradients are near the verdict's limit, so this holds the mapping to a bound of its own."""
     cases = {name: OPTIONS[name] for name in ("backward", "training")}
@@ -47,6 +58,7 @@ def test_onednn_gradients(bench):
             assert deviation["relative_l2"] < 1e-5 and deviation["non_finite"] == 0
 
 
+@not_sanitized
 def test_onednn_stays_in_its_fast_kernel_with_causal_and_grouped_heads(bench):
     cases = {name: OPTIONS[name] for name in ("square causal", "bottom right", "bool mask")}
     verbose = {"ONEDNN_VERBOSE": "profile_exec,filter=graph"}
@@ -77,7 +89,7 @@ def test_a_sweep_file_cannot_load_code(bench):
         ("no run", "no `run`"),
         ("null", "returned NULL"),
         ("open fails", "install a better machine"),
-        ("crash on load", "signal 11"),
+        pytest.param("crash on load", "signal 11", marks=not_sanitized),
     ],
 )
 def test_a_bad_table_is_a_clear_error(bench, fault, words):

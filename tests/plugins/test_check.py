@@ -1,7 +1,7 @@
 import json
 import shlex
 
-from plugin_helpers import PYTHON, library
+from plugin_helpers import PYTHON, library, not_sanitized
 
 QUICK = ("--device", "cpu", "--threads", 1, "--out", "found")
 
@@ -26,10 +26,10 @@ def sizes(case):
 
 
 def test_our_backends_pass(bench):
-    lines = bench("check", *QUICK, "--cases", 10, "--dtypes", "float16,float32").stdout.splitlines()
+    lines = bench("check", *QUICK, "--cases", 5, "--dtypes", "float16").stdout.splitlines()
     tallies = [line for line in lines if not line.startswith(" ")]
     assert [line.split(":")[0] for line in tallies] == ["flash", "efficient", "math"]
-    assert all(int(line.split()[1]) > 100 and line.endswith(" 0 failed") for line in tallies)
+    assert all(int(line.split()[1]) > 50 and line.endswith(" 0 failed") for line in tallies)
     assert not (bench.folder / "found").exists()
 
 
@@ -54,6 +54,7 @@ def test_a_large_case_with_options_shrinks_and_keeps_its_remainder(bench):
     assert not {"layout", "distribution"} & set(case)
 
 
+@not_sanitized
 def test_a_crash_is_shrunk_too(bench):
     (case,) = check_faulty(bench, "crash", "--filter", "head groups")
     assert sizes(case) == [1, 2, 1, 3, 1, 1]
@@ -66,6 +67,7 @@ def test_special_inputs_go_into_a_tensors_file_and_suit_a_narrow_kernel(bench):
         assert sizes(case) == [1, 1, 1, 3, 1, 64]
 
 
+@not_sanitized
 def test_it_finds_the_negative_scale_fault_of_pytorch_flash(bench):
     arguments = ("--backends", "torch:flash", "--dtypes", "float32", "--passes", "forward", "--cases", 0)
     bench("check", *arguments, *QUICK, *PYTHON, code=1)

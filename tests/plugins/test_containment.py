@@ -8,8 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from plugin_helpers import KERNELS, PYTHON, assert_outcomes, library, run_named
+from plugin_helpers import KERNELS, PYTHON, assert_outcomes, library, not_sanitized, run_named
 
+pytestmark = not_sanitized
 TIMING = {"warmup": 1, "warmup_ms": 0, "iterations": 3, "repetitions": 2}
 SMALL = {"seq_len": 16, "head_dim": 8, "timing": TIMING, "backends": ["rogue", "math"]}
 PYTHON_ROGUE = ("--plugin", f"{KERNELS}/rogue.py:rogue", *PYTHON)

@@ -6,8 +6,9 @@ import sys
 import venv
 
 import pytest
-from plugin_helpers import KERNELS, PYTHON, assert_outcomes, refused, run_named
+from plugin_helpers import KERNELS, PYTHON, assert_outcomes, not_sanitized, refused, run_named
 
+pytestmark = not_sanitized
 SMALL = {"seq_len": 8, "head_dim": 8, "threads": 1}
 
 

@@ -3,8 +3,19 @@
 import os
 
 import pytest
-from plugin_helpers import BEYOND_SDPA, KERNELS, OPTIONS, PYTHON, SHAPE, assert_outcomes, refused, run_named
+from plugin_helpers import (
+    BEYOND_SDPA,
+    KERNELS,
+    OPTIONS,
+    PYTHON,
+    SHAPE,
+    assert_outcomes,
+    not_sanitized,
+    refused,
+    run_named,
+)
 
+pytestmark = not_sanitized
 NO_FLEX_BACKWARD = refused(
     {"backward": "backward on CPU", "training": "backward on CPU", "dropout": "no dropout"}
 )

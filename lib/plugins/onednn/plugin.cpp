@@ -36,7 +36,8 @@ SdpaStatus guarded(const SdpaContext* context, const auto& action) {
     const std::string reason = std::string("oneDNN: ") + error.what();
     if (error.status == dnnl_out_of_memory) return fail(SDPA_OUT_OF_MEMORY, reason);
     // Such as a reduction over one element, in the backward pass with a single key.
-    const bool has_no_kernel = error.status == dnnl_unimplemented || reason.find("could not create a primitive descriptor") != std::string::npos;
+    const bool has_no_kernel = error.status == dnnl_unimplemented ||
+                               reason.find("could not create a primitive descriptor") != std::string::npos;
     return fail(has_no_kernel ? SDPA_UNSUPPORTED : SDPA_ERROR, reason);
   } catch (const std::bad_alloc&) {
     return fail(SDPA_OUT_OF_MEMORY, "an allocation failed");

@@ -1,3 +1,8 @@
+# An interpreter cannot load a library that needs a sanitizer's runtime.
+if(SDPA_SANITIZE)
+  return()
+endif()
+
 # The harness as a library for the user's interpreter. It must bring nothing that PyTorch or another
 # library could bind to in place of its own: one exported symbol, and no shared C++ library.
 add_library(sdpa_worker MODULE worker_library.cpp static_fmt.cpp)

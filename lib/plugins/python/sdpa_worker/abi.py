@@ -74,7 +74,11 @@ class Tensor(Structure):
 class Export(Structure):
     """A DLManagedTensor, followed by the extents that it points to."""
 
-    _fields_ = [("tensor", Tensor), *members(c_void_p, "manager_ctx deleter"), *members(c_int64 * 4, "shape strides")]
+    _fields_ = [
+        ("tensor", Tensor),
+        *members(c_void_p, "manager_ctx deleter"),
+        *members(c_int64 * 4, "shape strides"),
+    ]
 
 
 class Context(Structure):

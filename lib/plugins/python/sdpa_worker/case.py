@@ -61,7 +61,9 @@ class View:
         export = libc.malloc(ctypes.sizeof(abi.Export)).contents
         rank = len(self.shape)
         export.shape[:rank], export.strides[:rank] = self.shape, self.strides
-        export.tensor = abi.Tensor(self.address, self.device, rank, self.data_type, export.shape, export.strides)
+        export.tensor = abi.Tensor(
+            self.address, self.device, rank, self.data_type, export.shape, export.strides
+        )
         export.manager_ctx, export.deleter = None, ctypes.cast(libc.free, ctypes.c_void_p)
         return new_capsule(ctypes.addressof(export), CAPSULE_NAME, None)
 
