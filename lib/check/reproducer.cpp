@@ -25,8 +25,9 @@ std::filesystem::path unused_stem(const std::filesystem::path& folder, std::stri
   std::ranges::replace_if(
       backend, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; }, '-');
   for (int number = 1;; ++number) {
-    const std::string stem = folder / fmt::format("{}-{}", backend.substr(0, 100), number);
-    if (!std::filesystem::exists(stem + ".json") && !std::filesystem::exists(stem + ".safetensors"))
+    std::filesystem::path stem = folder / fmt::format("{}-{}", backend.substr(0, 100), number);
+    if (!std::filesystem::exists(stem.string() + ".json") &&
+        !std::filesystem::exists(stem.string() + ".safetensors"))
       return stem;
   }
 }

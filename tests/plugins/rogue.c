@@ -1,5 +1,4 @@
 /* The example plugin, misbehaving in the way that the case's `heads` picks. See test_containment.py. */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <sdpa/plugin.h>
 #include <signal.h>

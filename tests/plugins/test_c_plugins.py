@@ -1,6 +1,5 @@
 import json
 import shutil
-from unittest.mock import ANY
 
 import pytest
 from plugin_helpers import (
@@ -39,23 +38,13 @@ def test_the_example_is_right_or_refused_with_the_reason(bench):
 
 @not_sanitized
 def test_onednn(bench):
-    forward = {name: case for name, case in OPTIONS.items() if "pass" not in case}
-    rows = run_named(bench, SHAPE, forward, "--backends", "onednn")["onednn"]
+    rows = run_named(bench, SHAPE, OPTIONS, "--backends", "onednn")["onednn"]
     expected = {**BEYOND_SDPA, **NO_DROPOUT_OR_RAGGED}
     del expected["softcap"]
     if rows["bfloat16"]["status"] != "ok":
         expected["bfloat16"] = ("unsupported", "on this processor")
     assert_outcomes(rows, expected)
     assert rows["plain"]["implementation"].startswith("oneDNN 3.")
-
-
-@not_sanitized
-def test_onednn_gradients(bench):
-    """Its float32 gradients are near the verdict's limit, so this holds the mapping to a bound of its own."""
-    cases = {name: OPTIONS[name] for name in ("backward", "training")}
-    for row in run_named(bench, SHAPE, cases, "--backends", "onednn", code=ANY)["onednn"].values():
-        for deviation in row["gradient_deviation"].values():
-            assert deviation["relative_l2"] < 1e-5 and deviation["non_finite"] == 0
 
 
 @not_sanitized
