@@ -90,7 +90,8 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
     finding.verdict = Verdict::faster;
   } else if (repetitions < repetitions_for_same) {
     finding.note = too_few;
-  } else if (change.centre + plain_reach <= limit && change.centre - machine <= limit) {
+  } else if (change.centre + plain_reach <= limit &&
+             change.centre - machine + change.reach(false_alarm_rate) <= limit) {
     finding.verdict = Verdict::same;
     if (change.centre < -limit) finding.note = "no slower, and perhaps faster";
   } else if (std::abs(machine) > change.reach(tail) && std::abs(machine) > limit / 2) {
