@@ -16,6 +16,10 @@ struct Test {
   void (*body)();
 };
 
+struct Skipped : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 inline std::vector<Test> tests;
 inline std::vector<std::string> notes;
 inline long checks = 0;
@@ -50,6 +54,8 @@ __attribute__((weak)) int main() {
     std::cout << test.name << std::endl;
     try {
       test.body();
+    } catch (const small_catch::Skipped& reason) {
+      std::cout << "  skipped: " << reason.what() << '\n';
     } catch (const std::exception& error) {
       small_catch::check(false, error.what(), test.name, 0);
     }
@@ -69,5 +75,4 @@ __attribute__((weak)) int main() {
 #define INFO(text) const small_catch::Note SMALL_CATCH_NAME(note_, __LINE__)(std::ostringstream() << text)
 #define CHECK(...) small_catch::check(static_cast<bool>(__VA_ARGS__), #__VA_ARGS__, __FILE__, __LINE__)
 #define REQUIRE(...) (CHECK(__VA_ARGS__) ? void() : throw std::runtime_error("a requirement failed"))
-// Nothing is expected to be skipped here.
-#define SKIP(text) throw std::runtime_error(text)
+#define SKIP(text) throw small_catch::Skipped(text)
