@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "results/statistics.hpp"
 
@@ -18,11 +19,11 @@ bool is_clearly_slower(const Timing& other, const Timing& best) {
   // Repetitions are interleaved across backends, so a pair shares the machine's state.
   std::vector<double> log_ratios(count);
   for (std::size_t i = 0; i < count; ++i) {
-    log_ratios[i] = std::log(median_of(other.samples_ms[i]) / median_of(best.samples_ms[i]));
+    log_ratios[i] = log_time(median_of(other.samples_ms[i])) - log_time(median_of(best.samples_ms[i]));
   }
-  // Winning every repetition by half again is no tie, however wide the interval of so few pairs.
+  // Winning five repetitions of five by half again is no tie, even if one of them blows up the variance.
   const auto pairs = static_cast<double>(count);
-  return std::ranges::min(log_ratios) > std::log(1.5) ||
+  return (count >= 5 && std::ranges::min(log_ratios) > std::log(1.5)) ||
          mean_of(log_ratios) >
              student_critical_value(0.025, pairs - 1) * std::sqrt(variance_of(log_ratios) / pairs);
 }
@@ -45,6 +46,11 @@ std::vector<std::span<const Row>> split_into_cases(std::span<const Row> rows) {
 
 bool is_timed(const Row& row) { return row.status == Status::ok && row.timing && row.timing->mean_ms > 0; }
 
+std::optional<double> math_time(std::span<const Row> one_case) {
+  const auto math = std::ranges::find(one_case, "math", &Row::backend);
+  return math != one_case.end() && is_timed(*math) ? std::optional(math->timing->mean_ms) : std::nullopt;
+}
+
 std::vector<const Row*> fastest_rows(std::span<const Row> one_case) {
   std::vector<const Row*> rows;
   for (const Row& row : one_case) {
@@ -56,6 +62,28 @@ std::vector<const Row*> fastest_rows(std::span<const Row> one_case) {
   std::erase_if(
       rows, [&](const Row* row) { return row != best && is_clearly_slower(*row->timing, *best->timing); });
   return rows;
+}
+
+const Row* runner_up(std::span<const Row> one_case, const Row& winner) {
+  const Row* second = nullptr;
+  for (const Row& row : one_case) {
+    if (&row == &winner || !is_timed(row)) continue;
+    if (second == nullptr || row.timing->mean_ms < second->timing->mean_ms) second = &row;
+  }
+  return second;
+}
+
+std::vector<std::pair<std::string, std::size_t>> count_wins(std::span<const Row> rows) {
+  std::map<std::string, std::size_t> wins;
+  std::size_t ties = 0;
+  for (const auto one_case : split_into_cases(rows)) {
+    const auto fastest = fastest_rows(one_case);
+    if (!fastest.empty()) ++(fastest.size() == 1 ? wins[fastest[0]->backend] : ties);
+  }
+  std::vector<std::pair<std::string, std::size_t>> ranked(wins.begin(), wins.end());
+  std::ranges::stable_sort(ranked, std::greater{}, [](const auto& entry) { return entry.second; });
+  if (ties > 0) ranked.emplace_back("", ties);
+  return ranked;
 }
 
 }  // namespace sdpa

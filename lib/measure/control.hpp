@@ -1,0 +1,13 @@
+// A fixed workload whose time says how fast the machine is just now. `compare` sets its times in two runs
+// against each other, so the work must never change.
+#pragma once
+
+#include "core/device.hpp"
+
+namespace sdpa {
+
+/// The median of a few calls, in milliseconds; in all about a fiftieth of `beside_ms`, the time just spent on
+/// samples.
+double time_control(ThreadPool& threads, double beside_ms);
+
+}  // namespace sdpa
