@@ -11,6 +11,7 @@
 
 #include "sdpa/tensor.hpp"
 
+#pragma GCC visibility push(default)
 namespace sdpa {
 
 enum class Backend : std::uint8_t { flash, efficient, math };
@@ -37,7 +38,7 @@ struct Options {
   /// Paged K and V, shaped (pages, kv_heads, page_size, dim): int32 (1, 1, batch, pages of a sequence).
   TensorView block_table{};
   std::optional<std::int64_t> paged_kv_len{};  ///< Unless ragged; all of the table's pages if absent.
-  void* stream = nullptr;                      ///< A cudaStream_t. The call returns once its work is queued.
+  void* stream = nullptr;  ///< A cudaStream_t. Only a ragged call waits for it, to upload its offsets.
 };
 
 struct Gradients {
@@ -99,3 +100,4 @@ class [[nodiscard]] KernelScope {
 void set_thread_count(int threads);
 
 }  // namespace sdpa
+#pragma GCC visibility pop
