@@ -36,13 +36,14 @@ std::string count_of(std::size_t count, std::string_view noun) {
 }
 
 TimeUnit unit_for(double milliseconds) {
-  if (milliseconds >= 1000) return {"s", 1e-3};
-  return milliseconds >= 1 ? TimeUnit{"ms", 1} : TimeUnit{"µs", 1e3};
+  if (milliseconds >= 999.5) return {"s", 1e-3};
+  return milliseconds >= 0.9995 ? TimeUnit{"ms", 1} : TimeUnit{"µs", 1e3};
 }
 
-std::string format_time(double milliseconds) {
-  const TimeUnit unit = unit_for(milliseconds);
-  return fmt::format("{} {}", format_figure(milliseconds * unit.per_millisecond), unit.name);
+std::string format_time(std::optional<double> milliseconds) {
+  if (!milliseconds) return not_measured;
+  const TimeUnit unit = unit_for(*milliseconds);
+  return fmt::format("{} {}", format_figure(*milliseconds * unit.per_millisecond), unit.name);
 }
 
 std::string format_mean_and_std(const Timing& timing, TimeUnit unit) {
@@ -53,8 +54,8 @@ std::string format_mean_and_std(const Timing& timing, TimeUnit unit) {
                      unit.name);
 }
 
-std::string case_label(const Row& row) {
-  return row.item.name.empty() ? row.id : row.item.name + " · " + row.id;
+std::string case_label(const std::string& name, const std::string& id) {
+  return name.empty() ? id : name + " · " + id;
 }
 
 std::string backend_label(const Row& row) {
@@ -114,32 +115,19 @@ std::string describe_winner(std::span<const Row> one_case) {
     return fmt::format("{} and {} tie: the repetitions cannot tell them apart", join(names, ", "),
                        fastest.back()->backend);
   }
-  const Row* second = nullptr;
-  for (const Row& row : one_case) {
-    if (&row != fastest[0] && is_timed(row) &&
-        (second == nullptr || row.timing->mean_ms < second->timing->mean_ms))
-      second = &row;
-  }
+  const Row* const second = runner_up(one_case, *fastest[0]);
   if (second == nullptr) return fastest[0]->backend + " alone gave a correct result";
   return fmt::format("{} is fastest, {}× the speed of {}", fastest[0]->backend,
                      format_figure(second->timing->mean_ms / fastest[0]->timing->mean_ms), second->backend);
 }
 
 std::string count_winners(std::span<const Row> rows) {
-  std::map<std::string, std::size_t> wins;
-  std::size_t ties = 0;
-  for (const auto one_case : split_into_cases(rows)) {
-    const auto fastest = fastest_rows(one_case);
-    if (!fastest.empty()) ++(fastest.size() == 1 ? wins[fastest[0]->backend] : ties);
-  }
-  std::vector<std::pair<std::string, std::size_t>> ranked(wins.begin(), wins.end());
-  std::ranges::stable_sort(ranked, std::greater{}, [](const auto& entry) { return entry.second; });
-  if (ties > 0) ranked.emplace_back("a tie", ties);
+  const auto ranked = count_wins(rows);
   std::vector<std::string> parts;
   parts.reserve(ranked.size());
   for (const auto& [name, count] : ranked) {
-    parts.push_back(
-        fmt::format("{} in {}", name, parts.empty() ? count_of(count, "case") : std::to_string(count)));
+    parts.push_back(fmt::format("{} in {}", name.empty() ? "a tie" : name,
+                                parts.empty() ? count_of(count, "case") : std::to_string(count)));
   }
   return join(parts, ", ");
 }

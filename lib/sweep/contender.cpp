@@ -120,6 +120,7 @@ void Contender::load(const Case& item, const TrialSettings& settings) {
           .flops = flop_count(item.problem),
           .bytes = bytes_moved(item.problem)};
   samples_.clear();
+  controls_.clear();
   const Reply reply = advance({.step = Step::load, .item = item, .settings = settings});
   bytes_ = reply.bytes;
   row_.selected = reply.row.selected;
@@ -137,6 +138,7 @@ std::vector<double> Contender::sample(std::int64_t iterations) {
   if (!timed()) return {};
   Reply reply = advance({.step = Step::sample, .iterations = iterations});
   if (!timed()) return {};
+  if (row_.timing && !row_.timing->control_ms.empty()) controls_.push_back(row_.timing->control_ms.back());
   return samples_.emplace_back(std::move(reply.times_ms));
 }
 
@@ -149,6 +151,7 @@ Row Contender::finish() {
     row_.timing.reset();
   } else {
     add_timing(row_, std::move(samples_));
+    row_.timing->control_ms = std::move(controls_);
   }
   return std::move(row_);
 }
