@@ -1,6 +1,7 @@
 """Real PyTorch on the CPU. Each worker takes seconds to import it, so there are few runs, with many cases."""
 
 import os
+import re
 
 import pytest
 from plugin_helpers import (
@@ -46,11 +47,17 @@ def test_flex_without_compiling(bench):
 
 
 @pytest.mark.skipif(
-    not os.environ.get("SDPA_TEST_COMPILE"), reason="set SDPA_TEST_COMPILE=1: it takes minutes"
+    not os.environ.get("SDPA_TEST_COMPILE"), reason="set SDPA_TEST_COMPILE=1: compiling is slow"
 )
 def test_flex_compiled(bench):
     cases = {name: OPTIONS[name] for name in ("ragged and paged", "sinks", "backward", "training", "dropout")}
-    rows = run_named(bench, SHAPE, cases, "--backends", "torch:flex", *PYTHON)["torch:flex"]
+    # The system's compiler may be too old for this PyTorch's libraries.
+    compiler = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", (bench.build / "CMakeCache.txt").read_text(), re.M)[
+        1
+    ]
+    rows = run_named(bench, SHAPE, cases, "--backends", "torch:flex", *PYTHON, env={"CXX": compiler})[
+        "torch:flex"
+    ]
     assert_outcomes(rows, {**NO_FLEX_BACKWARD, **refused({"sinks": "return_lse"})})
     timing = rows["ragged and paged"]["timing"]
     assert timing["first_call_ms"] > 10 * timing["mean_ms"]

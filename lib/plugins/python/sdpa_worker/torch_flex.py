@@ -176,6 +176,8 @@ class TorchFlex(Backend):
         return compiled
 
     def refusal_in(self, error: BaseException, notes: list[str]) -> list[str]:
+        if "InvalidVecISA" in str(error):
+            return ["torch.compile cannot build vector code with this C++ compiler; set CXX to another"]
         # The compiler wraps what it meets, sometimes as text only.
         for cause in causes(error):
             if isinstance(cause, NotImplementedError) or type(cause).__name__ == "InvalidCxxCompiler":
