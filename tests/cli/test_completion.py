@@ -15,7 +15,8 @@ import pytest
 )
 def test_bash_completion(bench, line, expected):
     script = bench("completion", "bash").stdout
-    script += f'COMP_WORDS=(sdpa-bench {line}); COMP_CWORD={len(line.split())}; _sdpa_bench; echo "${{COMPREPLY[@]}}"'
+    script += f"COMP_WORDS=(sdpa-bench {line}); COMP_CWORD={len(line.split())}; "
+    script += '_sdpa_bench; echo "${COMPREPLY[@]}"'
     done = subprocess.run(
         ["bash", "-c", script], cwd=bench.folder, capture_output=True, text=True, check=True
     )
