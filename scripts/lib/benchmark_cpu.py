@@ -19,7 +19,6 @@ BUILD = Path(__file__).resolve().parents[2] / "build"
 Row = dict[str, Any]
 Case = dict[str, Any]
 
-TURNS = 3
 BRIEF = ("--repetitions", "1", "--warmup", "1", "--budget-ms", "400")
 INTERLEAVED = ("--repetitions", "3", "--warmup", "1", "--budget-ms", "400")
 PEERS = ("torch:flash", "onednn")
@@ -56,8 +55,9 @@ def print_table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
 
 
 class Benchmark:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, turns: int) -> None:
         self.folder = folder
+        self.turns = turns
         self.runs = 0
         self.environment: dict[str, Any] = {}
         self.goals: list[list[str]] = []
@@ -97,7 +97,7 @@ class Benchmark:
     def ratios(self, base: Case, *changes: Case) -> list[float]:
         """The time of flash with each change, over its time without."""
         cases = [base, *({**base, **change} for change in changes)]
-        turns = [{**case, "name": f"turn {turn}"} for turn in range(TURNS) for case in cases]
+        turns = [{**case, "name": f"turn {turn}"} for turn in range(self.turns) for case in cases]
         times = [median_ms(row) for row in self.run(turns, ["flash"], *BRIEF)]
         return [
             statistics.median(
@@ -116,7 +116,7 @@ def scaling(bench: Benchmark) -> None:
     def once(threads: int) -> Row:
         return bench.run([LONG], ["flash"], *BRIEF, "--threads", str(threads))[0]
 
-    pairs = [(once(2), once(1)) for _ in range(TURNS)]
+    pairs = [(once(2), once(1)) for _ in range(bench.turns)]
     name = label(pairs[0][0])
     bench.goal(f"{name}: share of the FMA peak", statistics.median(of_peak(two) for two, _ in pairs), 0.8)
     speed_up = statistics.median(median_ms(one) / median_ms(two) for two, one in pairs)
@@ -127,14 +127,14 @@ def scaling(bench: Benchmark) -> None:
         [BUILD / "sdpa-bench", "list", "--json"], capture_output=True, text=True, check=True
     )
     if '"AVX2"' in listed.stdout:
-        cases = [{**LONG, "name": f"turn {turn}"} for turn in range(TURNS)]
+        cases = [{**LONG, "name": f"turn {turn}"} for turn in range(bench.turns)]
         rows = bench.run(cases, ["flash"], *BRIEF, "--instruction-set", "AVX2")
         bench.goal(f"{name}: share of the peak, held to AVX2", statistics.median(map(of_peak, rows)), 0.7)
 
 
 def timers(bench: Benchmark) -> None:
     ratios = []
-    for _ in range(2 * TURNS):
+    for _ in range(3 * bench.turns):
         ours = bench.run([MEDIUM], ["flash"], *BRIEF)[0]
         command = [str(BUILD / "sdpa-gbench"), f"--config={bench.sweep_file([MEDIUM])}", "--device=cpu"]
         command += ["--benchmark_filter=^flash/", "--benchmark_format=json", "--benchmark_min_time=0.4s"]
@@ -229,11 +229,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark-cpu", description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part only; may be repeated")
     parser.add_argument("--out", type=Path, help="a new folder that keeps every run's results")
+    parser.add_argument("--turns", type=int, default=3, help="more suit a noisy machine (default: 3)")
     arguments = parser.parse_args()
     if arguments.out and arguments.out.exists():
         parser.error(f"{arguments.out} already exists")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Benchmark(arguments.out or Path(scratch))
+        bench = Benchmark(arguments.out or Path(scratch), max(1, arguments.turns))
         bench.folder.mkdir(parents=True, exist_ok=True)
         try:
             for name in arguments.only or PARTS:
