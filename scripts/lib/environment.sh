@@ -2,7 +2,10 @@
 # Sourced by the other scripts: where things are, and the pinned environments under .deps.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
-deps=${SDPA_DEPS:-$root/.deps}
+deps=$root/.deps
+# conda-forge's compiler cannot run from a path with a space in it.
+[[ $deps != *[[:space:]]* ]] || deps=${XDG_CACHE_HOME:-$HOME/.cache}/sdpa-bench
+deps=${SDPA_DEPS:-$deps}
 
 fail() {
   echo "error: $*" >&2
@@ -38,6 +41,7 @@ ensure_environment() {
   mapfile -t specs < <(grep -Ev '^\s*(#|$)' "$root/scripts/deps/$name.txt")
   # An environment has its own path written into it, so a moved one is made again.
   wanted="$prefix ${specs[*]}"
+  [[ $deps == /* && $deps != *[[:space:]]* ]] || fail "set SDPA_DEPS to an absolute path without spaces, not $deps"
   mkdir -p "$deps"
   (
     flock 9
