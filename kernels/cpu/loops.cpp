@@ -76,6 +76,7 @@ const std::vector<InstructionSet>& supported() {
     HWY_VISIT_TARGETS(SDPA_ADD_TARGET)
 #undef SDPA_ADD_TARGET
     std::ranges::sort(compiled);  // Highway gives better targets lower bits.
+    compiled.erase(std::ranges::unique(compiled).begin(), compiled.end());  // It visits the baseline twice.
     std::vector<InstructionSet> found;
     for (const auto& [target, table] : compiled) {
       if ((HWY_SUPPORTED_TARGETS & target) != 0) found.push_back({hwy::TargetName(target), table});

@@ -135,6 +135,8 @@ def test_bad_usage_stops_before_anything_runs(bench, arguments, message):
 def test_list_and_explain(bench):
     listing = json.loads(bench("list", "--json").stdout)
     assert listing["devices"][0]["name"] == "cpu"
+    instruction_sets = listing["devices"][0]["instruction_sets"]
+    assert len(set(instruction_sets)) == len(instruction_sets) > 0
     assert all(one["available"] or one["reason"] for one in listing["devices"] + listing["backends"])
     assert [one["name"] for one in listing["backends"]][:4] == ["flash", "efficient", "math", "auto"]
     files = {path.stem for path in bench.root.glob("configs/*.json")} - {"sweep.schema"}
