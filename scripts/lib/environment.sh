@@ -4,7 +4,7 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 deps=$root/.deps
 # conda-forge's compiler cannot run from a path with a space in it.
-[[ $deps != *[[:space:]]* ]] || deps=${XDG_CACHE_HOME:-$HOME/.cache}/sdpa-bench
+[[ $deps != *[[:space:]]* ]] || deps=${XDG_CACHE_HOME:-~/.cache}/sdpa-bench
 deps=${SDPA_DEPS:-$deps}
 
 fail() {

@@ -77,7 +77,8 @@ def main(build: Path, deps: Path, names: list[str]) -> int:
             if source.name != "absent.cpp":
                 print(f"clang-tidy: skipped {name}, which needs a build with CUDA")
                 return True
-            flags = clang_flags(source, f"-std=c++20 -I{ROOT} -I{ROOT}/lib -I{ROOT}/lib/include", deps)
+            includes = [f"-I{ROOT / folder}" for folder in (".", "lib", "lib/include")]
+            flags = clang_flags(source, shlex.join(["-std=c++20", *includes]), deps)
         else:
             print(f"clang-tidy: no target builds {name}")
             return False

@@ -18,7 +18,8 @@ add_library(sdpa_empty_cublas SHARED EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR
 set_target_properties(sdpa_empty_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION ${CUDAToolkit_VERSION_MAJOR})
 add_dependencies(test_cuda_kernels sdpa_empty_cublas)
 add_test(NAME cuda_kernels_no_cublas COMMAND test_cuda_kernels [no_cublas])
-set_tests_properties(cuda_kernels_no_cublas PROPERTIES ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:sdpa_empty_cublas>)
+# Relative, because LD_PRELOAD cannot hold a path with a space.
+set_tests_properties(cuda_kernels_no_cublas PROPERTIES ENVIRONMENT LD_PRELOAD=./$<TARGET_FILE_NAME:sdpa_empty_cublas>)
 
 # The GPUs with the least and the most shared memory get other tiles than the emulator's default, an A100.
 foreach(gpu 86 90)

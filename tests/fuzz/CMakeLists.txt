@@ -10,6 +10,7 @@ foreach(source IN LISTS sources)
     target_compile_options(${name} PRIVATE -O0)
     add_dependencies(tests ${name})
   endif()
-  target_link_libraries(${name} PRIVATE sdpa_sweep)
+  # conda-forge's clang brings GNU libiconv's header, which hides the C library's.
+  target_link_libraries(${name} PRIVATE sdpa_sweep $<$<BOOL:${SDPA_FUZZ}>:-Wl,--no-as-needed,-liconv>)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endforeach()
