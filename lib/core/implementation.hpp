@@ -25,6 +25,8 @@ class Plan {
 
   /// Memory used besides the inputs and outputs, where that is known.
   virtual std::optional<std::int64_t> workspace_bytes() const { return std::nullopt; }
+  /// What it has to say in its row. Asked once, after the last call.
+  virtual std::vector<std::string> warnings() const { return {}; }
 };
 
 class Implementation {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "core/plan_warnings.hpp"
 #include "core/stopwatch.hpp"
 #include "inputs/generate.hpp"
 #include "inputs/tensor_file.hpp"
@@ -184,8 +183,7 @@ void Trial::finish() {
   if (row_.status == Status::ok && can_be_timed()) check_for_remembered_answers();
   const CallWatch::Call watched(watch_);
   row_.workspace_bytes = plan_->workspace_bytes();
-  if (const auto* const source = dynamic_cast<const PlanWarnings*>(plan_.get()))
-    std::ranges::copy(source->warnings(), std::back_inserter(row_.warnings));
+  std::ranges::copy(plan_->warnings(), std::back_inserter(row_.warnings));
 }
 
 }  // namespace sdpa

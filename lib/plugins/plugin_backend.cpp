@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "core/errors.hpp"
-#include "core/plan_warnings.hpp"
 #include "plugins/features.hpp"
 #include "plugins/plugin_call.hpp"
 
@@ -81,7 +80,7 @@ std::int64_t ask_bytes(std::int64_t (*function)(const SdpaCall*), const SdpaCall
   return function == nullptr ? 0 : std::clamp<std::int64_t>(function(call), 0, INT64_MAX / 4);
 }
 
-class PluginPlan final : public Plan, public PlanWarnings {
+class PluginPlan final : public Plan {
  public:
   PluginPlan(const SdpaPlugin& table, Host& host, const Problem& problem, Device& device)
       : table_(table),
