@@ -19,7 +19,7 @@ void Gate::add_format_and_strict(Arguments& arguments) {
                   [this](const std::string& text) {
                     format = static_cast<ComparisonFormat>(as_choice(text, comparison_format_names()));
                   });
-  arguments.flag("--strict", "Fail on an inconclusive row too", options.strict);
+  arguments.flag("--strict", "Fail on a row that is inconclusive, or not ok, too", options.strict);
 }
 
 Exit Gate::conclude(const Comparison& comparison) const {

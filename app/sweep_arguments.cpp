@@ -89,6 +89,10 @@ void SweepArguments::add_backend_list(Arguments& arguments) {
                    });
 }
 
+bool SweepArguments::names_backends() const {
+  return std::ranges::any_of(settings_, [](const auto& given) { return given.first->name == "backends"; });
+}
+
 void SweepArguments::add_worker_flags(Arguments& arguments) {
   add_setting(arguments, "--device", "DEVICE", "auto (default), cpu, cuda or cuda:N");
   add_setting(arguments, "--threads", "N", "CPU threads (default: one for each core)");

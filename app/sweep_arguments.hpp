@@ -30,6 +30,8 @@ class SweepArguments {
   /// --warmup, --iterations, --repetitions, --cache and the like.
   void add_timing_flags(Arguments& arguments);
 
+  bool names_backends() const;
+
   /// Reads --config, or the `quick` preset. Throws an InputError for anything amiss.
   Setup resolve() const;
   /// For a command that brings its own cases.

@@ -48,14 +48,28 @@ bool is_executable(const std::string& word) {
 }
 
 /// `backend` is what an executable is to run.
-BackendSpec spec_of(const std::string& word, const std::string& backend, const BackendOptions& options) {
-  if (is_executable(word)) return backend_spec(backend, options, std::filesystem::absolute(word));
-  return is_plugin(word) ? plugin_spec(word, options) : backend_spec(word, options);
+BackendSpec spec_of(const std::string& word, const std::string& backend, const Setup& setup) {
+  const BackendOptions& options = setup.backends;
+  if (!is_executable(word)) return is_plugin(word) ? plugin_spec(word, options) : backend_spec(word, options);
+  // Either would quietly measure this build in the other's place.
+  if (setup.workers.in_process)
+    throw InputError(fmt::format("--in-process cannot run another executable, {}", in_quotes(word)));
+  const std::string path = std::filesystem::absolute(word);
+  BackendSpec spec = backend_spec(backend, options, path);
+  if (spec.command.empty() || spec.command.front() != path) {
+    throw InputError(
+        fmt::format("{} runs in Python, not in the executable {}; give --backends that are built in",
+                    spec.name, in_quotes(word)));
+  }
+  return spec;
 }
 
 /// An executable runs the backend that the other side names, or else each of the sweep's.
 std::vector<Pair> start_pairs(const Request& request, const Setup& setup) {
   const bool any_executable = is_executable(request.base) || is_executable(request.next);
+  if (request.sweep.names_backends() &&
+      (!any_executable || is_backend_name(request.base) || is_backend_name(request.next)))
+    throw InputError("--backends does not apply: BASE and NEW already say what runs");
   std::vector<std::string> backends = setup.sweep.backends;
   if (backends.empty()) backends = {"flash", "efficient", "math"};
   for (const std::string& word : {request.base, request.next}) {
@@ -64,8 +78,8 @@ std::vector<Pair> start_pairs(const Request& request, const Setup& setup) {
   std::vector<Pair> pairs;
   pairs.reserve(backends.size());
   for (const std::string& backend : backends) {
-    pairs.push_back({{spec_of(request.base, backend, setup.backends), setup.workers},
-                     {spec_of(request.next, backend, setup.backends), setup.workers}});
+    pairs.push_back({{spec_of(request.base, backend, setup), setup.workers},
+                     {spec_of(request.next, backend, setup), setup.workers}});
   }
   return pairs;
 }
@@ -102,7 +116,7 @@ Exit run_ab(const Request& request) {
       interrupted = true;
     }
     row.backend = pair.name();
-    comparison.rows.push_back(std::move(row));
+    comparison.add(std::move(row));
   }
   progress.clear();
   const Exit verdict = request.gate.conclude(comparison);
@@ -131,7 +145,7 @@ Action define(Arguments& arguments) {
 
 const bool added = add_command(
     {60, "ab", "Measure two backends, plugins or builds in turns, and fail if the new one is slower",
-     "  sdpa-bench ab efficient flash\n"
+     "  sdpa-bench ab efficient flash --config pytorch-docs\n"
      "  sdpa-bench ab old/libkernel.so new/libkernel.so --config sweep.json --threshold 2%\n"
      "  sdpa-bench ab main/build/sdpa-bench build/sdpa-bench --backends flash --format markdown\n"
      "--backends says what an executable runs, when the other side names no backend.",

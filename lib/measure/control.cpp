@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "core/stopwatch.hpp"
+#include "measure/idle_threads.hpp"
 #include "results/statistics.hpp"
 
 namespace sdpa {
@@ -50,7 +51,9 @@ double time_one_call(ThreadPool& threads) {
 
 }  // namespace
 
-double time_control(ThreadPool& threads, double beside_ms) {
+std::optional<double> time_control(ThreadPool& threads, double beside_ms) {
+  if (!await_idle_threads()) return std::nullopt;
+  time_one_call(threads);  // Wakes our own.
   std::vector<double> times;
   const Stopwatch all;
   while (times.size() < least_calls || all.milliseconds() < std::min(beside_ms / 50, 20.0))

@@ -3,40 +3,14 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <fstream>
-#include <thread>
 
 #include "core/errors.hpp"
-#include "core/stopwatch.hpp"
 #include "io/files.hpp"
+#include "measure/idle_threads.hpp"
 #include "measure/worker.hpp"
 
 namespace sdpa {
 namespace {
-
-bool other_threads_are_running() {
-  std::error_code ignored;
-  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
-    if (task.path().filename() == std::to_string(gettid())) continue;
-    std::string status;
-    std::getline(std::ifstream(task.path() / "stat"), status);
-    if (const std::size_t name_end = status.rfind(')');
-        name_end != std::string::npos && status.substr(name_end, 3) == ") R") {
-      return true;
-    }
-  }
-  return false;
-}
-
-/// Thread pools spin for a while after their work, some for 200 ms, and would slow the next backend's
-/// samples. False if the threads are still busy after longer than that.
-bool await_idle_threads() {
-  for (const Stopwatch waiting; waiting.milliseconds() < 1000;) {
-    if (!other_threads_are_running()) return true;
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
-  return false;
-}
 
 /// Empty once the supervisor has gone. Nothing follows a request until it is answered.
 std::string read_request() {

@@ -135,7 +135,9 @@ std::vector<double> Trial::sample(std::int64_t iterations) {
   const Stopwatch sampling;
   for (double& sample : samples) sample = time_one();
   if (settings_.times_control && device_.id().kind == DeviceKind::cpu) {
-    row_.timing->control_ms = {time_control(device_.host_threads(), sampling.milliseconds())};
+    row_.timing->control_ms.clear();
+    if (const auto control = time_control(device_.host_threads(), sampling.milliseconds()))
+      row_.timing->control_ms.push_back(*control);
   }
   return samples;
 }

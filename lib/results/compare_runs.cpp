@@ -96,6 +96,7 @@ ComparedRow unmatched(const Row& row, Verdict verdict) {
   if (is_timed(row))
     (verdict == Verdict::missing ? compared.base_ms : compared.new_ms) = row.timing->median_ms;
   if (row.status != Status::ok) compared.finding.note = name_of(row.status);
+  if (verdict == Verdict::added) compared.new_status = row.status;
   return compared;
 }
 
@@ -105,6 +106,7 @@ Comparison compare_runs(const NamedResults& base, const NamedResults& next, cons
   const std::vector<Row>& rows = base.results.rows;
   const std::vector<const Row*> partners = match_rows(rows, next.results.rows);
   Comparison comparison{base.label, next.label, options.threshold, options.strict};
+  comparison.excuses_old_failures = true;
   comparison.warnings = check_comparable(base, next, partners, options.ignore_environment);
 
   const auto both_timed = [&](std::size_t i) {
@@ -117,17 +119,24 @@ Comparison compare_runs(const NamedResults& base, const NamedResults& next, cons
     base_times.push_back(&*rows[i].timing);
     new_times.push_back(&*partners[i]->timing);
   }
-  const RunRules rules{options.threshold, base_times.size(), estimate_drift(base_times, new_times)};
+  const RunRules rules = rules_for(options.threshold, base_times, new_times);
 
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const Finding by_time = both_timed(i) ? judge_runs(*rows[i].timing, *partners[i]->timing, rules)
                                           : Finding{.note = "not timed"};
-    comparison.rows.push_back(partners[i] == nullptr ? unmatched(rows[i], Verdict::missing)
-                                                     : compare_rows(rows[i], *partners[i], by_time));
+    comparison.add(partners[i] == nullptr ? unmatched(rows[i], Verdict::missing)
+                                          : compare_rows(rows[i], *partners[i], by_time));
   }
   const std::set<const Row*> matched(partners.begin(), partners.end());
   for (const Row& row : next.results.rows) {
-    if (!matched.contains(&row)) comparison.rows.push_back(unmatched(row, Verdict::added));
+    if (!matched.contains(&row)) comparison.add(unmatched(row, Verdict::added));
+  }
+  const auto still_fails = [](const ComparedRow& row) {
+    return row.finding.verdict == Verdict::same && is_failure(row.new_status);
+  };
+  if (const auto count = std::ranges::count_if(comparison.rows, still_fails); count > 0) {
+    comparison.warnings.push_back(
+        fmt::format("{} of the rows failed in both runs; --strict makes that a failure here", count));
   }
   return comparison;
 }

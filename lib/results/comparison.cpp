@@ -49,7 +49,7 @@ Finding judge_statuses(const Row& base, const Row& next) {
     return {.verdict = Verdict::same, .note = name_of(base.status) + " on both sides" + why};
   if (next.status == Status::ok)
     return {.verdict = Verdict::added, .note = "was " + name_of(base.status) + why};
-  const bool worse = base.status == Status::ok || (is_failure(next.status) && !is_failure(base.status));
+  const bool worse = base.status == Status::ok || is_failure(next.status);
   return {.verdict = worse ? Verdict::broken : Verdict::same,
           .note = fmt::format("was {}, now {}{}", name_of(base.status), name_of(next.status), why)};
 }
@@ -67,6 +67,13 @@ bool fails(Verdict verdict, bool strict) {
   return verdict != Verdict::same && verdict != Verdict::faster && verdict != Verdict::added;
 }
 
+void Comparison::add(ComparedRow row) {
+  const bool excused = excuses_old_failures && row.finding.verdict == Verdict::same;
+  if (row.new_status != Status::ok && (strict || (is_failure(row.new_status) && !excused)))
+    row.finding.verdict = Verdict::broken;
+  rows.push_back(std::move(row));
+}
+
 std::size_t Comparison::count(Verdict verdict) const {
   return std::ranges::count_if(rows, [&](const ComparedRow& row) { return row.finding.verdict == verdict; });
 }
@@ -80,7 +87,7 @@ bool Comparison::passes() const {
 }
 
 ComparedRow compare_rows(const Row& base, const Row& next, Finding by_time) {
-  ComparedRow row{.id = next.id, .name = next.item.name, .backend = next.backend};
+  ComparedRow row{.id = next.id, .name = next.item.name, .backend = next.backend, .new_status = next.status};
   if (base.timing && base.status == Status::ok) row.base_ms = base.timing->median_ms;
   if (next.timing && next.status == Status::ok) row.new_ms = next.timing->median_ms;
   row.ran_on_both = base.status == Status::ok && next.status == Status::ok;
@@ -101,7 +108,8 @@ double parse_threshold(const std::string& text) {
     throw InputError(
         fmt::format("got {}, expected a percentage such as 5%, or a fraction such as 0.05", in_quotes(text)));
   }
-  if (!percent && *number >= 1) {
+  // Few accept half as slow again, and many would write 0.5 for half a percent.
+  if (!percent && *number >= 0.5) {
     throw InputError(fmt::format("{0} is ambiguous; write {0}% or {1}%", *number, *number * 100));
   }
   return percent ? *number / 100 : *number;

@@ -43,6 +43,7 @@ struct ComparedRow {
   std::optional<double> base_ms;
   std::optional<double> new_ms;
   Finding finding;
+  Status new_status = Status::ok;  ///< Stays so where the new side lacks the row.
   bool ran_on_both = false;
 };
 
@@ -51,9 +52,13 @@ struct Comparison {
   std::string new_label;
   double threshold = 0.05;
   bool strict = false;
+  /// A stored run has reported its own failures, so the same one again is no regression.
+  bool excuses_old_failures = false;
   std::vector<ComparedRow> rows;
   std::vector<std::string> warnings;
 
+  /// A failure on the new side becomes `broken`, and under `strict` so does a refusal.
+  void add(ComparedRow row);
   std::size_t count(Verdict verdict) const;
   /// Without this the gate has checked nothing, and fails.
   bool compared_any() const;

@@ -20,11 +20,12 @@ constexpr double blind_drift = 0.025;
 /// A kernel may feel this many times what the control workload does.
 constexpr double most_sensitivity = 1.3;
 
-std::vector<double> log_medians(const Timing& timing) {
+/// The logarithm of a row's time. It needs two repetitions.
+Estimate level_of(const Timing& timing) {
   std::vector<double> values;
   values.reserve(timing.samples_ms.size());
   for (const auto& repetition : timing.samples_ms) values.push_back(log_time(median_of(repetition)));
-  return values;
+  return robust_mean(std::move(values), 5);
 }
 
 double log_control(const Timing& timing) { return log_time(median_of(timing.control_ms)); }
@@ -40,8 +41,7 @@ Estimate difference(const Estimate& base, const Estimate& next) {
           spread > 0 && fewest > 1 ? variance * variance / spread : fewest};
 }
 
-}  // namespace
-
+/// A fixed allowance, and the control workload's own noise.
 double estimate_drift(const std::vector<const Timing*>& base, const std::vector<const Timing*>& next) {
   double variance = 0;
   for (const auto* run : {&base, &next}) {
@@ -59,6 +59,21 @@ double estimate_drift(const std::vector<const Timing*>& base, const std::vector<
   return std::sqrt(least_drift * least_drift + variance);
 }
 
+SharedNoise noise_of(const std::vector<const Timing*>& run) {
+  std::vector<Estimate> levels;
+  for (const Timing* timing : run) {
+    if (timing->samples_ms.size() > 1) levels.push_back(level_of(*timing));
+  }
+  return fit_shared_noise(levels);
+}
+
+}  // namespace
+
+RunRules rules_for(double threshold, const std::vector<const Timing*>& base,
+                   const std::vector<const Timing*>& next) {
+  return {threshold, base.size(), estimate_drift(base, next), noise_of(base), noise_of(next)};
+}
+
 Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules) {
   const std::size_t repetitions = std::min(base.samples_ms.size(), next.samples_ms.size());
   const std::string too_few = fmt::format("{} repetition{} too few; run both again with --repetitions 10",
@@ -66,7 +81,8 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
   if (repetitions < 2)
     return {.ratio = std::exp(log_time(next.median_ms) - log_time(base.median_ms)), .note = too_few};
 
-  const Estimate change = difference(robust_mean(log_medians(base), 5), robust_mean(log_medians(next), 5));
+  const Estimate change =
+      difference(rules.base_noise.moderate(level_of(base)), rules.new_noise.moderate(level_of(next)));
   const bool controlled = !base.control_ms.empty() && !next.control_ms.empty();
   const double machine = controlled ? log_control(next) - log_control(base) : 0;
   const double least = change.centre - most_sensitivity * std::max(machine, 0.0);
@@ -76,9 +92,10 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
 
   const double limit = std::log1p(rules.threshold);
   const double tail = false_alarm_rate / static_cast<double>(rules.rows);
-  // Past the threshold by more than the repetitions' noise; and, corrected, past the threshold and all noise.
+  // Past the threshold by more than the repetitions' noise, at this row's rate. And, corrected, past the
+  // threshold, and past no change by more than all noise, at the whole sweep's rate.
   const auto is_beyond = [&](double measured, double corrected) {
-    return measured > limit + change.reach(tail) && corrected > std::max(limit, full_reach(tail));
+    return measured > limit + change.reach(false_alarm_rate) && corrected > std::max(limit, full_reach(tail));
   };
   const double plain_reach =
       std::hypot(change.reach(false_alarm_rate), student_critical_value(false_alarm_rate, 1e3) * least_drift);

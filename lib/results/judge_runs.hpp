@@ -7,6 +7,7 @@
 #pragma once
 
 #include "results/comparison.hpp"
+#include "results/shared_noise.hpp"
 
 namespace sdpa {
 
@@ -16,12 +17,14 @@ struct RunRules {
   std::size_t rows = 1;
   /// The standard deviation, of the logarithm of a ratio, that neither the repetitions nor the control show.
   double drift = 0;
+  SharedNoise base_noise, new_noise;
 };
 
 /// Both need samples.
 Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules);
 
-/// A fixed allowance, and the control workload's own noise over all rows of the two runs.
-double estimate_drift(const std::vector<const Timing*>& base, const std::vector<const Timing*>& next);
+/// From all the rows that both runs timed.
+RunRules rules_for(double threshold, const std::vector<const Timing*>& base,
+                   const std::vector<const Timing*>& next);
 
 }  // namespace sdpa

@@ -49,6 +49,20 @@ def test_a_side_that_is_nothing_to_run_is_refused(bench):
     assert "cannot start" in bench("ab", shutil.which("true"), "math", code=2).stderr
 
 
+def test_an_executable_is_never_passed_over(bench):
+    other = shutil.which("true")
+    assert "--in-process cannot" in bench("ab", other, "flash", "--in-process", code=2).stderr
+    assert "runs in Python" in bench("ab", other, "torch:flash", code=2).stderr
+    assert "--backends does not apply" in bench("ab", "math", "flash", "--backends", "math", code=2).stderr
+
+
+def test_a_row_that_is_wrong_on_both_sides_fails(bench):
+    # With 13 heads this plugin writes nothing.
+    rogue = bench.build / "tests/plugins/rogue.so"
+    outcome = ab(bench, rogue, rogue, case={"heads": [1, 13], "seq_len": 16, "head_dim": 8}, code=1)
+    assert outcome["rows"][1]["verdict"] == "broken" and "wrong on both sides" in outcome["rows"][1]["note"]
+
+
 def test_a_plugin_that_does_its_work_twice_is_slower(bench):
     plain, twice = (bench.build / f"tests/reports/libextra_work_{percent}.so" for percent in (0, 100))
     sweep = bench.sweep(CASE | {"batch": 8, "timing": {"warmup_ms": 1, "iterations": 90, "repetitions": 6}})

@@ -51,6 +51,7 @@ def test_ratio_is_new_over_base_and_the_threshold_is_obeyed(compare):
     assert one["ci95"][0] < 1.2 < one["ci95"][1]
     assert one["ratio"] == pytest.approx(1.2, rel=0.01)
     assert "write 5% or 500%" in compare([], [], "--threshold", "5", code=2).stderr
+    assert "write 0.5% or 50%" in compare([], [], "--threshold", "0.5", code=2).stderr
     compare([row("a", 10, repetitions=1)], [row("a", 10)], "--strict", code=1)
 
 
@@ -63,6 +64,27 @@ def test_missing_and_new_rows_and_nothing_to_compare(compare):
         assert ElementTree.fromstring(compare(base, new, "--format", "junit", code=1).stdout).findall(
             ".//failure"
         )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (None, "crashed", "broken"),
+        ("wrong", "crashed", "broken"),
+        ("unsupported", "wrong", "broken"),
+        ("wrong", "wrong", "same"),
+        ("unsupported", "unsupported", "same"),
+        (None, "unsupported", "new"),
+    ],
+)
+def test_a_row_that_is_not_ok_on_the_new_side(compare, before, after, verdict):
+    base, new = (
+        [row("a", 1), *([row("b", 1, status=status)] if status else [])] for status in (before, after)
+    )
+    done = compare(base, new, "--format", "json", code=int(verdict == "broken"))
+    assert verdicts(done) == ["same", verdict]
+    assert ("failed in both runs" in done.stderr) == (before == after == "wrong")
+    assert verdicts(compare(base, new, "--format", "json", "--strict", code=1)) == ["same", "broken"]
 
 
 def test_names_tell_equal_cases_apart(compare):

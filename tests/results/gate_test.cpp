@@ -18,16 +18,17 @@ struct Machine {
   double between_processes = 0.007;
   double between_repetitions = 0.01;
   double disturbed_repetitions = 0;  ///< The share that take half as long again.
+  double erratic_row_factor = 1;     ///< Every eighth row's repetitions differ by this many times as much.
   std::mt19937 random{7};
 
   double noise(double deviation) { return std::exp(deviation * std::normal_distribution<double>()(random)); }
 
-  Samples process(double milliseconds, std::size_t repetitions) {
+  Samples process(double milliseconds, std::size_t repetitions, double factor = 1) {
     const double level = milliseconds * noise(between_processes);
     Samples samples(repetitions);
     for (auto& repetition : samples) {
       const bool disturbed = std::bernoulli_distribution(disturbed_repetitions)(random);
-      repetition = {level * noise(between_repetitions) * (disturbed ? 1.5 : 1)};
+      repetition = {level * noise(factor * between_repetitions) * (disturbed ? 1.5 : 1)};
     }
     return samples;
   }
@@ -39,7 +40,8 @@ struct Machine {
     std::vector<Row> rows(count, pattern);
     for (std::size_t i = 0; i < count; ++i) {
       rows[i].id = std::to_string(i);
-      rows[i].timing->samples_ms = process(speed * (i == 0 ? first_ms : others_ms), repetitions);
+      rows[i].timing->samples_ms =
+          process(speed * (i == 0 ? first_ms : others_ms), repetitions, i % 8 == 7 ? erratic_row_factor : 1);
       rows[i].timing->control_ms = {speed * noise(0.02), speed * noise(0.02), speed * noise(0.02),
                                     speed * noise(0.02)};
     }
@@ -86,12 +88,16 @@ TEST_CASE("compare's false alarms do not grow with the sweep, or with drift betw
   CHECK(Machine{}.failures(100, 1) <= 2);
   CHECK(Machine{.between_runs = 0.15}.failures(20, 1) <= 4);
   CHECK(Machine{.between_repetitions = 0.1, .disturbed_repetitions = 0.1}.failures(20, 1) <= 10);
+  // Rows borrow each other's noise, which must not make a noisy row among quiet ones look steady.
+  for (const double factor : {3, 6, 15})
+    CHECK(Machine{.between_repetitions = 0.02, .erratic_row_factor = factor}.failures(60, 1) <= 10);
 }
 
 TEST_CASE("compare catches one slow row among many") {
   CHECK(Machine{}.failures(20, 1.2) >= 190);
   CHECK(Machine{.between_runs = 0.03, .disturbed_repetitions = 0.03}.failures(4, 1.2, 1.2) >= 190);
   CHECK(Machine{}.failures(4, 1.03) <= 4);
+  CHECK(Machine{.between_repetitions = 0.02}.failures(60, 1.2) >= 190);
 }
 
 TEST_CASE("compare's interval covers the true ratio") {
