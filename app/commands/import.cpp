@@ -27,8 +27,10 @@ Exit import_model(std::filesystem::path path) {
   if (std::error_code ignored; is_directory(path, ignored)) path /= "config.json";
   const Json config = parse_json(read_text_file(path, std::int64_t{16} << 20), path.string());
   try {
-    const std::string text = format_sweep(sweep_for_model(config));
+    std::vector<std::string> warnings;
+    const std::string text = format_sweep(sweep_for_model(config, warnings));
     parse_sweep(text, "the sweep that it gives", ".");
+    for (const std::string& warning : warnings) fmt::print(stderr, "warning: {}\n", printable(warning));
     fmt::print("{}", text);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", printable(path.string()), error.what()));

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "io/json.hpp"
 
 namespace sdpa {
 
 /// A sweep of prefill, decode and training cases for the attention that a Hugging Face config.json describes.
-/// Throws an InputError that names the field that is missing or at fault.
-Json sweep_for_model(const Json& root);
+/// `warnings` gets what was assumed or left out. Throws an InputError that names the field that is missing or
+/// at fault.
+Json sweep_for_model(const Json& root, std::vector<std::string>& warnings);
 
 }  // namespace sdpa

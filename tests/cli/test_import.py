@@ -1,13 +1,18 @@
 import json
+import math
 
 import pytest
 
 LLAMA = {"model_type": "llama", "hidden_size": 4096, "num_attention_heads": 32, "num_key_value_heads": 8}
+SMALL = {"hidden_size": 64, "num_attention_heads": 4}
+GEMMA3 = {"model_type": "gemma3_text", "sliding_window": 512}
+YARN = {"type": "yarn", "factor": 40, "mscale_all_dim": 1.0}
 
 
 def imported(bench, config, code=0):
     (bench.folder / "config.json").write_text(json.dumps(config))
     done = bench("import", "config.json", code=code)
+    bench.last = done
     return done.stderr if code else json.loads(done.stdout)
 
 
@@ -44,11 +49,91 @@ def imported(bench, config, code=0):
             {"model_type": "bert", "hidden_size": 768, "num_attention_heads": 12},
             {"causal": None, "dtype": "float32"},
         ),
+        ({"text_config": GEMMA3}, {"heads": 8, "kv_heads": 4, "scale": 1 / 16, "window_left": [511, None]}),
+        ({"text_config": {"model_type": "gemma2"}}, {"softcap": 50, "window_left": [4095, None]}),
+        ({"model_type": "gemma2", "attn_logit_softcapping": None}, {"softcap": None}),
+        ({"text_config": {"model_type": "mistral"}}, {"heads": 32, "kv_heads": 8, "window_left": 4095}),
+        (
+            {"model_type": "deepseek_v3", "rope_scaling": YARN},
+            {"scale": pytest.approx((1 + math.log(40) / 10) ** 2 / math.sqrt(192))},
+        ),
+        ({"model_type": "deepseek_v3", "rope_parameters": YARN}, {"scale": pytest.approx(0.135234, 1e-5)}),
+        ({**LLAMA, "rope_scaling": YARN}, {"scale": None}),
+        (
+            {**SMALL, "model_type": "gpt_neo", "window_size": 32, "attention_layers": ["global", "local"]},
+            {"scale": 1, "window_left": [31, None]},
+        ),
+        (
+            {**LLAMA, "sliding_window": 9, "max_window_layers": 4, "num_hidden_layers": 4},
+            {"window_left": None},
+        ),
+        ({"model_type": "umt5", "num_heads": 6}, {"scale": 1, "causal": True}),
+        ({**SMALL, "model_type": "gpt2", "scale_attn_weights": False}, {"scale": 1}),
     ],
 )
 def test_model_families(bench, config, expected):
     sweep = imported(bench, config)
     assert {key: sweep.get(key) for key in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "causal", "assumed"),
+    [
+        ({"model_type": "new", "architectures": ["NewForMaskedLM"]}, False, False),
+        ({"model_type": "t5", "architectures": ["T5EncoderModel"], "is_encoder_decoder": True}, False, False),
+        ({"model_type": "bert", "architectures": ["BertLMHeadModel"]}, True, False),
+        ({"architectures": ["NewForCausalLM"], "image_size": 300, "patch_size": 30}, True, False),
+        ({**GEMMA3, "use_bidirectional_attention": True}, False, False),
+        ({"model_type": "gemma4_text", "use_bidirectional_attention": "vision"}, True, False),
+        ({"model_type": "wavlm"}, False, False),
+        ({"model_type": "modernbert-decoder"}, True, False),
+        ({"model_type": "new", "architectures": ["NewModel"]}, True, True),
+        ({"model_type": "new", "attention_probs_dropout_prob": 0.1}, False, True),
+        ({"model_type": "new", "is_causal": False}, False, False),
+    ],
+)
+def test_encoders_are_told_from_decoders(bench, fields, causal, assumed):
+    sweep = imported(bench, SMALL | fields)
+    assert sweep.get("causal", False) == causal
+    assert any(case["name"] == "decode" for case in sweep["cases"]) == causal
+    assert ("is assumed" in bench.last.stderr) == assumed
+
+
+@pytest.mark.parametrize(
+    ("fields", "reaches"),
+    [
+        ({"model_type": "modernbert", "local_attention": 64}, [32, None]),
+        ({"model_type": "modernbert", "global_attn_every_n_layers": 1}, [None]),
+        ({"model_type": "longformer", "attention_window": [32, 512, 512]}, [16, 256]),
+        ({**GEMMA3, "use_bidirectional_attention": True}, [256, None]),
+    ],
+)
+def test_an_encoders_window_has_two_equal_sides(bench, fields, reaches):
+    cases = [case for case in imported(bench, SMALL | fields)["cases"] if case["name"] == "prefill"]
+    assert [case.get("window_left") for case in cases] == reaches
+    assert [case.get("window_right") for case in cases] == reaches
+
+
+@pytest.mark.parametrize(
+    ("family", "size", "tokens"), [("vit", 384, 577), ("deit", 224, 198), ("vit", [1024, 768], 3073)]
+)
+def test_an_image_has_one_length(bench, family, size, tokens):
+    sweep = imported(bench, {**SMALL, "model_type": family, "image_size": size, "patch_size": 16})
+    assert [case["seq_len"] for case in sweep["cases"]] == [tokens, tokens]
+
+
+def test_what_is_left_out_or_assumed_is_said(bench):
+    sweep = imported(bench, {"model_type": "t5", "num_heads": 8, "dropout_rate": 0.2})
+    assert sweep["cases"][-1]["dropout"] == 0.2 and "relative_attention_num_buckets" in bench.last.stderr
+    imported(bench, {**LLAMA, "odd_window": 7})
+    assert "odd_window" in bench.last.stderr
+    imported(bench, {"architectures": ["NewForCausalLM"], "text_config": SMALL})
+    assert "text_config.num_key_value_heads is missing" in bench.last.stderr
+    imported(
+        bench,
+        {**LLAMA, "sliding_window": 9, "use_sliding_window": False, "max_window_layers": 2, "alibi": False},
+    )
+    assert bench.last.stderr == ""
 
 
 def test_the_sweep_runs_and_stays_within_the_models_length(bench):
@@ -70,4 +155,5 @@ def test_a_config_that_cannot_be_read_names_the_field(bench):
     )
     assert "hidden_size is missing" in imported(bench, {"n_head": 2}, 2)
     assert 'num_key_value_heads: got "many"' in imported(bench, {**LLAMA, "num_key_value_heads": "many"}, 2)
+    assert "query_pre_attn_scalar: got 0" in imported(bench, {**LLAMA, "query_pre_attn_scalar": 0}, 2)
     assert "multiple of kv_heads" in imported(bench, {**LLAMA, "num_key_value_heads": 5}, 2)
