@@ -9,6 +9,8 @@
 #include "core/case_fields.hpp"
 #include "core/errors.hpp"
 #include "results/csv.hpp"
+#include "results/ranking.hpp"
+#include "results/results_csv_gaps.hpp"
 #include "results/results_json.hpp"
 
 namespace sdpa {
@@ -150,21 +152,14 @@ std::vector<CsvColumn> columns_of(const std::vector<std::string>& names) {
     const auto found = std::ranges::find(standard, name, &CsvColumn::name);
     columns.push_back(found == standard.end() ? extra_column(name) : *found);
   }
-  for (const char* name : {"seq_len", "head_dim", "mean_ms"}) {
-    if (!seen.contains(name)) throw InputError(fmt::format("the column {} is missing", name));
+  if (!seen.contains("mean_ms")) throw InputError("the column mean_ms is missing");
+  std::vector<std::string> fields = case_field_names();
+  std::erase_if(fields, [&](const std::string& name) { return name == "name" || seen.contains(name); });
+  if (!seen.contains("id") && !fields.empty()) {
+    throw InputError(
+        fmt::format("the cases are not known without the column id, or else {}", join(fields, ", ")));
   }
   return columns;
-}
-
-/// As in a sweep file, where these default to another field.
-void complete_shapes(Json& item) {
-  for (const char* name : {"seq_len", "head_dim"}) {
-    if (!item.contains(name)) throw InputError(fmt::format("{}: missing", name));
-  }
-  for (const auto& [name, source] :
-       {std::pair{"kv_heads", "heads"}, {"kv_len", "seq_len"}, {"value_dim", "head_dim"}}) {
-    if (!item.contains(name) && item.contains(source)) item[name] = Json(item[source]);
-  }
 }
 
 Row row_of(const std::vector<std::string>& cells, const std::vector<CsvColumn>& columns, char separator) {
@@ -193,11 +188,38 @@ Row row_of(const std::vector<std::string>& cells, const std::vector<CsvColumn>& 
       if (!column.is_extra) throw InputError(fmt::format("{}: {}", column.name, error.what()));
     }
   }
-  complete_shapes(object["case"]);
+  fill_case_from_id(object);
+  check_no_gaps(object);
   Row row = row_from_json(object);
   if (row.id.empty()) row.id = case_id(row.item);
   if (row.timing) row.timing->figures = std::move(figures);
   return row;
+}
+
+/// Rows may have been sorted by time; the rest of the program expects a case's rows together.
+void restore_order(std::vector<Row>& rows, const std::vector<CsvColumn>& columns) {
+  const auto has = [&](const char* name) { return std::ranges::count(columns, name, &CsvColumn::name) > 0; };
+  const bool named = has("name");
+  const bool numbered = has("index");
+  std::ranges::stable_sort(rows, {}, &Row::index);
+  std::map<std::string, std::size_t> positions;
+  std::vector<std::vector<Row>> cases;
+  for (Row& row : rows) {
+    const auto [place, is_new] = positions.try_emplace(case_key(row), cases.size());
+    std::vector<Row>& one_case = is_new ? cases.emplace_back() : cases[place->second];
+    if (!named && std::ranges::count(one_case, row.backend, &Row::backend) > 0) {
+      throw InputError(fmt::format("{} has two rows for {}; keep the column name, which tells them apart",
+                                   in_quotes(row.backend), in_quotes(row.id)));
+    }
+    one_case.push_back(std::move(row));
+  }
+  rows.clear();
+  for (std::vector<Row>& one_case : cases) {
+    for (Row& row : one_case) {
+      if (!numbered) row.index = std::ssize(rows);
+      rows.push_back(std::move(row));
+    }
+  }
 }
 
 }  // namespace
@@ -247,8 +269,7 @@ Results results_from_csv(std::string_view text, std::string_view origin) {
       place += fmt::format(": line {}", reader.line());
       throw;
     }
-    // Rows may have been sorted by time; the rest of the program expects a case's rows together.
-    std::ranges::stable_sort(results.rows, {}, &Row::index);
+    restore_order(results.rows, columns);
     return results;
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", place, error.what()));

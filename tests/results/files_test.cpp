@@ -136,27 +136,30 @@ TEST_CASE("a name is never a formula in the CSV") {
 
 TEST_CASE("a CSV is read after a spreadsheet has had it") {
   const std::string saved =
-      "My \"run\";;;\r\n;;;\r\nMean_ms;Backend;notes;status;head_dim;seq_len;causal;name;rmse;index\r\n"
-      "12,5;math;slow, "
-      "but;ok;64;1024,0;FALSE;1,5;2,5E-07;1\r\n;;;;;;;;;\r\n\r\n1,250;flash;;ok;64;1024;FALSE;1,5;;0\r\n";
+      "My \"run\";;;\r\n;;;\r\n"
+      "Mean_ms;Backend;notes;status;id;seq_len;causal;name;std_ms;index;median_ms;min_ms;p95_ms;flops;"
+      "bytes\r\n"
+      "12,5;math;slow, but;ok;b1 h1 q1024 kv1024 d64 float32;1024,0;FALSE;1,5;2,5E-07;1;1;1;1;1;1\r\n"
+      ";;;;;;;;;\r\n\r\n"
+      "1,250;flash;;ok;b1 h1 q1024 kv1024 d64 float32;1024;FALSE;1,5;;0;1;1;1;1;1\r\n";
   const auto rows = results_from_csv(saved, "x").rows;
   REQUIRE(rows.size() == 2);
   CHECK(rows[0].timing->mean_ms == 1.25);
   CHECK(rows[1].timing->mean_ms == 12.5);
-  CHECK(rows[1].deviation->rmse == 2.5e-7);
+  CHECK(rows[1].timing->std_ms == 2.5e-7);
   CHECK(rows[1].item.name == "1,5");
-  CHECK(rows[1].id == "b1 h1 q1024 kv1024 d64 float32");
+  CHECK(rows[1].item.problem.seq_len == 1024);
 
   const auto refusal = [](const std::string& text) {
     return refusal_of([&] { results_from_csv(text, "r.csv"); });
   };
-  const std::string header = "backend,status,seq_len,head_dim,mean_ms\n";
-  CHECK(has(refusal(header + "a,ok,\"1,024\",64,1\n"),
-            "line 2: seq_len: \"1,024\" could have a decimal comma"));
-  CHECK(has(refusal(header + "a,ok,8,64,1\nb,ok,8"), "line 3: 3 cells where the header has 5"));
+  const std::string header = "id,median_ms,min_ms,p95_ms,flops,bytes,backend,status,seq_len,mean_ms\n";
+  const std::string start = header + "b1 h1 q8 kv8 d64 float32,1,1,1,1,1,";
+  CHECK(has(refusal(start + "a,ok,\"1,024\",1\n"), "line 2: seq_len: \"1,024\" could have a decimal comma"));
+  CHECK(has(refusal(start + "a,ok,8,1\nb,ok,8"), "line 3: 3 cells where the header has 10"));
   CHECK(has(refusal(header + "\"a,ok"), "never closed"));
-  CHECK(has(refusal(header + "a,ok,8,64,fast\n"), "mean_ms: got \"fast\""));
-  CHECK(has(refusal("backend;status;seq_len;head_dim;mean_ms\na;ok;2.000;64;1,5\n"), "thousands separator"));
+  CHECK(has(refusal(start + "a,ok,8,fast\n"), "mean_ms: got \"fast\""));
+  CHECK(has(refusal("id;backend;status;seq_len;mean_ms\nx;a;ok;2.000;1,5\n"), "thousands separator"));
   CHECK(has(refusal("Status," + header), "two columns are named \"status\""));
   CHECK(has(refusal("a,b\n1,2\n"), "not a results file"));
 }
