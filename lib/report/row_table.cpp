@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "core/text.hpp"
+#include "report/gradient_error.hpp"
 #include "report/wording.hpp"
 #include "results/ranking.hpp"
 
@@ -36,6 +37,7 @@ std::vector<Cell> cells_of(const Row& row, Tone tone, std::optional<double> math
       figure(speed_up, [](double ratio) { return format_figure(ratio) + "×"; }),
       figure(row.workspace_bytes, format_bytes),
       figure(max_abs, format_error),
+      figure(gradient_error(row), format_error),
 
       {join(notes, "; "), Tone::faint}};
   cells[3].tone = tone;
@@ -48,7 +50,7 @@ Table row_table(std::span<const Row> rows) {
   const bool on_gpu = !rows.empty() && rows[0].device.starts_with("cuda");
   Table table{{{"case"}, {"backend"}, {"status"}}};
   for (const char* title : {"mean ± std", "median", on_gpu ? "TFLOP/s" : "GFLOP/s", "roofline", "vs math",
-                            "workspace", "max error"}) {
+                            "workspace", "max error", "gradient error"}) {
     table.columns.push_back({title, Align::right});
   }
   table.columns.push_back({"notes"});

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "report/gradient_error.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"
 #include "results/ranking.hpp"
@@ -23,12 +24,6 @@ struct Figure {
 
 std::string scaled(std::optional<double> value, double factor) {
   return value ? format_figure(*value * factor) : "";
-}
-
-std::string gradient_error(const Row& row) {
-  if (!row.gradient_deviation) return "";
-  const auto& [dq, dk, dv] = *row.gradient_deviation;
-  return format_error(std::max({dq.max_abs, dk.max_abs, dv.max_abs}));
 }
 
 std::string bar(double share) {
@@ -72,7 +67,8 @@ std::vector<Figure> figures_of(std::span<const Row> rows) {
        [](const Row& row) { return row.deviation ? format_error(row.deviation->max_abs) : ""; }},
       {right("rmse", 7, 5),
        [](const Row& row) { return row.deviation ? format_error(row.deviation->rmse) : ""; }},
-      {right("grad err", 0, 1), gradient_error},
+      {right("grad err", 0, 1),
+       [](const Row& row) { return row.gradient_deviation ? format_error(gradient_error(row)) : ""; }},
       {{"", Align::left, 0, 7},
        [=](const Row& row) {
          return is_timed(row) && most_ms > least_ms ? bar(row.timing->mean_ms / most_ms) : "";

@@ -65,6 +65,43 @@ def test_a_sweep_becomes_lines_in_facets_with_failures_in_place(plot):
     assert "kv_len" in texts(plot(decode))
 
 
+def cases(field, values, **fixed):
+    return [row("a", 1, **{field: value}, **fixed) | {"id": f"{field}{value} {fixed}"} for value in values]
+
+
+@pytest.mark.parametrize(
+    ("field", "rows", "panels"),
+    [
+        ("seq_len", cases("seq_len", (2, 4, 8, 16), kv_len=16), 1),
+        ("heads", cases("heads", (2, 4, 8), kv_heads=2), 1),
+        ("head_dim", cases("head_dim", (16, 32, 64), value_dim=32), 1),
+        ("head_dim", cases("head_dim", (16, 64, 256), scale=0.125), 1),
+        ("seq_len", [one for keys in (2, 4, 8) for one in cases("seq_len", (2, 4, 8), kv_len=keys)], 3),
+        ("seq_len", cases("seq_len", (2, 4, 8, 16)) + cases("seq_len", (1, 2, 4), kv_len=16), 2),
+    ],
+)
+def test_a_line_stays_whole_where_a_fixed_field_meets_the_swept_one(plot, field, rows, panels):
+    for arguments in (["--x", field], []):
+        assert texts(plot(rows, *arguments)).count(field) == panels
+
+
+def test_panels_name_the_field_that_divides_them(bench):
+    bench.run({"heads": [2, 4, 8], "kv_heads": [1, 2], "seq_len": 4, "head_dim": 8}, "--backends", "math")
+    bench("plot", bench.out, "--x", "heads", "--out", "figure.svg")
+    assert {"kv_heads=1", "kv_heads=2"} <= set(texts(ElementTree.parse(bench.folder / "figure.svg")))
+
+
+def test_gradient_errors_are_plotted_and_tabled(bench, plot):
+    errors = {"dq": 1e-3, "dk": 7e-3, "dv": 2e-3}
+    gradients = {name: {"max_abs": error, "rmse": error / 2} for name, error in errors.items()}
+    rows = [row("a", 1) | {"gradient_deviation": gradients}]
+    for metric, shown in (("dq_rmse", "5.0e-4"), ("dk_max_abs", "7.0e-3"), ("dv_rmse", "1.0e-3")):
+        assert shown in texts(plot(rows, "--y", metric))
+    assert "7.0e-3" in bench("export", "a", "--format", "markdown").stdout.replace("\\", "")
+    # In the answer, the deviations and all rows.
+    assert report(bench, "a").text.count("7.0e-3") == 3
+
+
 def test_a_backend_keeps_its_colour(plot):
     def colours(*backends):
         svg = plot([row(backend, 1) for backend in backends])

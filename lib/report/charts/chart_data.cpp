@@ -120,9 +120,13 @@ ChartData arrange(const std::vector<NamedResults>& runs) {
   return data;
 }
 
-std::string ChartData::label_of(const std::vector<const ChartCase*>& group) const {
+std::string ChartData::label_of(const std::vector<const ChartCase*>& group,
+                                const std::vector<std::string>& more_words) const {
   std::vector<std::string> words = words_shared_by(group);
   std::erase_if(words, [&](const std::string& word) { return std::ranges::count(shared_words, word) > 0; });
+  for (const std::string& word : more_words) {
+    if (std::ranges::count(words, word) == 0) words.push_back(word);
+  }
   const std::string& name = group[0]->first().item.name;
   const bool one_name =
       std::ranges::all_of(group, [&](const ChartCase* member) { return member->first().item.name == name; });

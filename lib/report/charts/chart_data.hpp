@@ -35,8 +35,10 @@ struct ChartData {
   std::vector<std::string> shared_words;
   std::string conditions;
 
-  /// The name and the words of the id that these cases share with each other, but not with all.
-  std::string label_of(const std::vector<const ChartCase*>& group) const;
+  /// The name and the words of the id that these cases share with each other, but not with all; then
+  /// those of `more_words` that it still lacks.
+  std::string label_of(const std::vector<const ChartCase*>& group,
+                       const std::vector<std::string>& more_words = {}) const;
   /// For a tooltip.
   std::string describe(const Entry& entry, const std::string& value) const;
 };

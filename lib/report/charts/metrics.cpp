@@ -22,24 +22,43 @@ Value within(const Row& row) {
   return row.*Part ? Value((*(row.*Part)).*Member) : std::nullopt;
 }
 
-const std::vector<Metric> metrics{
-    {"mean_ms", "Mean time", Unit::milliseconds, within<&Row::timing, &Timing::mean_ms>},
-    {"median_ms", "Median time", Unit::milliseconds, within<&Row::timing, &Timing::median_ms>},
-    {"min_ms", "Least time", Unit::milliseconds, within<&Row::timing, &Timing::min_ms>},
-    {"p95_ms", "95th percentile of time", Unit::milliseconds, within<&Row::timing, &Timing::p95_ms>},
-    {"first_call_ms", "Time of the first call", Unit::milliseconds,
-     within<&Row::timing, &Timing::first_call_ms>},
-    {"tflops", "Throughput", Unit::tflops, own<&Row::tflops>},
-    {"gb_per_s", "Memory throughput", Unit::gb_per_s, own<&Row::gb_per_s>},
-    {"fraction_of_roofline", "Share of the roofline", Unit::share, own<&Row::fraction_of_roofline>},
-    {"workspace_bytes", "Workspace", Unit::bytes, own<&Row::workspace_bytes>},
-    {"max_abs", "Largest error", Unit::error, within<&Row::deviation, &Deviation::max_abs>},
-    {"mean_abs", "Mean error", Unit::error, within<&Row::deviation, &Deviation::mean_abs>},
-    {"rmse", "Root-mean-square error", Unit::error, within<&Row::deviation, &Deviation::rmse>},
-    {"relative_l2", "Relative error", Unit::error, within<&Row::deviation, &Deviation::relative_l2>},
-    {"error_ratio", "Error over that of plain arithmetic", Unit::plain,
-     within<&Row::deviation, &Deviation::error_ratio>},
-};
+template <auto Gradient, auto Member>
+Value within_gradient(const Row& row) {
+  return row.gradient_deviation ? (*row.gradient_deviation).*Gradient.*Member : std::nullopt;
+}
+
+/// One measure of error, for the output and for each gradient.
+template <auto Member>
+void add_errors(std::vector<Metric>& list, const std::string& name, const std::string& title, Unit unit) {
+  list.push_back({name, title, unit, within<&Row::deviation, Member>});
+  list.push_back({"dq_" + name, title + " in dq", unit, within_gradient<&GradientDeviation::dq, Member>});
+  list.push_back({"dk_" + name, title + " in dk", unit, within_gradient<&GradientDeviation::dk, Member>});
+  list.push_back({"dv_" + name, title + " in dv", unit, within_gradient<&GradientDeviation::dv, Member>});
+}
+
+std::vector<Metric> all_metrics() {
+  std::vector<Metric> list{
+      {"mean_ms", "Mean time", Unit::milliseconds, within<&Row::timing, &Timing::mean_ms>},
+      {"median_ms", "Median time", Unit::milliseconds, within<&Row::timing, &Timing::median_ms>},
+      {"min_ms", "Least time", Unit::milliseconds, within<&Row::timing, &Timing::min_ms>},
+      {"p95_ms", "95th percentile of time", Unit::milliseconds, within<&Row::timing, &Timing::p95_ms>},
+      {"first_call_ms", "Time of the first call", Unit::milliseconds,
+       within<&Row::timing, &Timing::first_call_ms>},
+      {"tflops", "Throughput", Unit::tflops, own<&Row::tflops>},
+      {"gb_per_s", "Memory throughput", Unit::gb_per_s, own<&Row::gb_per_s>},
+      {"fraction_of_roofline", "Share of the roofline", Unit::share, own<&Row::fraction_of_roofline>},
+      {"workspace_bytes", "Workspace", Unit::bytes, own<&Row::workspace_bytes>},
+  };
+  add_errors<&Deviation::max_abs>(list, "max_abs", "Largest error", Unit::error);
+  add_errors<&Deviation::mean_abs>(list, "mean_abs", "Mean error", Unit::error);
+  add_errors<&Deviation::rmse>(list, "rmse", "Root-mean-square error", Unit::error);
+  add_errors<&Deviation::relative_l2>(list, "relative_l2", "Relative error", Unit::error);
+  add_errors<&Deviation::error_ratio>(list, "error_ratio", "Error over that of plain arithmetic",
+                                      Unit::plain);
+  return list;
+}
+
+const std::vector<Metric> metrics = all_metrics();
 
 }  // namespace
 

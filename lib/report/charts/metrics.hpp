@@ -13,8 +13,8 @@ namespace sdpa::charts {
 enum class Unit : std::uint8_t { milliseconds, tflops, gb_per_s, share, bytes, error, plain };
 
 struct Metric {
-  std::string_view name;
-  std::string_view title;
+  std::string name;
+  std::string title;
   Unit unit;
   std::optional<double> (*read)(const Row& row);
 

@@ -10,6 +10,7 @@
 #include "report/charts/plot.hpp"
 #include "report/charts/scatter_charts.hpp"
 #include "report/charts/sweep_chart.hpp"
+#include "report/gradient_error.hpp"
 #include "report/html/comparison_section.hpp"
 #include "report/html/page.hpp"
 #include "report/row_table.hpp"
@@ -34,6 +35,10 @@ std::string for_each_run(const Runs& runs, const std::function<std::string(const
   return html;
 }
 
+Cell error_cell(std::optional<double> value) {
+  return {value ? format_error(value) : "", Tone::plain, value};
+}
+
 std::vector<Cell> answer_for(std::span<const Row> one_case) {
   std::vector<std::string> failures;
   for (const Row& row : one_case) {
@@ -45,6 +50,7 @@ std::vector<Cell> answer_for(std::span<const Row> one_case) {
   if (fastest.empty())
     return {case_label(one_case[0]),
             {failures.size() < one_case.size() ? "not timed" : "none", Tone::faint},
+            "",
             "",
             "",
             "",
@@ -69,6 +75,7 @@ std::vector<Cell> answer_for(std::span<const Row> one_case) {
       lead,
       {best.tflops ? charts::format_value(*best.tflops, charts::Unit::tflops) : "", Tone::plain, best.tflops},
       {format_error(error), Tone::plain, error},
+      error_cell(gradient_error(best)),
       others};
 }
 
@@ -94,6 +101,7 @@ std::string answer_section(const Results& results, const charts::ChartData& data
                {"lead", Align::right},
                {"throughput", Align::right},
                {"max error", Align::right},
+               {"gradient error", Align::right},
                {"others"}}};
   for (const auto one_case : split_into_cases(results.rows)) table.add(answer_for(one_case));
   remove_empty_columns(table);
@@ -126,30 +134,31 @@ std::string charts_section(const charts::ChartData& data) {
 std::string deviation_table(const Results& results) {
   Table table{{{"case"}, {"backend"}, {"status"}}};
   for (const char* title : {"max", "mean", "rmse", "relative", "× plain", "non-finite", "rows checked",
-                            "dq rmse", "dk rmse", "dv rmse"}) {
+                            "gradient max", "dq rmse", "dk rmse", "dv rmse"}) {
     table.columns.push_back({title, Align::right});
   }
-  const auto error = [](std::optional<double> value) {
-    return Cell(value ? format_error(value) : "", Tone::plain, value);
-  };
   for (const Row& row : results.rows) {
     if (!row.deviation) continue;
     const Deviation& found = *row.deviation;
     const GradientDeviation gradients = row.gradient_deviation.value_or(GradientDeviation{});
+    double non_finite = 0;
+    for (const Deviation& part : {found, gradients.dq, gradients.dk, gradients.dv})
+      non_finite += static_cast<double>(part.non_finite);
     table.add(
         {case_label(row),
          backend_label(row),
          {status_label(row.status), tone_of(row.status)},
-         error(found.max_abs),
-         error(found.mean_abs),
-         error(found.rmse),
-         error(found.relative_l2),
+         error_cell(found.max_abs),
+         error_cell(found.mean_abs),
+         error_cell(found.rmse),
+         error_cell(found.relative_l2),
          {found.error_ratio ? format_figure(*found.error_ratio) : "", tone_of(row.status), found.error_ratio},
-         {std::to_string(found.non_finite), found.non_finite > 0 ? Tone::bad : Tone::plain, found.non_finite},
+         {fmt::format("{:.0f}", non_finite), non_finite > 0 ? Tone::bad : Tone::plain, non_finite},
          {fmt::format("{} of {}", found.rows_checked, found.rows_total), Tone::plain, found.rows_checked},
-         error(gradients.dq.rmse),
-         error(gradients.dk.rmse),
-         error(gradients.dv.rmse)});
+         error_cell(gradient_error(row)),
+         error_cell(gradients.dq.rmse),
+         error_cell(gradients.dk.rmse),
+         error_cell(gradients.dv.rmse)});
   }
   remove_empty_columns(table);
   return html_table(table);
