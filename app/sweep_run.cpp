@@ -63,7 +63,8 @@ class SweepRun {
   double cost_of(std::size_t position) {
     if (!first_limits_) first_limits_ = limits_.of(setup_.sweep.cases[position].problem);
     return static_cast<double>(rows_to_do(position).size()) *
-           estimate_seconds(setup_.sweep.cases[position].problem, setup_.sweep.timing, *first_limits_);
+           estimate_seconds(setup_.sweep.cases[position].problem, setup_.sweep.timing, *first_limits_,
+                            {setup_.trial.check, setup_.workers.threads});
   }
 
   void run_case(std::size_t position, const std::function<void(double)>& on_progress) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/row.hpp"
+#include "reference/judge.hpp"
 #include "sweep/sweep.hpp"
 
 namespace sdpa {
@@ -19,7 +20,13 @@ void place_on_roofline(Row& row, const Limits& limits);
 /// Beyond what the limits' own error explains.
 bool is_above_roofline(const Row& row);
 
+struct CheckPlan {
+  CheckDepth depth = CheckDepth::sample;
+  int threads = 1;
+};
+
 /// A guess at one row's wall time, checks included, for a kernel that reaches half of the roofline.
-double estimate_seconds(const Problem& problem, const TimingPlan& plan, const Limits& limits);
+double estimate_seconds(const Problem& problem, const TimingPlan& plan, const Limits& limits,
+                        CheckPlan check = {});
 
 }  // namespace sdpa

@@ -109,6 +109,16 @@ def test_filter_and_dry_run(bench):
     assert not (bench.folder / "results").exists()
 
 
+def test_a_dry_run_counts_the_full_check(bench):
+    def seconds(depth):
+        sweep = bench.sweep({"heads": 8, "seq_len": 8192, "head_dim": 8, "backends": ["flash"], "threads": 1})
+        shown = bench("run", "--config", sweep, "--check", depth, "--dry-run").stdout
+        number, unit = shown.split("about")[1].split()[:2]
+        return float(number) * {"s": 1, "min": 60, "h": 3600}[unit]
+
+    assert seconds("all") > seconds("sample") + 10
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
