@@ -143,7 +143,9 @@ std::vector<CsvColumn> columns_of(const std::vector<std::string>& names) {
   const std::vector<CsvColumn> standard = standard_columns();
   std::vector<CsvColumn> columns;
   std::set<std::string> seen;
-  for (const std::string& name : names) {
+  for (std::string name : names) {
+    std::string joined = join(split(name, ' '), "_");
+    if (std::ranges::count(standard, joined, &CsvColumn::name) > 0) name = std::move(joined);
     if (!name.empty() && !seen.insert(name).second) {
       throw InputError(fmt::format("two columns are named {}; keep one of them", in_quotes(name)));
     }

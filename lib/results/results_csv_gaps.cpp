@@ -48,6 +48,8 @@ void fill_case_from_id(Json& row) {
 }
 
 void check_no_gaps(const Json& row) {
+  if (!row.contains("backend") && !row.contains("status"))
+    throw InputError("no backend and no status; remove rows that are not results, such as totals or units");
   std::vector<std::string> missing;
   const auto require = [&](const Json& record, const std::string& key, const std::string& prefix,
                            std::initializer_list<const char*> names) {

@@ -136,6 +136,12 @@ def test_what_is_left_out_or_assumed_is_said(bench):
     assert bench.last.stderr == ""
 
 
+def test_pythons_infinity_matters_only_in_a_field_that_is_used(bench):
+    sweep = imported(bench, {"_name_or_path": 'a" NaN', **LLAMA, "limits": [-math.inf, math.inf, math.nan]})
+    assert sweep["title"].endswith('a" NaN')
+    assert "attention_dropout: got" in imported(bench, {**LLAMA, "attention_dropout": math.nan}, 2)
+
+
 def test_the_sweep_runs_and_stays_within_the_models_length(bench):
     sweep = imported(
         bench, {"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_positions": 48, "attn_pdrop": 0.1}

@@ -71,6 +71,12 @@ def test_the_case_comes_from_the_id_or_from_all_its_columns(bench, measured):
     assert "line 2: no value for median_ms" in read_without(bench, [measured[0] | {"median_ms": ""}], code=2)
 
 
+def test_titles_may_be_words_and_a_total_is_refused(bench, measured):
+    retitled = {name.replace("_", " ").capitalize(): value for name, value in measured[0].items()}
+    assert read_without(bench, [retitled]) == measured
+    assert "such as totals" in read_without(bench, [*measured, {"id": "Total", "mean_ms": 3}], code=2)
+
+
 def test_cases_that_differ_only_in_name_need_it(bench):
     rows = exported(bench, save(bench.folder / "a", [row("a", 1, name="x"), row("a", 2, name="y")]))
     assert "keep the column name" in read_without(bench, rows, "name", code=2)
