@@ -98,11 +98,12 @@ void transpose(benchmark::State& state, const Loops& all, Element /*element*/) {
          [&] { all.floats.transpose(from.matrix(), all.panel, features, to.matrix()); });
 }
 
-void decode(benchmark::State& state, const Loops& all, Element element) {
+void decode(benchmark::State& state, const Loops& /*all*/, Element element) {
+  const StreamLoops& streams = streams_for(element, operands_for(element));
   Buffer cache = key_rows(), queries = key_rows(), scores = key_rows(), sums = key_rows();
   repeat(state, "FLOP/s", 4 * stream_rows * keys * features, [&] {
-    all.streams.score(queries.matrix(), stream_rows, cache.list(element), scores.matrix());
-    all.streams.accumulate(scores.matrix(), stream_rows, cache.list(element), sums.matrix());
+    streams.score(queries.matrix(), stream_rows, cache.list(element), scores.matrix());
+    streams.accumulate(scores.matrix(), stream_rows, cache.list(element), sums.matrix());
   });
 }
 

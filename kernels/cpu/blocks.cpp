@@ -60,13 +60,13 @@ RowList KeyLister::list(const ForwardParams& params, const Group& group, const R
                         Range keys) {
   const Shape& shape = params.shape;
   const Index step = tensor.row_stride * element_bytes(shape.element);
-  void** next = addresses_;
+  const auto enumerate = loops().addresses.enumerate;
   for (Index key = keys.begin; key < keys.end;) {
     const Index end =
         shape.page_size == 0 ? keys.end : std::min(keys.end, (key / shape.page_size + 1) * shape.page_size);
     std::byte* start =
         address(tensor, key_offset(params, tensor, group.sequence, group.kv_head, key), shape.element);
-    for (Index row = 0; row < end - key; ++row) *next++ = start + row * step;
+    enumerate(start, step, end - key, addresses_ + (key - keys.begin));
     key = end;
   }
   return {addresses_, length_of(keys), width, shape.element};

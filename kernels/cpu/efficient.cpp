@@ -14,6 +14,10 @@ namespace {
 /// Whole register tiles, and few enough that little is wasted beside a causal mask's diagonal.
 constexpr Index strip_rows = 8 * product_rows;
 
+/// Each row of a chunk has a softmax and a merge to pay for, so chunks are long: only this many rows of
+/// scores need fit in the first cache.
+constexpr Index score_rows = 2 * product_rows;
+
 /// Rows of a block, and the keys of the current chunk that they see.
 struct Strip {
   Index first = 0;
@@ -39,12 +43,14 @@ class Chunks {
  public:
   Chunks(Arena& arena, const Shape& shape, const Tiling& tiling)
       : loops_(loops().floats),
+        operands_(operands_for(shape.element)),
+        words_(divide_up(shape.head_dim, operands_.per_word)),
         chunk_keys_(tiling.keys),
         lister_(arena, tiling.keys),
         transposer_(arena, shape),
         scorer_(arena, shape, tiling.keys),
-        queries_(arena.matrix<float>(tiling.rows, shape.head_dim)),
-        key_columns_(arena.matrix<float>(Transposer<float>::height(shape.head_dim), tiling.keys)),
+        queries_(arena.matrix<float>(tiling.rows, words_)),
+        key_columns_(arena.matrix<float>(Transposer<float>::height(words_), tiling.keys)),
         scores_(arena.matrix<float>(strip_rows, tiling.keys)) {}
 
  protected:
@@ -53,11 +59,12 @@ class Chunks {
   void for_each_strip(const ForwardParams& params, QueryBlock& block, Range keys, const Pack& pack,
                       const Use& use) {
     const Shape& shape = params.shape;
-    loops_.widen(block.list(shape, params.q, shape.head_dim), queries_);
-    const Index step = even_step(length_of(keys), chunk_keys_, cache_line / sizeof(float));
+    operands_.pack_along(block.list(shape, params.q, shape.head_dim), queries_);
+    const Index step = even_step(length_of(keys), chunk_keys_,
+                                 chunk_keys_ % widest_panel == 0 ? widest_panel : cache_line / sizeof(float));
     for (Index begin = keys.begin; begin < keys.end; begin += step) {
       const Range chunk{begin, std::min(keys.end, begin + step)};
-      transposer_.pack(loops_.widen, key_rows(params, block, chunk), shape.head_dim, key_columns_);
+      transposer_.pack(operands_.pack_along, key_rows(params, block, chunk), words_, key_columns_);
       pack(chunk);
       for (Index first = 0; first < block.size(); first += strip_rows) {
         const Index rows = std::min(strip_rows, block.size() - first);
@@ -67,8 +74,8 @@ class Chunks {
         const Strip strip{first, rows, {begin + offset, begin + seen.end}, offset, padded(seen.end - offset)};
         std::array<void*, strip_rows> mask_rows;
         Lookahead mask = look_ahead_to_mask(params, block, strip, mask_rows.data());
-        loops_.multiply({queries_.row(first), queries_.stride, 1, key_columns_.from(0, offset), scores_, rows,
-                         strip.columns, shape.head_dim, false, nullptr, &mask});
+        operands_.multiply({queries_.row(first), queries_.stride, 1, key_columns_.from(0, offset), scores_,
+                            rows, strip.columns, words_, false, nullptr, &mask});
         use(strip);
       }
     }
@@ -83,7 +90,8 @@ class Chunks {
   Index padded(Index count) const { return round_up(count, loops_.lanes); }
 
   const RowLoops<float>& loops_;
-  Index chunk_keys_;
+  const Operands& operands_;
+  Index words_, chunk_keys_;
   KeyLister lister_;
   Transposer<float> transposer_;
   RowScorer<float> scorer_;
@@ -92,12 +100,14 @@ class Chunks {
 
 class EfficientForward : public Chunks {
  public:
-  static Tiling tiling(const Shape& shape, int threads) { return choose_tiling(shape, threads, 1, 0.5); }
+  static Tiling tiling(const Shape& shape, int threads) {
+    return choose_tiling(shape, threads, 1, 0.5, score_rows);
+  }
 
   EfficientForward(Arena& arena, const Shape& shape, const Tiling& tiling)
       : Chunks(arena, shape, tiling),
         prefetcher_(arena, look_ahead_capacity(tiling)),
-        values_(arena.matrix<float>(tiling.keys, shape.value_dim)),
+        values_(arena.matrix<float>(tiling.keys / operands_.per_word, shape.value_dim)),
         chunk_sums_(arena.matrix<float>(strip_rows, shape.value_dim)),
         sums_(arena.matrix<float>(tiling.rows, shape.value_dim)),
         softmaxes_(arena.array<Softmax<float>>(tiling.rows)) {}
@@ -108,7 +118,7 @@ class EfficientForward : public Chunks {
     clear(sums_, block.size());
     std::fill_n(softmaxes_, block.size(), no_keys<float>);
     const auto pack = [&](Range chunk) {
-      loops_.widen(value_rows(params, block, chunk), values_);
+      operands_.pack_across(value_rows(params, block, chunk), values_);
       look_ahead(job, chunk, chunk_keys_, lister_, prefetcher_);
       prefetcher_.spread_over(block.size() / product_rows * divide_up(params.shape.value_dim, loops().panel));
     };
@@ -130,8 +140,11 @@ class EfficientForward : public Chunks {
       scorer_.drop(params.shape, block, strip.first + row, strip.keys, scores);
       merged[row] = merge(softmaxes_[strip.first + row], own, exponent_factor);
     }
-    loops_.multiply({scores_.data, scores_.stride, 1, values_.from(strip.offset), chunk_sums_, strip.rows,
-                     width, length_of(strip.keys), false, nullptr, prefetcher_.lookahead()});
+    const Index per_word = operands_.per_word;
+    if (per_word > 1) operands_.round_along({scores_, strip.rows, strip.columns}, scores_);
+    operands_.multiply({scores_.data, scores_.stride, 1, values_.from(strip.offset / per_word), chunk_sums_,
+                        strip.rows, width, divide_up(length_of(strip.keys), per_word), false, nullptr,
+                        prefetcher_.lookahead()});
     for (Index row = 0; row < strip.rows; ++row) {
       softmaxes_[strip.first + row] = merged[row].softmax;
       loops_.blend(sums_.row(strip.first + row), merged[row].left_factor, chunk_sums_.row(row),
@@ -146,11 +159,14 @@ class EfficientForward : public Chunks {
 
 class EfficientBackward : public Chunks {
  public:
-  static Tiling tiling(const Shape& shape, int threads) { return choose_tiling(shape, threads, 1.5, 1.5); }
+  static Tiling tiling(const Shape& shape, int threads) {
+    return choose_tiling(shape, threads, 1.5, 1.5, score_rows);
+  }
 
   EfficientBackward(Arena& arena, const Shape& shape, const Tiling& tiling)
       : Chunks(arena, shape, tiling),
         delta_maker_(arena, shape, loops().singles),
+        float_queries_(operands_.per_word == 1 ? queries_ : arena.matrix<float>(tiling.rows, shape.head_dim)),
         grad_out_(arena.matrix<float>(tiling.rows, shape.value_dim)),
         dq_(arena.matrix<float>(tiling.rows, shape.head_dim)),
         keys_(arena.matrix<float>(tiling.keys, shape.head_dim)),
@@ -163,6 +179,7 @@ class EfficientBackward : public Chunks {
     const Shape& shape = forward.shape;
     delta_maker_.compute(params, block, deltas_);
     loops_.widen(block.list(shape, params.grad_out, shape.value_dim), grad_out_);
+    if (operands_.per_word > 1) loops_.widen(block.list(shape, forward.q, shape.head_dim), float_queries_);
     clear(dq_, block.size());
     const auto pack = [&](Range chunk) {
       loops_.widen(key_rows(forward, block, chunk), keys_);
@@ -193,14 +210,14 @@ class EfficientBackward : public Chunks {
     const Index keys = length_of(strip.keys);
     loops_.multiply({scores_.data, 1, scores_.stride, grad_out_.from(strip.first), sums.dv, keys,
                      padded(shape.value_dim), strip.rows, true});
-    loops_.multiply({gradients_.data, 1, gradients_.stride, queries_.from(strip.first), sums.dk, keys,
+    loops_.multiply({gradients_.data, 1, gradients_.stride, float_queries_.from(strip.first), sums.dk, keys,
                      padded(shape.head_dim), strip.rows, true});
     loops_.multiply({gradients_.data, gradients_.stride, 1, keys_.from(strip.offset), dq_.from(strip.first),
                      strip.rows, padded(shape.head_dim), keys, true});
   }
 
   Deltas delta_maker_;
-  Matrix<float> grad_out_, dq_, keys_, value_columns_, gradients_;
+  Matrix<float> float_queries_, grad_out_, dq_, keys_, value_columns_, gradients_;
   float* deltas_;
 };
 

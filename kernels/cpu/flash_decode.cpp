@@ -7,17 +7,23 @@ namespace {
 
 static_assert(FlashDecode::most_rows % stream_rows == 0);
 
-constexpr Index streams = 4;
 constexpr Index largest_bundle = 8;
-constexpr Index shortest_turn = 32;
+constexpr Index key_unit = 32;
 
 /// Enough for a row's softmax and the change from keys to values to cost little.
 Index keys_per_block(const Shape& shape, Index bundle) {
-  return std::min(Index{bundle == 1 ? 1024 : 256}, round_up(shape.kv_len, shortest_turn));
+  return std::min(Index{bundle == 1 ? 1024 : 256}, round_up(shape.kv_len, key_unit));
 }
 
 bool heads_innermost(const Rows& tensor) {
   return std::abs(tensor.row_stride) > std::abs(tensor.head_stride);
+}
+
+/// With the heads innermost each key is a stream of its own, so a turn takes few: about 4 KiB.
+Index keys_per_turn(const ForwardParams& params) {
+  const Shape& shape = params.shape;
+  if (heads_innermost(params.k)) return shape.head_dim * element_bytes(shape.element) > 256 ? 8 : 16;
+  return round_up(dealt_streams * shape.page_size, key_unit);
 }
 
 /// Whether the order of these keys is nothing to the weights.
@@ -37,7 +43,7 @@ Tiling FlashDecode::tiling(const Shape& shape, int /*threads*/) {
 bool FlashDecode::bundles_pay(const ForwardParams& params) {
   const Index page_size = params.shape.page_size;
   return heads_innermost(params.k) ||
-         (page_size != 0 && page_size * streams <= keys_per_block(params.shape, largest_bundle));
+         (page_size != 0 && page_size * dealt_streams <= keys_per_block(params.shape, largest_bundle));
 }
 
 FlashDecode::FlashDecode(Arena& arena, const Shape& shape, const Tiling& tiling)
@@ -84,14 +90,9 @@ RowList FlashDecode::reading_order(const ForwardParams& params, const QueryBlock
   const bool deal = interchangeable(params.shape, block, keys);
   const Index head_bytes = tensor.head_stride * element_bytes(list.element);
   for_each_turn(list, [&](Index member, Index first, const RowList& turn) {
-    const auto address = [&](Index key) {
-      return static_cast<std::byte*>(first_head.rows[first + key]) + member * head_bytes;
-    };
-    const Index share = deal ? turn.count / streams : 0;
-    for (Index step = 0; step < share; ++step) {
-      for (Index stream = 0; stream < streams; ++stream) *order++ = address(stream * share + step);
-    }
-    for (Index key = streams * share; key < turn.count; ++key) *order++ = address(key);
+    loops_.addresses.deal(first_head.rows + first, turn.count, deal ? turn.count / dealt_streams : 0,
+                          member * head_bytes, order);
+    order += turn.count;
   });
   std::fill_n(order, stream_overrun, queries_.data);
   return list;
@@ -102,9 +103,13 @@ void FlashDecode::attend(const Job& job) {
   const Shape& shape = params.shape;
   QueryBlock& block = job.block;
   const Index rows = block.size() / bundle_;
-  turn_ = key_block_;
-  if (bundle_ > 1)
-    turn_ = heads_innermost(params.k) ? shortest_turn : round_up(streams * shape.page_size, shortest_turn);
+  turn_ = bundle_ == 1 ? key_block_ : keys_per_turn(params);
+
+  const Operands& key_operands = operands_for(shape.element);
+  // Pairs need the weights rounded, which pays only where the multipliers are the limit and not the memory.
+  const Operands& value_operands = rows > stream_rows ? key_operands : loops_.singles;
+  const auto score = streams_for(shape.element, key_operands).score;
+  const auto accumulate = streams_for(shape.element, value_operands).accumulate;
 
   const Index padded_rows = round_up(rows, stream_rows);
   for (Index first = 0; first < bundle_ * most_rows; first += most_rows) {
@@ -113,7 +118,7 @@ void FlashDecode::attend(const Job& job) {
   }
   const RowList queries = block.list(shape, params.q, shape.head_dim);
   for_each_row(job, [&](Index row, Index own_row) {
-    loops_.floats.widen(queries.part(row, 1), queries_.from(own_row));
+    key_operands.pack_along(queries.part(row, 1), queries_.from(own_row));
     softmaxes_[own_row] = no_keys<float>;
   });
 
@@ -129,10 +134,14 @@ void FlashDecode::attend(const Job& job) {
     const RowList values = reading_order(params, block, part, params.v, shape.value_dim, value_order_);
     std::copy_n(value_order_, stream_overrun, key_order_ + keys.count);
     for_each_turn(keys, [&](Index member, Index first, const RowList& turn) {
-      loops_.streams.score(queries_.from(member * most_rows), rows, turn,
-                           scores_.from(member * most_rows, first));
+      score(queries_.from(member * most_rows), rows, turn, scores_.from(member * most_rows, first));
     });
-    for_each_row(job, [&](Index row, Index own_row) { update_softmax(job, row, own_row, part); });
+    for_each_row(job, [&](Index row, Index own_row) {
+      update_softmax(job, row, own_row, part);
+      if (value_operands.per_word == 1) return;
+      const Matrix<float> weights = scores_.from(own_row);
+      value_operands.round_along({weights, 1, round_up(length_of(part), loops_.floats.lanes)}, weights);
+    });
 
     part = first_of({part.end, job.keys.end});
     if (length_of(part) > 0) {
@@ -140,8 +149,8 @@ void FlashDecode::attend(const Job& job) {
       std::copy_n(key_order_, stream_overrun, value_order_ + values.count);
     }
     for_each_turn(values, [&](Index member, Index first, const RowList& turn) {
-      loops_.streams.accumulate(scores_.from(member * most_rows, first), rows, turn,
-                                value_sums_.from(member * most_rows));
+      accumulate(scores_.from(member * most_rows, first / value_operands.per_word), rows, turn,
+                 value_sums_.from(member * most_rows));
     });
   }
   for_each_row(job, [&](Index row, Index own_row) {

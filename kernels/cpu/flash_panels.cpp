@@ -67,8 +67,10 @@ Matrix<float> FlashPanels::pack_keys(const Job& job, Range keys) {
   const ForwardParams& params = job.params;
   const Shape& shape = params.shape;
   const RowList list = lister_.list(params, job.block.group(), params.k, shape.head_dim, keys);
-  if (shape.element == Element::float32 && shape.page_size == 0 && params.k.row_stride == shape.head_dim)
-    return {static_cast<float*>(list.rows[0]), shape.head_dim};
+  const bool whole_words = words_ * Index{sizeof(float)} == shape.head_dim * element_bytes(shape.element) &&
+                           reinterpret_cast<std::uintptr_t>(list.rows[0]) % alignof(float) == 0;
+  if (whole_words && shape.page_size == 0 && params.k.row_stride == shape.head_dim)
+    return {static_cast<float*>(list.rows[0]), words_};
   operands_.pack_along(list, keys_);
   return keys_;
 }
@@ -91,10 +93,12 @@ void FlashPanels::attend_panel(const Columns& columns, Range packed, Matrix<floa
                       .steps = words_,
                       .lookahead = prefetcher_.lookahead()});
   columns.score(tile, first_key, rule_, nullptr);
-  loops_.tiles.exponentiate(tile, rule_.exponent_factor, maxima_ + columns.first, sums_ + columns.first,
-                            corrections_);
+  const bool rounds_later = per_word > 1 && columns.params.shape.dropout != 0;
+  const auto exponentiate =
+      per_word > 1 && !rounds_later ? loops_.tiles.exponentiate_to_pairs : loops_.tiles.exponentiate;
+  exponentiate(tile, rule_.exponent_factor, maxima_ + columns.first, sums_ + columns.first, corrections_);
   columns.drop(tile, first_key);
-  if (per_word > 1) operands_.round_across(tile);
+  if (rounds_later) operands_.round_across(tile);
   bool& started = started_[columns.first / panel_];
   operands_.multiply({.a = values_.row(seen.begin / per_word),
                       .a_row_stride = 1,

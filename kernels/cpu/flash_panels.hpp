@@ -22,7 +22,8 @@ class FlashPanels {
  private:
   Matrix<float> queries_of(Index first_row) const { return {queries_ + first_row * query_height_, panel_}; }
   Matrix<float> sums_of(Index first_row) const { return {value_sums_ + first_row * sum_height_, panel_}; }
-  /// Dense float32 keys are left where they are. Values never are: they are read down their columns.
+  /// Dense keys that are words already are left where they are. Values never are: they are read down their
+  /// columns.
   Matrix<float> pack_keys(const Job& job, Range keys);
   void attend_panel(const Columns& columns, Range packed, Matrix<float> keys);
 

@@ -16,6 +16,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/loops.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/simd/addresses-inl.h"
 #include "kernels/cpu/simd/limits-inl.h"
 #include "kernels/cpu/simd/packing-inl.h"
 #include "kernels/cpu/simd/product-inl.h"
@@ -47,10 +48,13 @@ constexpr Loops table{
     .native_pairs = HWY_NATIVE_DOT_BF16 != 0,
     .floats = row_table<float>,
     .doubles = row_table<double>,
-    .tiles = {score_tile, hide_tile, exponentiate_tile, drop_tile, differentiate_tile},
+    .tiles = {score_tile, hide_tile, exponentiate_tile<Singles>, exponentiate_tile<Pairs>, drop_tile,
+              differentiate_tile},
     .singles = {1, multiply<float, Singles>, widen<float>, widen<float>, nullptr, nullptr},
     .pairs = {2, multiply<float, Pairs>, pair_along, pair_across, round_along, round_across},
-    .streams = {score_stream, accumulate_stream},
+    .single_streams = {stream_table<float>, stream_table<hwy::float16_t>, stream_table<hwy::bfloat16_t>},
+    .pair_streams = stream_table<std::uint16_t, Pairs>,
+    .addresses = {enumerate, deal},
     .limits = {saturate<float, Singles>, saturate<double, Singles>, saturate<float, Pairs>, read_streams},
 };
 static_assert(table.panel <= widest_panel);
@@ -106,6 +110,11 @@ const Operands& operands_for(Element element) {
   const Loops& all = loops();
   const bool pairs = pairs_forced || (all.native_pairs && dot_product_pays());
   return element == Element::bfloat16 && pairs ? all.pairs : all.singles;
+}
+
+const StreamLoops& streams_for(Element element, const Operands& operands) {
+  const Loops& all = loops();
+  return operands.per_word > 1 ? all.pair_streams : all.single_streams[static_cast<int>(element)];
 }
 
 void force_bfloat16_pairs(bool forced) { pairs_forced = forced; }

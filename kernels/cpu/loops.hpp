@@ -5,6 +5,7 @@
 // data.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "kernels/common/dropout.hpp"
@@ -152,6 +153,9 @@ struct TileLoops {
   /// One step of the online softmax. `corrections` gets the factors for what was summed before.
   void (*exponentiate)(const Tile& tile, float exponent_factor, float* maxima, float* sums,
                        float* corrections);
+  /// The same, followed by Operands::round_across.
+  void (*exponentiate_to_pairs)(const Tile& tile, float exponent_factor, float* maxima, float* sums,
+                                float* corrections);
   void (*drop)(const Tile& tile, const std::uint32_t* lows, const std::uint32_t* highs, Index first_key,
                std::uint32_t threshold);
   /// As RowLoops::differentiate. `gradients` and `derivatives` have the scores' stride.
@@ -173,16 +177,25 @@ struct Operands {
   void (*round_across)(const Tile& tile);
 };
 
-/// Products of a few rows with keys and values that are read in place, once. The float matrices have their
-/// rows padded to a multiple of `stream_rows`. Each list is followed by `stream_overrun` more addresses, of
-/// whatever is read next: these are fetched, never read.
+/// Products of a few rows with keys and values that are read in place, once. Queries and weights are words
+/// of the same Operands. The float matrices have their rows padded to a multiple of `stream_rows`. Each list
+/// is followed by `stream_overrun` more addresses, of whatever is read next: these are fetched, never read.
 struct StreamLoops {
   void (*score)(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores);
   void (*accumulate)(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums);
 };
 inline constexpr Index stream_rows = 4;
-inline constexpr Index stream_reach = 16;  ///< How many rows ahead the fetching is, at most.
+inline constexpr Index stream_reach = 32;  ///< How many rows ahead the fetching is, at most.
 inline constexpr Index stream_overrun = stream_reach + 4;
+
+struct AddressLoops {
+  /// to[row] = start + row * step
+  void (*enumerate)(std::byte* start, Index step, Index count, void** to);
+  /// Copies addresses, moved on by `bytes`. The first `dealt_streams` runs, of up to `share` each, take
+  /// turns.
+  void (*deal)(void* const* from, Index count, Index share, Index bytes, void** to);
+};
+inline constexpr Index dealt_streams = 4;
 
 /// Loops that do nothing but use one resource.
 struct LimitLoops {
@@ -201,7 +214,9 @@ struct Loops {
   RowLoops<double> doubles;
   TileLoops tiles;
   Operands singles, pairs;
-  StreamLoops streams;
+  StreamLoops single_streams[3];  ///< In the order of Element.
+  StreamLoops pair_streams;
+  AddressLoops addresses;
   LimitLoops limits;
 };
 
@@ -224,6 +239,7 @@ const RowLoops<T>& row_loops() {
 
 /// Pairs for bfloat16 where the processor has a fast dot product, else single floats.
 const Operands& operands_for(Element element);
+const StreamLoops& streams_for(Element element, const Operands& operands);
 
 /// Uses pairs for bfloat16 even where the dot product has to be emulated, so that any machine can test them.
 void force_bfloat16_pairs(bool forced);

@@ -36,16 +36,17 @@ Index even_step(Index length, Index limit, Index unit) {
   return round_up(divide_up(length, divide_up(length, limit)), unit);
 }
 
-Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double key_copies) {
+Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double key_copies,
+                     Index cached_rows) {
   static const Caches caches = read_caches();
   const Index panel = loops().panel;
   const double bytes =
       (static_cast<double>(shape.head_dim) + static_cast<double>(shape.value_dim)) * sizeof(float);
   const auto second = static_cast<double>(caches.second);
 
-  // A panel of weights takes half of the first cache. The packed keys take a quarter of the second.
-  Index keys = fitting(static_cast<double>(caches.first) / 2, static_cast<double>(panel) * sizeof(float),
-                       line_floats, 64, 256);
+  // The weights take half of the first cache. The packed keys take a quarter of the second.
+  Index keys = fitting(static_cast<double>(caches.first) / 2,
+                       static_cast<double>(cached_rows) * sizeof(float), line_floats, 64, 512);
   keys = fitting(second / 4, bytes * key_copies, line_floats, 64, keys);
   keys = std::min(keys, round_up(shape.kv_len, line_floats));
 

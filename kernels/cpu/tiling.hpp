@@ -18,8 +18,10 @@ struct Tiling {
   Index bundle = 1;  ///< KV heads in a group, which only decoding takes several of.
 };
 
-/// `row_copies` and `key_copies` say how many times head_dim + value_dim floats are kept for each.
-Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double key_copies);
+/// `row_copies` and `key_copies` say how many times head_dim + value_dim floats are kept for each. The
+/// scores of `cached_rows` stay in the first cache.
+Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double key_copies,
+                     Index cached_rows = loops().panel);
 
 /// Into how many parts to cut each of `tasks`, at most `limit`, so that no thread is left idle for long.
 Index choose_splits(const Shape& shape, Index tasks, int threads, Index limit);

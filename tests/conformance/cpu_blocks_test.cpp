@@ -71,3 +71,10 @@ TEST_CASE("long decoding on the CPU", "[forward]") {
     check_blocks(problem);
   }
 }
+
+TEST_CASE("every height and tail of a decoding tile on the CPU", "[forward]") {
+  for (const std::int64_t heads : {1, 2, 3, 5, 12}) {
+    for (const std::int64_t head_dim : {13, 61, 93, 122, 141})
+      check_blocks({.heads = heads, .kv_len = 64 + heads, .head_dim = head_dim});
+  }
+}

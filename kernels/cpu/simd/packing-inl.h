@@ -113,7 +113,7 @@ HWY_INLINE void store_words(V words, float* to) {
 template <class T>
 HWY_INLINE Vector<T> load_halves(const void* row, Index column, Index count) {
   const std::uint16_t* from = static_cast<const std::uint16_t*>(row) + column;
-  return count >= lanes<T> ? load_as<T>(from) : load_part_as<T>(from, count);
+  return HWY_LIKELY(count >= lanes<T>) ? load_as<T>(from) : load_part_as<T>(from, count);
 }
 
 inline void pair_along(const RowList& from, Matrix<float> to) {
@@ -151,18 +151,12 @@ inline void round_along(const Tile& tile, Matrix<float> to) {
   }
 }
 
-/// The nearest bfloat16 is the upper half of the result. A NaN here has a zero lower half, so stays one.
-HWY_INLINE Words rounded(const float* from) {
-  return hn::Add(hn::BitCast(Tag<std::uint32_t>(), load(from)), splat(0x8000U));
-}
-
 inline void round_across(const Tile& whole) {
   const Tile tile = whole;
   for (Index key = 0; key < tile.keys; key += 2) {
     for (Index column = 0; column < tile.columns; column += lanes<float>) {
-      const Words first = hn::ShiftRight<16>(rounded(tile.scores.row(key) + column));
-      const Words second = key + 1 < tile.keys ? rounded(tile.scores.row(key + 1) + column) : splat(0U);
-      store_words(hn::OrAnd(first, second, splat(0xffff0000U)), tile.scores.row(key / 2) + column);
+      const Floats second = key + 1 < tile.keys ? load(tile.scores.row(key + 1) + column) : splat(0.0F);
+      store(rounded_pair(load(tile.scores.row(key) + column), second), tile.scores.row(key / 2) + column);
     }
   }
 }

@@ -9,11 +9,46 @@ namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 /// Accumulators in a register tile.
 constexpr int stream_sums = HWY_REGISTERS >= 32 ? 16 : 8;
 
-/// How many rows to fetch ahead, and to read column by column: about 4 KiB. Further ahead, our fetching gets
-/// in the way of the hardware's.
+/// How many rows to fetch ahead, and to read column by column: about 8 KiB, which covers the memory's
+/// latency.
 template <class Stored>
 Index reach(const RowList& list) {
-  return list.width * sizeof(Stored) > 256 ? stream_reach / 2 : stream_reach;
+  const Index bytes = list.width * Index{sizeof(Stored)};
+  return bytes > 256 ? stream_reach / (bytes > 512 ? 4 : 2) : stream_reach;
+}
+
+/// A vector of words from neighbouring elements of a row. If `partial`, the row has only `left` more.
+template <class Stored, class Format, bool partial = false>
+HWY_INLINE Floats load_along(const Stored* from, Index left = 0) {
+  if constexpr (Format::per_word == 1) {
+    return partial ? load_part_as<float>(from, left) : load_as<float>(from);
+  } else {
+    return hn::BitCast(Tag<float>(), partial ? load_part_as<Stored>(from, left) : load(from));
+  }
+}
+
+/// Vectors of words from `column` on, of one row or, for pairs, of two.
+template <class Stored, class Format, bool partial, int vectors>
+HWY_INLINE void load_across(const void* row, const void* next_row, Index column, Index left,
+                            Floats (&words)[vectors]) {
+  const Stored* first = static_cast<const Stored*>(row) + column;
+  if constexpr (Format::per_word == 1) {
+    SDPA_UNROLLED
+    for (int at = 0; at < vectors; ++at)
+      words[at] = load_along<Stored, Format, partial>(first + at * lanes<float>, left);
+  } else {
+    const Stored* second = static_cast<const Stored*>(next_row) + column;
+    const Tag<Stored> tag;
+    SDPA_UNROLLED
+    for (int at = 0; at < vectors; at += 2) {
+      const Index offset = at * lanes<float>;
+      const auto low = partial ? load_part_as<Stored>(first, left) : load(first + offset);
+      const auto high = partial ? load_part_as<Stored>(second, left) : load(second + offset);
+      words[at] = hn::BitCast(Tag<float>(), hn::InterleaveWholeLower(tag, low, high));
+      if (at + 1 < vectors)
+        words[at + 1] = hn::BitCast(Tag<float>(), hn::InterleaveWholeUpper(tag, low, high));
+    }
+  }
 }
 
 template <class D>
@@ -37,92 +72,140 @@ HWY_INLINE hn::Vec128<float> totals_of(const Floats* sums) {
                     add_interleaved(add_interleaved(sums[0], sums[2]), add_interleaved(sums[1], sums[3])));
 }
 
-template <int height, int count>
-HWY_INLINE void add_products(Matrix<float> queries, const Floats* keys, Floats* sums) {
-  SDPA_UNROLLED
-  for (int row = 0; row < height; ++row) {
-    const Floats query = load(queries.row(row));
-    SDPA_UNROLLED
-    for (int key = 0; key < count; ++key)
-      sums[row * count + key] = hn::MulAdd(query, keys[key], sums[row * count + key]);
-  }
-}
-
-/// A tile past the last key repeats it, and its scores land in the row's padding.
-template <class Stored, int height>
-HWY_NOINLINE void score_rows(Matrix<float> queries, Index rows, const RowList& given, Matrix<float> scores) {
-  constexpr int count = std::min(stream_sums / height, 4);
-  const RowList keys = given;
-  void* const* ahead = keys.rows + reach<Stored>(keys);
-  const Index whole = keys.width / lanes<float> * lanes<float>;
+/// Scores `count` keys at a time, so `keys.count` is a multiple of that. `ahead` has a row to fetch for each.
+template <class Stored, class Format, int height, int count, bool fetches>
+HWY_NOINLINE void score_tiles(Matrix<float> queries, const RowList& keys, void* const* ahead,
+                              Matrix<float> scores) {
   constexpr Index line = cache_line / sizeof(Stored);
-  for (Index first = 0; first < keys.count; first += count) {
-    const Stored* sources[count];
+  constexpr Index stride = lanes<float> * Format::per_word;
+  const Index width = keys.width;
+  const Index lines = width / line;
+  const Index total = keys.count;
+  void* const* rows = keys.rows;
+  for (Index first = 0; first < total; first += count) {
+    Floats sums[height * count];
     SDPA_UNROLLED
-    for (int key = 0; key < count; ++key)
-      sources[key] = static_cast<const Stored*>(keys.rows[std::min(first + key, keys.count - 1)]);
-    for (Index row = 0; row < rows; row += height) {
-      Floats sums[height * count];
+    for (Floats& sum : sums) sum = splat(0.0F);
+    const auto step = [&]<bool partial>(Index word) HWY_ATTR {
+      const Index column = word * Format::per_word;
       Floats loaded[count];
       SDPA_UNROLLED
-      for (Floats& sum : sums) sum = splat(0.0F);
-      if (whole < keys.width) {
+      for (int key = 0; key < count; ++key) {
+        const Stored* source = static_cast<const Stored*>(rows[first + key]) + column;
+        loaded[key] = load_along<Stored, Format, partial>(source, width - column);
+      }
+      SDPA_UNROLLED
+      for (int row = 0; row < height; ++row) {
+        const Floats query = load(queries.row(row) + word);
         SDPA_UNROLLED
         for (int key = 0; key < count; ++key)
-          loaded[key] = load_part_as<float>(sources[key] + whole, keys.width - whole);
-        add_products<height, count>(queries.from(row, whole), loaded, sums);
+          sums[row * count + key] = Format::multiply_add(query, loaded[key], sums[row * count + key]);
       }
-      const auto step = [&](Index column) HWY_ATTR {
-        SDPA_UNROLLED
-        for (int key = 0; key < count; ++key) loaded[key] = load_as<float>(sources[key] + column);
-        add_products<height, count>(queries.from(row, column), loaded, sums);
-      };
-      Index column = 0;
-      for (; column + line <= whole; column += line) {
-        SDPA_UNROLLED
-        for (int key = 0; key < count; ++key) fetch(static_cast<const Stored*>(ahead[first + key]) + column);
-        SDPA_UNROLLED
-        for (Index part = 0; part < line; part += lanes<float>) step(column + part);
-      }
-      if (column < keys.width) {
-        SDPA_UNROLLED
-        for (int key = 0; key < count; ++key) fetch(static_cast<const Stored*>(ahead[first + key]) + column);
-      }
-      for (; column < whole; column += lanes<float>) step(column);
-      float totals[height * count];
+    };
+    const auto fetch_line = [&](Index index) HWY_ATTR {
       SDPA_UNROLLED
-      for (int sum = 0; sum < height * count; sum += 4)
-        hn::StoreU(totals_of(sums + sum), hn::Full128<float>(), totals + sum);
+      for (int key = 0; key < (fetches ? count : 0); ++key)
+        fetch(static_cast<const Stored*>(ahead[first + key]) + index * line);
+    };
+    for (Index index = 0; index < lines; ++index) {
+      fetch_line(index);
       SDPA_UNROLLED
-      for (Index at = 0; at < height; ++at)
-        std::memcpy(scores.row(row + at) + first, totals + at * count, count * sizeof(float));
+      for (Index part = 0; part < line / stride; ++part)
+        step.template operator()<false>((index * (line / stride) + part) * lanes<float>);
     }
+    if (HWY_UNLIKELY(lines * line < width)) {
+      fetch_line(lines);
+      for (Index word = lines * (line / Format::per_word); word * Format::per_word < width;
+           word += lanes<float>)
+        step.template operator()<true>(word);
+    }
+    float totals[height * count];
+    SDPA_UNROLLED
+    for (int sum = 0; sum < height * count; sum += 4)
+      hn::StoreU(totals_of(sums + sum), hn::Full128<float>(), totals + sum);
+    SDPA_UNROLLED
+    for (Index row = 0; row < height; ++row)
+      std::memcpy(scores.row(row) + first, totals + row * count, count * sizeof(float));
   }
 }
 
-/// `partial` tiles are one vector wide, and hold the end of the row.
-template <class Stored, int height, int vectors, bool partial = false>
-HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, Index column,
+template <class Stored, class Format, int height>
+void score_rows(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores) {
+  constexpr int count = std::min(stream_sums / height, 4);
+  void* const* ahead = keys.rows + reach<Stored>(keys);
+  const auto score = [&](const RowList& part, Index first) {
+    score_tiles<Stored, Format, height, count, true>(queries, part, ahead + first, scores.from(0, first));
+    for (Index row = height; row < rows; row += height)
+      score_tiles<Stored, Format, height, count, false>(queries.from(row), part, ahead,
+                                                        scores.from(row, first));
+  };
+  const Index whole = keys.count / count * count;
+  // Later rows find a short stretch of keys in the first cache, and leave no long gap in the fetching.
+  const Index stretch = rows > height ? 8 : whole;
+  for (Index first = 0; first < whole; first += stretch)
+    score(keys.part(first, std::min(stretch, whole - first)), first);
+  if (whole == keys.count) return;
+  // The last tile repeats the last key, whose further scores land in the rows' padding.
+  void* last[count];
+  for (Index key = 0; key < count; ++key) last[key] = keys.rows[std::min(whole + key, keys.count - 1)];
+  score({last, count, keys.width, keys.element}, whole);
+}
+
+/// Fetches rows whole and in order, a few lines at a time. Memory serves that a tenth faster than it does the
+/// same columns of one row after another.
+class RowCursor {
+ public:
+  RowCursor(void* const* rows, Index count, Index bytes) : row_(rows), end_(rows + count), bytes_(bytes) {}
+
+  template <int lines>
+  HWY_INLINE void fetch_lines() {
+    if (row_ == end_) return;
+    SDPA_UNROLLED
+    for (int line = 0; line < lines; ++line)
+      fetch(static_cast<const char*>(*row_) + offset_ + line * cache_line);
+    offset_ += lines * cache_line;
+    if (offset_ < bytes_) return;
+    offset_ = 0;
+    ++row_;
+  }
+
+ private:
+  void* const* row_;
+  void* const* end_;
+  Index bytes_;
+  Index offset_ = 0;
+};
+
+/// A `partial` tile holds the end of the row, which is at most one load.
+template <class Stored, class Format, int height, int vectors, bool partial = false>
+HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, RowCursor& cursor, Index column,
                                 Matrix<float> to) {
+  constexpr Index per_word = Format::per_word;
+  constexpr Index line = cache_line / sizeof(Stored);
   Floats sums[height * vectors];
   SDPA_UNROLLED
   for (Floats& sum : sums) sum = splat(0.0F);
-  for (Index key = 0; key < values.count; ++key) {
-    const Stored* source = static_cast<const Stored*>(values.rows[key]) + column;
-    Floats loaded[vectors];
+  const Index left = values.width - column;
+  const auto step = [&](Index word, Index second) HWY_ATTR {
     SDPA_UNROLLED
-    for (int vector = 0; vector < vectors; ++vector) {
-      loaded[vector] = partial ? load_part_as<float>(source, values.width - column)
-                               : load_as<float>(source + vector * lanes<float>);
-    }
+    for (Index key = 0; key < per_word; ++key)
+      cursor.fetch_lines<(vectors * lanes<float> + line - 1) / line>();
+    Floats loaded[vectors];
+    load_across<Stored, Format, partial>(values.rows[word * per_word], values.rows[second], column, left,
+                                         loaded);
     SDPA_UNROLLED
     for (int row = 0; row < height; ++row) {
-      const Floats factor = splat(weights.row(row)[key]);
+      const Floats factor = splat(weights.row(row)[word]);
       SDPA_UNROLLED
       for (int vector = 0; vector < vectors; ++vector)
-        sums[row * vectors + vector] = hn::MulAdd(factor, loaded[vector], sums[row * vectors + vector]);
+        sums[row * vectors + vector] =
+            Format::multiply_add(factor, loaded[vector], sums[row * vectors + vector]);
     }
-  }
+  };
+  const Index words = values.count / per_word;
+  for (Index word = 0; word < words; ++word) step(word, word * per_word + per_word - 1);
+  // An odd last key is paired with itself, under a weight of zero.
+  if (words * per_word < values.count) step(words, values.count - 1);
   SDPA_UNROLLED
   for (int sum = 0; sum < height * vectors; ++sum) {
     float* target = to.row(sum / vectors) + column + sum % vectors * lanes<float>;
@@ -130,58 +213,57 @@ HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, In
   }
 }
 
-template <class Stored, int height>
+template <class Stored, class Format, int height>
 HWY_NOINLINE void accumulate_rows(Matrix<float> weights, Index rows, const RowList& values,
                                   Matrix<float> sums) {
   constexpr int vectors = std::min(stream_sums / height, 4);
-  constexpr Index span = vectors * lanes<float>;
-  // So few rows stay in the first cache from one tile to the next, whatever their stride.
+  constexpr int fewest = Format::per_word;
+  // So few rows stay in the first cache from one tile to the next.
   const Index stretch = reach<Stored>(values);
   const Index width = values.width;
-  const Index tiles = (rows + height - 1) / height * ((width + span - 1) / span);
-  const Index rows_per_tile = (stretch + tiles - 1) / tiles;
   for (Index first = 0; first < values.count; first += stretch) {
     const RowList part = values.part(first, std::min(stretch, values.count - first));
-    void* const* ahead = part.rows + stretch;
-    Lookahead lookahead{ahead, ahead + part.count, width * Index{sizeof(Stored)}, rows_per_tile};
-    for (Index row = 0; row < rows; row += height) {
-      const Matrix<float> factors = weights.from(row, first);
-      Index column = 0;
-      for (; column + span <= width; column += span) {
-        fetch_some(lookahead);
-
-        accumulate_tile<Stored, height, vectors>(factors, part, column, sums.from(row));
+    const Matrix<float> factors = weights.from(0, first / Format::per_word);
+    RowCursor cursor(part.rows + stretch, part.count, width * Index{sizeof(Stored)});
+    const auto tiles = [&]<int span, bool partial>(Index column) HWY_ATTR __attribute__((always_inline)) {
+      accumulate_tile<Stored, Format, height, span, partial>(factors, part, cursor, column, sums);
+      for (Index row = height; row < rows; row += height) {
+        RowCursor idle(nullptr, 0, 0);
+        accumulate_tile<Stored, Format, height, span, partial>(factors.from(row), part, idle, column,
+                                                               sums.from(row));
       }
-      if (column < width) fetch_some(lookahead);
-      for (; column + lanes<float> <= width; column += lanes<float>)
-        accumulate_tile<Stored, height, 1>(factors, part, column, sums.from(row));
-      if (column < width) accumulate_tile<Stored, height, 1, true>(factors, part, column, sums.from(row));
+    };
+    Index column = 0;
+    for (; column + vectors * lanes<float> <= width; column += vectors * lanes<float>)
+      tiles.template operator()<vectors, false>(column);
+    for (; column + fewest * lanes<float> <= width; column += fewest * lanes<float>)
+      tiles.template operator()<fewest, false>(column);
+    if (column + lanes<float> < width) {
+      tiles.template operator()<fewest, true>(column);
+    } else if (column < width) {
+      tiles.template operator()<1, true>(column);
     }
   }
 }
 
-template <class Stored, int height>
-constexpr StreamLoops stream_pair{score_rows<Stored, height>, accumulate_rows<Stored, height>};
-
-template <class Stored>
-StreamLoops streams_of_height(Index rows) {
-  if (rows == 1) return stream_pair<Stored, 1>;
-  return rows == 2 ? stream_pair<Stored, 2> : stream_pair<Stored, stream_rows>;
+template <class Stored, class Format>
+void score_stream(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores) {
+  if (rows == 1) return score_rows<Stored, Format, 1>(queries, rows, keys, scores);
+  if (rows == 2) return score_rows<Stored, Format, 2>(queries, rows, keys, scores);
+  score_rows<Stored, Format, stream_rows>(queries, rows, keys, scores);
 }
 
-inline StreamLoops streams_for(Element element, Index rows) {
-  if (element == Element::float16) return streams_of_height<hwy::float16_t>(rows);
-  return element == Element::bfloat16 ? streams_of_height<hwy::bfloat16_t>(rows)
-                                      : streams_of_height<float>(rows);
+template <class Stored, class Format>
+void accumulate_stream(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums) {
+  if constexpr (Format::per_word == 1) {
+    if (rows == 1) return accumulate_rows<Stored, Format, 1>(weights, rows, values, sums);
+    if (rows == 2) return accumulate_rows<Stored, Format, 2>(weights, rows, values, sums);
+  }
+  accumulate_rows<Stored, Format, stream_rows>(weights, rows, values, sums);
 }
 
-inline void score_stream(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores) {
-  streams_for(keys.element, rows).score(queries, rows, keys, scores);
-}
-
-inline void accumulate_stream(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums) {
-  streams_for(values.element, rows).accumulate(weights, rows, values, sums);
-}
+template <class Stored, class Format = Singles>
+constexpr StreamLoops stream_table{score_stream<Stored, Format>, accumulate_stream<Stored, Format>};
 
 }  // namespace sdpa::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

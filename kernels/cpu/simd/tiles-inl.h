@@ -37,8 +37,36 @@ inline void hide_tile(const Tile& given, Range keys, const std::int32_t* begins,
   }
 }
 
-inline void exponentiate_tile(const Tile& given, float exponent_factor, float* maxima, float* sums,
-                              float* corrections) {
+/// As exponentiate, but leaves half as many vectors, of pairs.
+HWY_INLINE Floats exponentiate_to_pairs(float* scores, Index count, Index stride, Floats maximum,
+                                        Floats factor) {
+  Floats sum = splat(0.0F);
+  float* to = scores;
+  const auto take = [&]<int many>(Floats(&weights)[many]) HWY_ATTR {
+    to_weights<float, Pairs>(weights, maximum, factor);
+    SDPA_UNROLLED
+    for (int at = 0; at < many; at += 2, to += stride) {
+      store(rounded_pair(weights[at], weights[at + 1]), to);
+      sum = hn::Add(sum, hn::Add(weights[at], weights[at + 1]));
+    }
+  };
+  for (; count >= abreast; count -= abreast, scores += abreast * stride) {
+    Floats several[abreast];
+    SDPA_UNROLLED
+    for (int at = 0; at < abreast; ++at) several[at] = load(scores + at * stride);
+    take(several);
+  }
+  for (Index key = 0; key < count; key += 2) {
+    Floats two[2] = {load(scores + key * stride),
+                     key + 1 < count ? load(scores + (key + 1) * stride) : splat(minus_infinity<float>)};
+    take(two);
+  }
+  return sum;
+}
+
+template <class Format>
+void exponentiate_tile(const Tile& given, float exponent_factor, float* maxima, float* sums,
+                       float* corrections) {
   const Tile tile = given;
   const Floats factor = splat(exponent_factor);
   for (Index column = 0; column < tile.columns; column += lanes<float>) {
@@ -48,7 +76,9 @@ inline void exponentiate_tile(const Tile& given, float exponent_factor, float* m
     const Floats origin = subtractable<float>(maximum);
     Floats correction[1] = {previous};
     to_weights<float>(correction, origin, factor);
-    const Floats sum = exponentiate(scores, tile.keys, tile.scores.stride, origin, factor);
+    const Floats sum = Format::per_word == 1
+                           ? exponentiate(scores, tile.keys, tile.scores.stride, origin, factor)
+                           : exponentiate_to_pairs(scores, tile.keys, tile.scores.stride, origin, factor);
     store(maximum, maxima + column);
     store(hn::MulAdd(load(sums + column), correction[0], sum), sums + column);
     store(correction[0], corrections + column);

@@ -58,7 +58,7 @@ HWY_INLINE void store(Vector<T> vector, T* to) {
   hn::StoreU(vector, Tag<T>(), to);
 }
 
-HWY_INLINE void fetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+HWY_INLINE void fetch(const void* address) { __builtin_prefetch(address, 0, 3); }
 
 HWY_INLINE void fetch_some(Lookahead& lookahead) {
   void* const* end =
@@ -87,10 +87,22 @@ HWY_INLINE Vector<T> load_as(const Stored* from) {
 
 /// The end of a caller's row, followed by zeros.
 template <class T, class Stored>
-HWY_NOINLINE Vector<T> load_part_as(const Stored* from, Index count) {
+HWY_NOINLINE Vector<T> copy_part_as(const Stored* from, Index count) {
   Stored padded[lanes<T>] = {};
   std::memcpy(padded, from, count * sizeof(Stored));
   return load_as<T>(padded);
+}
+
+/// The same, or a whole vector if the row has that many left.
+template <class T, class Stored>
+HWY_INLINE Vector<T> load_part_as(const Stored* from, Index count) {
+  if constexpr (HWY_MEM_OPS_MIGHT_FAULT) {
+    return count >= lanes<T> ? load_as<T>(from) : copy_part_as<T>(from, count);
+  } else if constexpr (std::is_same_v<T, Stored>) {
+    return hn::LoadN(Tag<T>(), from, count);
+  } else {
+    return hn::PromoteTo(Tag<T>(), hn::LoadN(hn::Rebind<Stored, Tag<T>>(), from, count));
+  }
 }
 
 template <class T, class Stored>
@@ -124,10 +136,20 @@ struct Pairs {
   }
 };
 
+/// Each lane gets the nearest bfloat16 of both. A NaN here has a zero lower half, so stays one.
+HWY_INLINE Floats rounded_pair(Floats first, Floats second) {
+  const Words low = hn::Add(hn::BitCast(Tag<std::uint32_t>(), first), splat(0x8000U));
+  const Words high = hn::Add(hn::BitCast(Tag<std::uint32_t>(), second), splat(0x8000U));
+  return hn::BitCast(Tag<float>(), hn::OrAnd(hn::ShiftRight<16>(low), high, splat(0xffff0000U)));
+}
+
 /// Coefficients of (2^f - 1) / f for |f| <= 1/2, lowest first, good to well under one rounding.
-template <class T>
+/// Weights that become bfloat16 get fewer, within 3e-6: under a six-hundredth of that rounding.
+template <class T, class Format = Singles>
 constexpr auto exp2_coefficients() {
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (std::is_same_v<Format, Pairs>) {
+    return std::array<float, 4>{0.693124193F, 0.240240986F, 0.0559064262F, 0.00958285322F};
+  } else if constexpr (std::is_same_v<T, float>) {
     return std::array<float, 6>{0.693147203F,   0.240226479F,   0.0555033247F,
                                 0.00961843736F, 0.00133988744F, 0.000153533618F};
   } else {
@@ -158,9 +180,9 @@ struct Exp2Parts {
 
 /// Of x = value * factor, which is at most zero. Each is a long chain of dependent steps, so several are
 /// taken side by side.
-template <class T, int count>
+template <class T, class Format = Singles, int count>
 HWY_INLINE void split_exp2(const Vector<T> (&values)[count], Vector<T> factor, Exp2Parts<T> (&parts)[count]) {
-  constexpr auto coefficients = exp2_coefficients<T>();
+  constexpr auto coefficients = exp2_coefficients<T, Format>();
   const Vector<T> rounder = splat(Exp2Parts<T>::rounder);
   SDPA_UNROLLED
   for (int at = 0; at < count; ++at) parts[at].rounded = hn::MulAdd(values[at], factor, rounder);
@@ -182,12 +204,12 @@ constexpr int abreast = 4;
 
 /// Each score becomes 2 ^ (factor * (score - maximum)): exactly one at the maximum, zero at minus infinity,
 /// and NaN at NaN.
-template <class T, int count>
+template <class T, class Format = Singles, int count>
 HWY_INLINE void to_weights(Vector<T> (&scores)[count], Vector<T> maximum, Vector<T> factor) {
   SDPA_UNROLLED
   for (Vector<T>& score : scores) score = hn::Sub(score, maximum);
   Exp2Parts<T> parts[count];
-  split_exp2<T>(scores, factor, parts);
+  split_exp2<T, Format>(scores, factor, parts);
   SDPA_UNROLLED
   for (Exp2Parts<T>& part : parts) part.series = hn::MulAdd(part.series, part.fraction, splat(T{1}));
   SDPA_UNROLLED
@@ -205,7 +227,7 @@ HWY_INLINE Vector<T> subtractable(Vector<T> maximum) {
 template <class T>
 HWY_INLINE Vector<T> tanh(Vector<T> x) {
   Exp2Parts<T> parts[1];
-  split_exp2<T, 1>({hn::Abs(x)}, splat(-2 * std::numbers::log2e_v<T>), parts);
+  split_exp2<T, Singles, 1>({hn::Abs(x)}, splat(-2 * std::numbers::log2e_v<T>), parts);
   const Exp2Parts<T>& part = parts[0];
   const Vector<T> one = splat(T{1});
   const Vector<T> less_one =
