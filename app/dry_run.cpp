@@ -6,18 +6,11 @@
 #include "app/machine_limits.hpp"
 #include "core/text.hpp"
 #include "core/work.hpp"
+#include "report/progress.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"
 
 namespace sdpa::app {
-namespace {
-
-std::string format_duration(double seconds) {
-  if (seconds < 120) return fmt::format("{:.1f} s", seconds);
-  return seconds < 7200 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
-}
-
-}  // namespace
 
 void print_dry_run(const Setup& setup, const std::vector<std::size_t>& positions,
                    std::vector<Contender>& contenders) {

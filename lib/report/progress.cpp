@@ -12,19 +12,20 @@
 namespace sdpa {
 namespace {
 
-std::string format_duration(double seconds) {
-  const auto whole = std::llround(std::clamp(seconds, 1.0, 1e9));
-  if (whole < 60) return fmt::format("{} s", whole);
-  if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
-  return fmt::format("{} h {:02} min", whole / 3600, whole % 3600 / 60);
-}
-
 bool can_redraw() {
   const char* const terminal = std::getenv("TERM");
   return isatty(STDERR_FILENO) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 }  // namespace
+
+std::string format_duration(double seconds) {
+  if (seconds < 10) return fmt::format("{:.1f} s", seconds);
+  const auto whole = std::llround(std::min(seconds, 1e15));
+  if (whole < 60) return fmt::format("{} s", whole);
+  if (whole < 3600) return fmt::format("{} min {:02} s", whole / 60, whole % 60);
+  return fmt::format("{} h {:02} min", whole / 3600, whole % 3600 / 60);
+}
 
 std::string render_progress(double fraction, double seconds_left, std::string_view label, bool with_bar,
                             TerminalStyle style) {

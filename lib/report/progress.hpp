@@ -32,6 +32,9 @@ class ProgressBar {
   Clock::time_point last_ = start_;
 };
 
+/// An estimate: "0.4 s", "1 min 05 s", "2 h 10 min".
+std::string format_duration(double seconds);
+
 /// Such as "42%  1 min 05 s left  label", behind a bar if `with_bar`. Negative seconds are unknown.
 std::string render_progress(double fraction, double seconds_left, std::string_view label, bool with_bar,
                             TerminalStyle style);
