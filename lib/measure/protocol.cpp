@@ -1,12 +1,29 @@
 #include "measure/protocol.hpp"
 
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
+#include "core/errors.hpp"
 #include "io/json.hpp"
 #include "results/results_json.hpp"
 
 namespace sdpa {
 namespace {
+
+/// Raised by what an earlier release cannot ignore, such as a new Step. A worker answers in the version in
+/// which it is asked, so a later one must go on speaking this one.
+constexpr int protocol_version = 1;
+
+std::optional<std::string> version_fault(const Json& message, std::string_view sender,
+                                         std::string_view reader) {
+  const int version = message.value("protocol", 1);
+  if (version <= protocol_version) return std::nullopt;
+  return fmt::format(
+      "the {} speaks version {} of the worker protocol, and the {} only up to {}; use `run` and `compare` "
+      "for these two releases",
+      sender, version, reader, protocol_version);
+}
 
 /// Paths go as bytes, since they need not be UTF-8.
 std::vector<std::uint8_t> bytes_of(const std::string& path) { return {path.begin(), path.end()}; }
@@ -16,15 +33,35 @@ std::string path_of(const Json& list) {
   return {bytes.begin(), bytes.end()};
 }
 
+/// A field that this release does not know is dropped in reading, and the rest would be another case.
+Case read_case(const Json& message) {
+  const std::string id = message.value("id", "");
+  const auto refusal = [&](std::string_view why) {
+    return Unsupported({fmt::format("this release of sdpa-bench does not know the case {}: {}", id, why)});
+  };
+  Case item;
+  try {
+    item = case_from_json(message["case"]);
+  } catch (const InputError& error) {
+    throw refusal(error.what());
+  }
+  item.tensors = path_of(message.at("tensors_path"));
+  if (message.contains("mask")) item.problem.mask = MaskShape{message["mask"].at(0), message["mask"].at(1)};
+  if (!id.empty() && case_id(item) != id) throw refusal("it would run " + case_id(item));
+  return item;
+}
+
 }  // namespace
 
 std::string encode(const Request& request) {
   const TrialSettings& settings = request.settings;
-  Json message{{"step", request.step},
+  Json message{{"protocol", protocol_version},
+               {"step", request.step},
                {"device", {request.device.kind, request.device.index}},
                {"threads", request.threads},
                {"iterations", request.iterations}};
   if (request.step == Step::assess || request.step == Step::load) {
+    message["id"] = case_id(request.item);
     message["case"] = case_to_json(request.item);
     message["tensors_path"] = bytes_of(request.item.tensors);
     if (const auto& mask = request.item.problem.mask) message["mask"] = {mask->dtype, mask->shape};
@@ -43,15 +80,13 @@ std::string encode(const Request& request) {
 
 Request decode_request(std::string_view line) {
   const Json message = Json::parse(line);
+  if (const auto fault = version_fault(message, "supervisor", "worker")) throw InputError(*fault);
   Request request{.step = message.at("step"),
                   .device = {message.at("device").at(0), message.at("device").at(1)},
                   .threads = message.at("threads"),
                   .iterations = message.at("iterations")};
   if (!message.contains("case")) return request;
-  request.item = case_from_json(message["case"]);
-  request.item.tensors = path_of(message.at("tensors_path"));
-  if (message.contains("mask"))
-    request.item.problem.mask = MaskShape{message["mask"].at(0), message["mask"].at(1)};
+  request.item = read_case(message);
   const Json& settings = message.at("settings");
   request.settings = {.seed = settings.at("seed"),
                       .check = settings.at("check"),
@@ -66,7 +101,8 @@ Request decode_request(std::string_view line) {
 
 std::string encode(const Reply& reply) {
   const DeviceInfo& device = reply.device;
-  Json message{{"row", row_to_json(reply.row)},
+  Json message{{"protocol", protocol_version},
+               {"row", row_to_json(reply.row)},
                {"running", reply.running},
                {"timed", reply.timed},
                {"tainted", reply.tainted},
@@ -86,6 +122,7 @@ std::string encode(const Reply& reply) {
 
 Reply decode_reply(std::string_view line) {
   const Json message = Json::parse(line);
+  if (auto fault = version_fault(message, "worker", "supervisor")) return {.input_error = std::move(fault)};
   const Json& device = message.at("device");
   Reply reply{
       .row = row_from_json(message.at("row")),

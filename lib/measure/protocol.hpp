@@ -1,6 +1,6 @@
 // What a supervisor and a worker say to each other: one request, then one reply.
 // `ab` may pair two releases, so keys can be added but never changed, and a reader ignores those it does not
-// know.
+// know. What must not be ignored is in the case's id, or else raises the version in protocol.cpp.
 #pragma once
 
 #include "core/row.hpp"
@@ -37,7 +37,7 @@ struct Reply {
   std::vector<double> times_ms;            ///< warm_up: the cost of a sample. sample: the samples.
 };
 
-/// Each is one line of JSON, with its newline.
+/// Each is one line of JSON, with its newline. decode_request may throw Unsupported or an InputError.
 std::string encode(const Request& request);
 std::string encode(const Reply& reply);
 Request decode_request(std::string_view line);

@@ -25,6 +25,17 @@ std::string read_request() {
   return line;
 }
 
+/// A request from a later release may be more than this one can read.
+Reply answer(Worker& worker, std::string_view line) {
+  try {
+    return worker.handle(decode_request(line));
+  } catch (const Unsupported& refusal) {
+    return {.row = {.status = Status::unsupported, .reasons = refusal.reasons}};
+  } catch (const InputError& error) {
+    return {.input_error = error.what()};
+  }
+}
+
 }  // namespace
 
 void serve(BackendFactory factory) {
@@ -36,7 +47,7 @@ void serve(BackendFactory factory) {
 
   Worker worker(std::move(factory), *static_cast<CallWatch*>(page));
   for (std::string line = read_request(); !line.empty(); line = read_request()) {
-    Reply reply = worker.handle(decode_request(line));
+    Reply reply = answer(worker, line);
     std::fflush(nullptr);
     if (!reply.tainted && !await_idle_threads()) {
       reply.row.warnings.emplace_back(
