@@ -16,8 +16,10 @@ namespace {
 constexpr double outlier_share = 0.001;
 constexpr double outlier_deviation = 10;
 constexpr double share_attended = 0.75;
-/// Finite, as a kernel may weigh it by zero, and large enough to show if it is given any weight.
-constexpr double unused_slot_value = 64;
+/// In a page's unused slots. A key of zeros scores 0 with every query, so a kernel that reads it gives it
+/// weight. The value is finite, as a kernel may weigh it by zero, and large enough to show any other weight.
+constexpr double unused_key = 0;
+constexpr double unused_value = 64;
 
 void draw(Distribution distribution, Random& random, std::span<double> values) {
   if (distribution == Distribution::uniform) {
@@ -77,7 +79,8 @@ void write_block_table(const Problem& problem, Random random, const Tensors& hos
     for (std::int64_t page = 0; page < host.block_table.shape[3]; ++page)
       *slot++ = page * page_size < keys ? *next++ : 0;
     for (const TensorMember member : {&Tensors::k, &Tensors::v}) {
-      const std::vector<double> filler(static_cast<std::size_t>((host.*member).shape[3]), unused_slot_value);
+      const std::vector<double> filler(static_cast<std::size_t>((host.*member).shape[3]),
+                                       member == &Tensors::k ? unused_key : unused_value);
       for (std::int64_t key = keys; key % page_size != 0; ++key) {
         for (std::int64_t head = 0; head < problem.kv_heads; ++head) {
           store_elements((host.*member).data, problem.dtype, offset_of(host, member, {entry, head, key}),

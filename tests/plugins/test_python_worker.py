@@ -5,8 +5,10 @@ import subprocess
 import sys
 import venv
 
+import numpy as np
 import pytest
 from plugin_helpers import KERNELS, PYTHON, assert_outcomes, not_sanitized, refused, run_named
+from safetensors.numpy import save_file
 
 pytestmark = not_sanitized
 SMALL = {"seq_len": 8, "head_dim": 8, "threads": 1}
@@ -107,3 +109,20 @@ print(*loaded() - before)
         "librt",
         "libpthread",
     }
+
+
+def test_a_paged_function_must_take_kv_len_and_heed_it_unless_the_pages_are_full(bench):
+    (bench.folder / "my.py").write_text(
+        (KERNELS / "rogue.py").read_text() + "\ndef lacks(q, k, v, block_table):\n"
+        "    k, v = (t[block_table[0]].reshape(1, 1, -1, t.shape[-1]) for t in (k, v))\n"
+        "    return honest(q, k, v)\n"
+        "def ignores(q, k, v, block_table, kv_len):\n    return lacks(q, k, v, block_table)\n"
+        "lacks.arrays = ignores.arrays = 'numpy'\n"
+    )
+    ones = np.ones((1, 1, 6, 8), np.float32)
+    save_file({"q": -ones[:, :, :1], "k": ones, "v": ones}, bench.folder / "in.safetensors")
+    cases = {"full": {"page_size": 3}, "partly full": {"page_size": 4}}
+    plugins = ("--plugin", "my.py:lacks", "--plugin", "my.py:ignores", "--backends", "lacks,ignores")
+    rows = run_named(bench, {"tensors": "in.safetensors"}, cases, *plugins, *PYTHON, code=1)
+    assert_outcomes(rows["lacks"], refused({"partly full": "no keyword `kv_len`"}))
+    assert_outcomes(rows["ignores"], {"partly full": ("wrong", "")})

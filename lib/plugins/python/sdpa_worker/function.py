@@ -103,10 +103,12 @@ class UserFunction(Backend):
         return any(one.name == keyword or one.kind is one.VAR_KEYWORD for one in self.parameters)
 
     def refusals(self, case: Case) -> list[str]:
+        # Where every page is full, the shapes tell the length.
+        optional = ["kv_len"] if case.page_size and case.kv_len % case.page_size == 0 else []
         return [
             f"the case sets {name}, and {self.name} has no keyword `{name}`"
             for name, value in keywords_of(case, case.views).items()
-            if value is not None and name != "kv_len" and not self.takes(name)
+            if value is not None and name not in optional and not self.takes(name)
         ]
 
     def bind(self, case: Case, inputs: dict[str, Any]) -> Forward:
