@@ -4,12 +4,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <mutex>
 #include <utility>
 
 #include "core/errors.hpp"
+#include "core/hash.hpp"
 #include "plugins/features.hpp"
 #include "plugins/plugin_call.hpp"
 
@@ -40,8 +45,8 @@ class Host {
 
   /// Turns what a call returned and reported into warnings or an exception.
   void settle(SdpaStatus status) {
-    if (status == SDPA_OK && messages_.empty()) return;
-    std::vector<std::string> messages = std::exchange(messages_, {});
+    if (status == SDPA_OK && !has_messages_) return;
+    std::vector<std::string> messages = take_messages();
     if (status == SDPA_OK) {
       for (std::string& message : messages) add_once(warnings_, std::move(message));
       return;
@@ -59,8 +64,18 @@ class Host {
       list.push_back(std::move(message));
   }
 
+  std::vector<std::string> take_messages() {
+    const std::scoped_lock lock(messages_mutex_);
+    has_messages_ = false;
+    return std::exchange(messages_, {});
+  }
+
   static void report(const SdpaContext* context, const char* message) {
-    if (message != nullptr) add_once(static_cast<Host*>(context->harness)->messages_, message);
+    if (message == nullptr) return;
+    Host& host = *static_cast<Host*>(context->harness);
+    const std::scoped_lock lock(host.messages_mutex_);
+    add_once(host.messages_, message);
+    host.has_messages_ = true;
   }
 
   static void parallel_for(const SdpaContext* context, std::int64_t count,
@@ -72,7 +87,9 @@ class Host {
 
   ThreadPool& pool_;
   SdpaContext context_;
+  std::mutex messages_mutex_;  ///< A plugin may report from any thread.
   std::vector<std::string> messages_;
+  std::atomic<bool> has_messages_ = false;  ///< So that a timed call that says nothing takes no lock.
   std::vector<std::string> warnings_;
 };
 
@@ -138,7 +155,8 @@ SdpaPlugin known_part(const SdpaPlugin* table) {
 
 class PluginBackend final : public Implementation {
  public:
-  PluginBackend(const SdpaPlugin* table, Device& device) : host_(device), table_(known_part(table)) {
+  PluginBackend(const SdpaPlugin* table, Device& device, std::string file_hash)
+      : host_(device), table_(known_part(table)), file_hash_(std::move(file_hash)) {
     try {
       if (table_.open != nullptr) host_.settle(table_.open(&host_.context()));
     } catch (const Unsupported& refusal) {
@@ -154,7 +172,8 @@ class PluginBackend final : public Implementation {
 
   std::string name() const override { return table_.name; }
   std::string description(const Device& /*device*/) const override {
-    return table_.description != nullptr ? table_.description : "a plugin";
+    const std::string own = table_.description != nullptr ? table_.description : "a plugin";
+    return file_hash_.empty() ? own : fmt::format("{} (file hash {})", own, file_hash_);
   }
 
   std::vector<std::string> supports(const Problem& problem, const Device& device) const override {
@@ -181,6 +200,7 @@ class PluginBackend final : public Implementation {
  private:
   mutable Host host_;
   SdpaPlugin table_;
+  std::string file_hash_;
   std::vector<std::string> unavailable_;
 };
 
@@ -188,10 +208,19 @@ class PluginBackend final : public Implementation {
   throw InputError(fmt::format("cannot load the plugin {}: {}", printable(origin), why));
 }
 
-std::shared_ptr<PluginBackend> open_table(const SdpaPlugin* table, const std::string& origin,
-                                          Device& device) {
+/// Tells one build of a plugin from the next, which its own description seldom does.
+std::string hash_of(const std::filesystem::path& library) {
+  std::ifstream file(library, std::ios::binary);
+  Hash hash;
+  for (std::array<char, 65536> block{}; file.read(block.data(), block.size()).gcount() > 0;)
+    hash.add({block.data(), static_cast<std::size_t>(file.gcount())});
+  return hash.hex().substr(0, 8);
+}
+
+std::shared_ptr<PluginBackend> open_table(const SdpaPlugin* table, const std::string& origin, Device& device,
+                                          std::string file_hash = "") {
   try {
-    return std::make_shared<PluginBackend>(table, device);
+    return std::make_shared<PluginBackend>(table, device, std::move(file_hash));
   } catch (const std::exception& error) {
     reject_plugin(origin, error.what());
   }
@@ -224,7 +253,7 @@ std::shared_ptr<const Implementation> load_plugin(const std::filesystem::path& l
     reject_plugin(library,
                   "it does not export sdpa_plugin; include <sdpa/plugin.h> and define that function");
   }
-  return open_table(entry(), library, device);
+  return open_table(entry(), library, device, hash_of(library));
 }
 
 }  // namespace sdpa

@@ -130,3 +130,10 @@ def test_the_program_alone_says_what_is_missing(bench):
     assert backends["flash"]["available"]
     assert "install oneDNN" in backends["onednn"]["reason"]
     assert "lib/sdpa-bench/python is missing" in backends["torch:flash"]["reason"]
+
+
+def test_a_plugin_may_report_from_all_its_threads_at_once(bench):
+    sweep = {**SMALL, "threads": 4, "timing": {"warmup": 0, "iterations": 1000, "repetitions": 1}}
+    (row,) = bench.run(sweep, "--backends", "chatty", "--plugin", library(bench, "chatty"))["results"]
+    numbers = [int(text.split()[-1]) for text in row["warnings"] if text.startswith("a message")]
+    assert sorted(numbers) == list(range(32))

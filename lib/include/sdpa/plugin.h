@@ -59,7 +59,7 @@ struct SdpaContext {
   DLDevice device;
   int32_t compute_capability; /* Major * 10 + minor on CUDA; 0 on the CPU. */
   void* stream;               /* The cudaStream_t on which all work belongs; NULL on the CPU. */
-  /* Copies a message: a reason if the current call then fails or refuses, else a warning in the row. */
+  /* Copies a message, from any thread: a reason if the current call fails or refuses, else a warning. */
   void (*report)(const SdpaContext* context, const char* message);
   /* Runs task(data, index, thread) for each index below `count`, on the pool that our own kernels use. */
   void (*parallel_for)(const SdpaContext* context, int64_t count,
