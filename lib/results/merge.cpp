@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/errors.hpp"
+#include "results/provenance.hpp"
 #include "results/settings.hpp"
 
 namespace sdpa {
@@ -28,6 +29,29 @@ Settings sweep_settings(const NamedResults& part) {
   return settings;
 }
 
+/// Reading has dropped the keys that this release does not know, so the merged file would lack them.
+void refuse_newer(const NamedResults& part) {
+  std::vector<Environment> environments = part.results.shards;
+  environments.push_back(part.results.environment);
+  for (const Environment& environment : environments) {
+    if (!is_newer_release(environment.sdpa_bench)) continue;
+    throw InputError(fmt::format("{} was {} to merge it without loss", printable(part.label),
+                                 upgrade_advice(environment.sdpa_bench)));
+  }
+}
+
+void warn_of_mixed_kernels(const std::vector<Row>& rows, std::vector<std::string>& warnings) {
+  std::map<std::string, std::vector<std::string>> by_backend;
+  for (const Row& row : rows) {
+    std::vector<std::string>& seen = by_backend[row.backend];
+    const std::string implementation = row.implementation.value_or("");
+    if (std::ranges::find(seen, implementation) != seen.end()) continue;
+    if (!seen.empty())
+      warnings.push_back("the rows differ in " + implementation_change(row.backend, seen[0], implementation));
+    seen.push_back(implementation);
+  }
+}
+
 void check_one_sweep(const std::vector<NamedResults>& parts, std::vector<std::string>& warnings) {
   const Settings first = sweep_settings(parts[0]);
   for (const NamedResults& part : parts) {
@@ -39,7 +63,7 @@ void check_one_sweep(const std::vector<NamedResults>& parts, std::vector<std::st
     }
     for (const std::string& line :
          differences(settings_of(parts[0].results.environment), settings_of(part.results.environment),
-                     {"device", "emulated", "threads", "sdpa_bench", "commit"})) {
+                     {"device", "emulated", "threads", "instruction_set", "sdpa_bench", "commit"})) {
       warnings.push_back(
           fmt::format("{} and {} differ in {}", printable(parts[0].label), printable(part.label), line));
     }
@@ -56,8 +80,11 @@ std::vector<std::string> absent_shards(const std::vector<NamedResults>& parts) {
     const Settings settings = settings_of(part.results);
     given.insert(setting(settings, "shard.index"));
     counts.insert(setting(settings, "shard.count"));
-    if (!part.results.complete)
-      lines.push_back(printable(part.label) + " did not finish; `run --resume` continues it");
+    if (part.results.complete) continue;
+    lines.push_back(printable(part.label) +
+                    (settings.contains("shard.index")
+                         ? " did not finish; `run --resume` continues it"
+                         : " is a merge that lacks rows; merge it with the shards that have them"));
   }
   const std::int64_t count = counts.size() == 1 ? parse_integer(*counts.begin()).value_or(0) : 0;
   for (std::int64_t index = 0; index < std::min(count, most_shards); ++index) {
@@ -107,6 +134,7 @@ Environment common_environment(const std::vector<Environment>& shards) {
 
 Merged merge_results(std::vector<NamedResults> parts) {
   Merged merged;
+  std::ranges::for_each(parts, refuse_newer);
   check_one_sweep(parts, merged.warnings);
   Results& whole = merged.results;
   whole.config = config_without(parts[0].results.config, "shard");
@@ -127,6 +155,8 @@ Merged merge_results(std::vector<NamedResults> parts) {
   }
   for (const auto& [index, source] : by_index) whole.rows.push_back(std::move(*source.first));
   whole.environment = common_environment(whole.shards);
+  if (whole.environment.threads == 0) whole.config = config_without(whole.config, "threads");
+  warn_of_mixed_kernels(whole.rows, merged.warnings);
 
   const auto missing =
       missing_rows(whole.rows, parse_integer(setting(settings_of(whole), "sweep_rows")).value_or(0));

@@ -15,7 +15,7 @@ struct Merged {
   std::vector<std::string> warnings;
 };
 
-/// Throws an InputError if the parts are not of one sweep.
+/// Throws an InputError if the parts are not of one sweep, or if a later release wrote one.
 Merged merge_results(std::vector<NamedResults> parts);
 
 }  // namespace sdpa

@@ -9,6 +9,7 @@
 
 #include "core/errors.hpp"
 #include "io/files.hpp"
+#include "results/provenance.hpp"
 #include "results/ranking.hpp"
 #include "results/results_csv.hpp"
 #include "results/results_json.hpp"
@@ -34,6 +35,10 @@ void add_journalled_rows(const std::filesystem::path& journal, Results& results)
       Row row = row_from_json(parse_json(line, fmt::format("line {}", ++number)));
       if (known.insert(key_of(row)).second) results.rows.push_back(std::move(row));
     } catch (const InputError& error) {
+      if (const std::string& version = results.environment.sdpa_bench; is_newer_release(version)) {
+        throw InputError(fmt::format("{}: {}\nIt was {}", printable(journal.string()), error.what(),
+                                     upgrade_advice(version)));
+      }
       // After a power cut, the end of a file can hold anything.
       if (file.peek() == EOF) break;
       throw InputError(fmt::format("{} is damaged: {}", printable(journal.string()), error.what()));

@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
+#include "results/provenance.hpp"
 #include "results/read_results.hpp"
 #include "results/results_csv.hpp"
 #include "results/results_json.hpp"
@@ -53,12 +54,13 @@ ResultsFolder::Lock::Lock(const std::filesystem::path& folder) : path_(folder / 
 
 ResultsFolder::Lock::~Lock() { unlink(path_.c_str()); }
 
-ResultsFolder::ResultsFolder(std::filesystem::path path, Existing existing, Results header)
+ResultsFolder::ResultsFolder(std::filesystem::path path, Existing existing, Results header,
+                             const Implementations& implementations)
     : path_(std::move(path)), results_(std::move(header)), lock_(path_) {
   const std::filesystem::path journal = path_ / journal_name;
   const bool has_json = is_present(path_ / results_json_name);
   if (existing == Existing::resume && has_json) {
-    resume();
+    resume(implementations);
   } else if (existing == Existing::replace) {
     // First, or a kill could leave the old run's rows under the new run's header.
     unlink(journal.c_str());
@@ -73,14 +75,25 @@ ResultsFolder::ResultsFolder(std::filesystem::path path, Existing existing, Resu
   if (!journal_) throw_file_error("write", journal);
 }
 
-void ResultsFolder::resume() {
+void ResultsFolder::resume(const Implementations& implementations) {
   Results earlier = read_results(path_);
+  if (!earlier.shards.empty()) {
+    throw InputError(
+        fmt::format("cannot resume {}, which `merge` wrote; resume its shards, and merge them again",
+                    printable(path_.string())));
+  }
   // The host's name is no part of this: a requeued job may land on any node of the same kind.
   auto changes = differences(settings_of(earlier.environment), settings_of(results_.environment),
                              {"device", "emulated", "threads", "instruction_set", "sdpa_bench", "commit"});
   for (std::string& change : differences(settings_of(earlier), settings_of(results_))) {
     changes.push_back(change.starts_with("sweep_hash:") ? "the sweep's cases or backends"
                                                         : std::move(change));
+  }
+  for (const Row& row : earlier.rows) {
+    const auto now = implementations.find(row.backend);
+    if (now == implementations.end() || now->second == row.implementation.value_or("")) continue;
+    std::string change = implementation_change(row.backend, row.implementation.value_or(""), now->second);
+    if (std::ranges::find(changes, change) == changes.end()) changes.push_back(std::move(change));
   }
   if (!changes.empty()) {
     throw InputError(

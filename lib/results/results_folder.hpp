@@ -13,10 +13,14 @@ class ResultsFolder {
  public:
   /// What to do about results that are already there.
   enum class Existing : std::uint8_t { refuse, replace, resume };
+  /// Each backend's `implementation`, by its name; empty for one that is not available.
+  using Implementations = std::map<std::string, std::string>;
 
   /// Creates and locks the folder, and writes the first files. Throws an InputError, with earlier results
-  /// untouched, if it cannot, or if `resume` finds another config or machine than `header`'s.
-  ResultsFolder(std::filesystem::path path, Existing existing, Results header);
+  /// untouched, if it cannot, or if `resume` finds another config or machine than `header`'s, or a row of
+  /// another implementation.
+  ResultsFolder(std::filesystem::path path, Existing existing, Results header,
+                const Implementations& implementations = {});
 
   /// Journals the row at once, and keeps the rows in the order of their indices.
   void add(Row row);
@@ -42,7 +46,7 @@ class ResultsFolder {
     Descriptor file_;
   };
 
-  void resume();
+  void resume(const Implementations& implementations);
   void save();
 
   std::filesystem::path path_;

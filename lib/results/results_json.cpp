@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.hpp"
+#include "results/provenance.hpp"
 
 namespace sdpa {
 namespace {
@@ -121,6 +122,10 @@ struct Writer {
     } else {
       Writer writer;
       describe(value, writer);
+      if constexpr (std::is_same_v<Type, Environment>) {
+        // As after a merge of parts whose counts differ.
+        if (value.threads == 0) writer.object["threads"] = nullptr;
+      }
       return std::move(writer.object);
     }
   }
@@ -268,6 +273,14 @@ void check_format(const Json& root) {
   }
 }
 
+/// For the end of a message: what cannot be read may well be sound, if a later release wrote it.
+std::string advice_if_newer(const Json& root) {
+  if (!root.contains("environment") || !root["environment"].contains("sdpa_bench")) return "";
+  const Json& version = root["environment"]["sdpa_bench"];
+  if (!version.is_string() || !is_newer_release(version.get<std::string>())) return "";
+  return "\nIt was " + upgrade_advice(version.get<std::string>());
+}
+
 }  // namespace
 
 Json row_to_json(const Row& row) { return Writer::write(row); }
@@ -323,7 +336,7 @@ Results results_from_json(std::string text, std::string_view origin) {
     }
     return results;
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", printable(origin), error.what()));
+    throw InputError(fmt::format("{}: {}{}", printable(origin), error.what(), advice_if_newer(root)));
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/errors.hpp"
 #include "core/work.hpp"
+#include "results/provenance.hpp"
 #include "results/statistics.hpp"
 #include "sweep/interruption.hpp"
 
@@ -70,7 +71,11 @@ void Contender::start() {
   } else {
     process_ = std::make_unique<WorkerProcess>(spec_, options_.timeout_seconds);
   }
+  const std::optional<std::string> before = opened_.row.implementation;
   opened_ = ask({.step = Step::open, .device = options_.device, .threads = options_.threads});
+  // A new worker loads the plugin's file again, and it may have been edited since.
+  if (const auto& now = opened_.row.implementation; before && now && before != now)
+    throw InputError("a kernel changed during the run; " + implementation_change(spec_.name, *before, *now));
   // What a library prints as it loads belongs to no row.
   if (process_) process_->take_output();
 }

@@ -118,3 +118,14 @@ def test_shards_merge_into_the_unsharded_run(bench):
         folders.append(bench.out)
     bench("merge", *reversed(folders), "--out", "out")
     assert essence(stored(bench)) == essence(whole)
+
+
+def test_an_empty_shard_succeeds_and_a_merge_cannot_be_resumed(bench):
+    sweep = {**SWEEP, "seq_len": 8}
+    sizes = {len(bench.run(sweep, "--shard", f"{index}/2")["results"]): bench.out for index in range(2)}
+    assert set(sizes) == {0, 2}
+    bench("merge", *sizes.values(), "--out", "out")
+    assert (
+        "resume its shards"
+        in bench("run", "--config", "sweep.json", "--out", "out", "--resume", code=2).stderr
+    )

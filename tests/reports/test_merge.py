@@ -52,6 +52,9 @@ def test_missing_rows_are_named_and_can_be_added_later(bench, shard):
         assert line in done.stderr
     assert not merged(bench)["complete"] and len(merged(bench)["results"]) == 3
 
+    advice = bench("merge", "whole", "--out", "again", code=1).stderr
+    assert "merge it with the shards" in advice and "--resume" not in advice
+
     bench("merge", "whole", shard(1, [ROWS[2], ROWS[3], ROWS[5]]), "--out", "whole", "--force")
     whole = merged(bench)
     assert [whole["shards"][one["shard"]]["host"][-1] for one in whole["results"]] == list("221101")
@@ -66,3 +69,21 @@ def test_doubled_rows_are_named_and_kept_once(bench, shard):
 def test_other_sweeps_are_refused(bench, shard):
     assert "sweep_hash" in bench("merge", shard(0), shard(1, sweep_hash="x"), "--out", "whole", code=2).stderr
     assert not (bench.folder / "whole").exists()
+
+
+def test_parts_that_ran_differently_are_warned_of(bench, shard):
+    edited = [one | {"implementation": "edited"} for one in ROWS[2:4]]
+    parts = shard(0), shard(1, edited, threads=3), shard(2, instruction_set="AVX2")
+    warnings = bench("merge", *parts, "--out", "whole").stderr
+    assert all(words in warnings for words in ("threads", "instruction_set", "implementation of a", "edited"))
+    assert merged(bench)["environment"]["threads"] is None
+
+
+def test_a_later_release_is_read_but_not_merged(bench, shard):
+    later = shard(1, sdpa_bench="10.0.0")
+    message = bench("merge", shard(0), later, "--out", "whole", code=2).stderr
+    assert "written by sdpa-bench 10.0.0" in message and not (bench.folder / "whole").exists()
+    bench("export", later, "--format", "csv")
+    for version, is_later in (("10.0.0", True), ("0.0.20", False)):
+        part = shard(1, [ROWS[2] | {"status": "throttled"}], sdpa_bench=version)
+        assert ("upgrade" in bench("export", part, "--format", "csv", code=2).stderr) == is_later
