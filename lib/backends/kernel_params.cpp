@@ -24,6 +24,12 @@ std::int64_t window_side(std::optional<std::int64_t> side) {
   return std::min(side.value_or(kernels::unbounded), kernels::unbounded);
 }
 
+/// A cap beyond these bounds acts as one at them does, but would be zero or infinite in float32.
+double softcap_of(const Problem& problem) {
+  if (!problem.softcap) return 0;
+  return problem.dtype == DType::float64 ? *problem.softcap : std::clamp(*problem.softcap, 1e-30, 1e30);
+}
+
 }  // namespace
 
 kernels::Element element_of(DType dtype) {
@@ -53,7 +59,7 @@ kernels::Shape kernel_shape(const Problem& problem) {
           .alibi = problem.alibi,
           .sinks = problem.sinks,
           .scale = problem.effective_scale(),
-          .softcap = problem.softcap.value_or(0),
+          .softcap = softcap_of(problem),
           .dropout = problem.dropout,
           .dropout_seed = problem.dropout_seed};
 }

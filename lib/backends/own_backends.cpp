@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu_launcher.hpp"
 #include "backends/cuda/cuda_launcher.hpp"
@@ -14,6 +15,8 @@ namespace sdpa {
 namespace {
 
 constexpr std::int64_t largest_flash_head = 256;
+/// Scores are float32 for every dtype but float64. This leaves room for the product that it multiplies.
+constexpr double largest_float_scale = 1e30;
 
 std::unique_ptr<Launcher> make_launcher(Backend backend, const Device& device) {
   return device.id().kind == DeviceKind::cuda ? make_cuda_launcher(backend) : make_cpu_launcher(backend);
@@ -86,6 +89,10 @@ class OwnBackend final : public Implementation {
         std::ranges::any_of(reasons, [](const std::string& reason) { return reason.starts_with("dtype"); });
     if (backend_ != Backend::math && problem.dtype == DType::float64 && !dtype_refused) {
       reasons.emplace_back("dtype is float64; accepted: float32, float16, bfloat16");
+    }
+    if (problem.dtype != DType::float64 && std::abs(problem.effective_scale()) > largest_float_scale) {
+      reasons.push_back(fmt::format("scale is {0}, and float32 scores would overflow; accepted: -{1} to {1}",
+                                    problem.effective_scale(), largest_float_scale));
     }
     if (backend_ != Backend::flash) return reasons;
     if (problem.mask)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "core/dtype.hpp"
@@ -109,8 +110,10 @@ void set_scale(Case& item, const FieldValue& value) {
   Problem& problem = item.problem;
   problem.scale.reset();
   if (is_off(value)) return;
-  // Spelling out the default gives the same case.
-  if (const double scale = as_finite_number(value); scale != problem.effective_scale()) problem.scale = scale;
+  // Spelling out the default gives the same case, though d ** -0.5 and 1 / sqrt(d) may round differently.
+  const double scale = as_finite_number(value);
+  const double usual = problem.effective_scale();
+  if (std::abs(scale - usual) > 2 * (std::nextafter(usual, 2.0) - usual)) problem.scale = scale;
 }
 
 /// A tensors file has none.

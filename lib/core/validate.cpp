@@ -38,12 +38,17 @@ Fault find_size_fault(const Problem& problem) {
   const auto real = [](std::int64_t size) { return static_cast<double>(size); };
   const double keys = real(problem.kv_len) + real(problem.page_size.value_or(0));
   const double rows = real(problem.batch) * real(problem.heads);
+  const auto too_many = [](std::string_view what, double count, int power) {
+    return fmt::format(
+        "{} would have {:.3g} elements; past 2^{} ({:.3g}), sizes in bytes may overflow the limit of 64 bits",
+        what, count, power, std::exp2(power));
+  };
   // 2^56 leaves room for the element's size and for adding up a few tensors.
-  if (rows * std::max(real(problem.seq_len), keys) * real(std::max(problem.head_dim, problem.value_dim)) >
-          0x1p56 ||
-      rows * real(problem.seq_len) * real(problem.kv_len) > 0x1p59) {
-    return "the element counts overflow the limit of 64 bits, counted in bytes";
-  }
+  const double elements =
+      rows * std::max(real(problem.seq_len), keys) * real(std::max(problem.head_dim, problem.value_dim));
+  if (elements > 0x1p56) return too_many("a tensor", elements, 56);
+  const double scores = rows * real(problem.seq_len) * real(problem.kv_len);
+  if (scores > 0x1p59) return too_many("the scores", scores, 59);
   if (problem.page_size && problem.page_count() > INT32_MAX) {
     return fmt::format("there are {} pages; the limit is {}", problem.page_count(), INT32_MAX);
   }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 
 #include "core/addressing.hpp"
 #include "core/dtype.hpp"
@@ -27,6 +28,26 @@ std::vector<std::int64_t> stored_shape(const Problem& problem, const TensorSpec&
   return {shape.end() - spec.rank, shape.end()};
 }
 
+void refuse_unknown(const std::string& path, const std::vector<std::string>& names) {
+  const std::vector<std::string> inputs{"q", "k", "v", "mask", "grad_out", "alibi_slopes", "sinks"};
+  const std::vector<std::string> also_saved{"out",       "dq",         "dk",         "dv",
+                                            "q_offsets", "kv_offsets", "block_table"};
+  for (const std::string& name : names) {
+    if (std::ranges::count(inputs, name) + std::ranges::count(also_saved, name) > 0) continue;
+    throw InputError(fmt::format("{}: unknown tensor {}. {}", path, in_quotes(name), suggest(name, inputs)));
+  }
+}
+
+std::vector<std::int64_t> lengths_from(const StoredTensor& offsets) {
+  std::vector<std::int64_t> lengths;
+  std::array<std::int32_t, 2> ends{};
+  for (std::size_t at = 0; at + sizeof ends <= offsets.bytes.size(); at += sizeof ends[0]) {
+    std::memcpy(ends.data(), offsets.bytes.data() + at, sizeof ends);
+    lengths.push_back(std::int64_t{ends[1]} - ends[0]);
+  }
+  return lengths;
+}
+
 }  // namespace
 
 TensorFile::TensorFile(const std::string& path)
@@ -42,6 +63,7 @@ TensorFile::TensorFile(const std::string& path)
                                    tensor->shape));
     }
   }
+  refuse_unknown(path_, index_.names());
   if (const StoredTensor* mask = index_.find("mask"); mask != nullptr && mask->shape.size() > 4) {
     throw InputError(
         fmt::format("{}: mask has shape {}; expected at most four dimensions", path_, mask->shape));
@@ -85,6 +107,22 @@ const StoredTensor* TensorFile::find_fitting(const Problem& problem, const Tenso
                                  name_of(spec.view.dtype)));
   }
   return tensor;
+}
+
+// Packed sequences have the shape of one long one, so only the offsets show that a case takes them wrongly.
+void TensorFile::check_lengths(const Problem& problem) const {
+  for (const auto& [name, field, member] : {std::tuple{"q_offsets", "seq_lens", &Ragged::seq_lens},
+                                            std::tuple{"kv_offsets", "kv_lens", &Ragged::kv_lens}}) {
+    const StoredTensor* const offsets = index_.find(name);
+    if (offsets == nullptr) continue;
+    if (offsets->dtype != DType::int32)
+      throw InputError(fmt::format("{}: {} is {}; expected int32", path_, name, name_of(offsets->dtype)));
+    const std::vector<std::int64_t> lengths = lengths_from(*offsets);
+    if (problem.ragged && (*problem.ragged).*member == lengths) continue;
+    throw InputError(
+        fmt::format(R"({}: its {} make it a ragged batch; the case needs "ragged" with "{}": {})", path_,
+                    name, field, lengths));
+  }
 }
 
 void TensorFile::check_fits(const Problem& problem) const {

@@ -10,12 +10,15 @@ namespace sdpa {
 
 class TensorFile {
  public:
-  /// Throws an InputError unless it is a safetensors file with a four-dimensional q, k and v.
+  /// Throws an InputError unless it is a safetensors file with a four-dimensional q, k and v, and with
+  /// no tensor of an unknown name.
   explicit TensorFile(const std::string& path);
 
   std::string content_hash() const;
   /// The sizes, dtype, mask, ALiBi and sinks that the file sets.
   Problem problem() const;
+  /// Throws an InputError if the file has the offsets of a ragged batch, and the problem other lengths.
+  void check_lengths(const Problem& problem) const;
   /// Throws an InputError if a tensor in the file is not as this problem needs it.
   void check_fits(const Problem& problem) const;
   /// False if the file does not have that tensor.

@@ -99,8 +99,9 @@ const StoredTensor* Safetensors::find(std::string_view name) const {
 
 std::vector<std::string> Safetensors::names() const {
   std::vector<std::string> all;
-  all.reserve(tensors_.size());
+  all.reserve(tensors_.size() + foreign_types_.size());
   for (const auto& [name, tensor] : tensors_) all.push_back(name);
+  for (const auto& [name, type] : foreign_types_) all.push_back(name);
   return all;
 }
 

@@ -41,11 +41,12 @@ class Resolver {
     fixed_.clear();
     const OpenFile* const file = open_tensors();
     read_ragged();
+    if (file != nullptr) at(axis_of("tensors"), [&] { file->file.check_lengths(item_.problem); });
     for (const Axis& axis : axes_) {
       if (axis.field->name != "tensors" && axis.field->name != "ragged") read(axis);
     }
     if (!item_.problem.mask) item_.problem.mask = generated_mask_shape(item_.mask, item_.problem);
-    if (const auto fault = find_fault(item_.problem)) fail(*fault);
+    if (const auto fault = find_fault(item_.problem)) fail(fmt::format("{}: {}", case_id(item_), *fault));
     if (file != nullptr) at(axis_of("tensors"), [&] { file->file.check_fits(item_.problem); });
     return std::move(item_);
   }
