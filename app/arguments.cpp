@@ -26,8 +26,10 @@ class CommandArguments final : public Arguments {
     if (option->get_positional()) option->expected(1, -1)->allow_extra_args();
   }
 
-  void flag(const std::string& name, const std::string& help, bool& target) override {
-    command_.add_flag(name, target, help);
+  void on_flag(const std::string& name, const std::string& help, std::function<void(bool)> read) override {
+    command_.add_flag_function(
+                name, [read = std::move(read)](std::int64_t count) { read(count > 0); }, help)
+        ->take_last();
   }
 
  private:

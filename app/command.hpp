@@ -24,7 +24,12 @@ class Arguments {
   /// As `value`, but it may be given several times.
   virtual void values(const std::string& name, const std::string& placeholder, const std::string& help,
                       Reader read) = 0;
-  virtual void flag(const std::string& name, const std::string& help, bool& target) = 0;
+  /// `read` is called only if the flag is given, and with false for `--flag=false`.
+  virtual void on_flag(const std::string& name, const std::string& help, std::function<void(bool)> read) = 0;
+
+  void flag(const std::string& name, const std::string& help, bool& target) {
+    on_flag(name, help, [&target](bool on) { target = on; });
+  }
 };
 
 /// An InputError that leaves the action is printed once, by main, with exit code 2.

@@ -125,7 +125,9 @@ void SweepArguments::add_timing_flags(Arguments& arguments) {
   add_setting(arguments, "--repetitions", "N",
               "Blocks of iterations, interleaved across backends (default: 5)");
   add_setting(arguments, "--cache", "MODE", "cold or warm (default: cold on CUDA, warm on the CPU)");
-  arguments.flag("--cuda-graph", "Replay each call from a CUDA graph, for very short kernels", cuda_graph_);
+  arguments.on_flag(
+      "--cuda-graph", "Replay each call from a CUDA graph, for very short kernels",
+      [this](bool on) { settings_.emplace_back(find_setting("cuda_graph"), on ? "true" : "false"); });
   arguments.value("--check", "ROWS", "sample (default: all of a small case, a sample of a large one) or all",
                   [this](const std::string& value) {
                     setup_.trial.check =
@@ -133,7 +135,7 @@ void SweepArguments::add_timing_flags(Arguments& arguments) {
                   });
 }
 
-Setup SweepArguments::resolve() const { return resolve(read_sweep(config_)); }
+Setup SweepArguments::resolve() const { return resolve(config_ ? read_sweep(*config_) : default_sweep()); }
 
 Setup SweepArguments::resolve(Sweep given) const {
   Setup setup = setup_;
@@ -146,8 +148,10 @@ Setup SweepArguments::resolve(Sweep given) const {
   if (flagged("budget_ms")) timing.iterations.reset();
   for (const auto& [setting, value] : settings_) setting->set(sweep, value);
   if (flagged("warmup") && timing.warmup == 0 && !flagged("warmup_ms")) timing.warmup_ms = 0;
-  timing.cuda_graph = timing.cuda_graph || cuda_graph_;
   check_settings(sweep);
+  for (const Case& item : sweep.cases) {
+    if (!item.tensors.empty()) setup.tensor_files.insert(item.tensors);
+  }
   if (filter_) keep_matching_cases(sweep.cases, *filter_);
   for (const std::string& warning : sweep.warnings) note("warning: " + warning);
 

@@ -1,6 +1,8 @@
 // The flags that `run` shares with the other commands that measure, and what they resolve to.
 #pragma once
 
+#include <set>
+
 #include "app/backend_specs.hpp"
 #include "app/command.hpp"
 #include "results/results.hpp"
@@ -16,6 +18,7 @@ struct Setup {
   WorkerOptions workers;
   TrialSettings trial;
   bool quiet = false;
+  std::set<std::string> tensor_files;  ///< That the sweep names, even in cases that --filter drops.
 };
 
 /// The flags write into this object, so it must stay where it is.
@@ -41,10 +44,9 @@ class SweepArguments {
   void add_setting(Arguments& arguments, const std::string& flag, const std::string& placeholder,
                    const std::string& help);
 
-  std::string config_ = "quick";
+  std::optional<std::string> config_;
   std::optional<std::string> filter_;
   std::vector<std::pair<const Setting*, std::string>> settings_;
-  bool cuda_graph_ = false;
   Setup setup_;
 };
 

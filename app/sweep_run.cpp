@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "app/machine_limits.hpp"
+#include "app/saved_tensors.hpp"
 #include "report/progress.hpp"
 #include "report/terminal.hpp"
 #include "report/wording.hpp"
@@ -15,12 +16,6 @@
 
 namespace sdpa::app {
 namespace {
-
-std::string tensors_file_name(std::int64_t row_index, std::string backend) {
-  const auto is_awkward = [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '_'; };
-  std::ranges::replace_if(backend, is_awkward, '-');
-  return fmt::format("tensors/{:04}-{}.safetensors", row_index + 1, backend.substr(0, 100));
-}
 
 class SweepRun {
  public:

@@ -29,6 +29,8 @@ struct CheckArguments {
   std::optional<std::string> filter;
   std::filesystem::path out = "results/check";
   std::optional<std::int64_t> random_cases;
+  std::optional<CheckDepth> depth;
+  std::string narrowing_flag;  ///< --dtypes or --passes, if either was given.
   std::vector<DType> dtypes{DType::float32, DType::float16, DType::bfloat16, DType::float64};
   std::vector<Pass> passes{Pass::forward, Pass::forward_backward, Pass::backward};
   bool strict = false;
@@ -76,8 +78,10 @@ std::string shell_word(const std::string& word) {
   return "'" + quoted + "'";
 }
 
-std::string command_for(const std::filesystem::path& sweep_file, const Setup& setup, Status status) {
+std::string command_for(const std::filesystem::path& sweep_file, const CheckArguments& arguments,
+                        const Setup& setup, Status status) {
   std::string command = "sdpa-bench run --config " + shell_word(sweep_file);
+  if (arguments.depth == CheckDepth::all) command += " --check all";
   const BackendOptions& options = setup.backends;
   for (const std::string& plugin : options.plugins) command += " --plugin " + shell_word(plugin);
   if (!options.python.empty()) command += " --python " + shell_word(options.python);
@@ -86,7 +90,7 @@ std::string command_for(const std::filesystem::path& sweep_file, const Setup& se
   return command;
 }
 
-void report_finding(const Finding& finding, const Setup& setup, const std::filesystem::path& folder) {
+void report_finding(const Finding& finding, const CheckArguments& arguments, const Setup& setup) {
   const TerminalStyle style = style_of(STDOUT_FILENO);
   const Row& row = finding.row;
   Table table{{{}, {}}};
@@ -100,9 +104,9 @@ void report_finding(const Finding& finding, const Setup& setup, const std::files
                              case_label({.id = case_id(finding.first), .item = finding.first})),
                  Tone::bad, style) +
        render_table(table, style, 2));
-  const auto file = write_reproducer(finding.smallest, row, setup.workers, setup.trial.seed, folder);
+  const auto file = write_reproducer(finding.smallest, row, setup.workers, setup.trial.seed, arguments.out);
   // Never wrapped, so that it can be pasted.
-  show(fmt::format("  reproduce  {}\n\n", printable(command_for(file, setup, row.status))));
+  show(fmt::format("  reproduce  {}\n\n", printable(command_for(file, arguments, setup, row.status))));
 }
 
 void report_tally(const std::string& backend, const Checker& checker) {
@@ -125,7 +129,7 @@ bool check_backend(Contender& contender, const Probes& probes, const CheckArgume
   ProgressBar progress(!setup.quiet);
   Checker checker(contender, setup.trial, [&](const Finding& finding) {
     progress.clear();
-    report_finding(finding, setup, arguments.out);
+    report_finding(finding, arguments, setup);
   });
   const std::int64_t wanted = arguments.random_cases.value_or(arguments.config || arguments.filter ? 0 : 200);
   double done = 0;
@@ -154,8 +158,14 @@ bool check_backend(Contender& contender, const Probes& probes, const CheckArgume
 }
 
 Exit check(const CheckArguments& arguments) {
+  if (arguments.config && arguments.random_cases.value_or(0) == 0 && !arguments.narrowing_flag.empty()) {
+    throw InputError(fmt::format(
+        "{} chooses among the edge and random cases, and --config without --cases runs neither; choose among "
+        "the sweep's cases with --filter",
+        arguments.narrowing_flag));
+  }
   Setup setup = arguments.sweep.resolve(arguments.config ? read_sweep(*arguments.config) : Sweep());
-  if (!arguments.config) setup.trial.check = CheckDepth::all;
+  setup.trial.check = arguments.depth.value_or(arguments.config ? CheckDepth::sample : CheckDepth::all);
   setup.trial.timer = {};
   Probes probes = fixed_probes(arguments, setup.sweep);
   if (arguments.filter) keep_matching(probes, *arguments.filter);
@@ -189,16 +199,25 @@ Action define(Arguments& arguments) {
   arguments.value(
       "--cases", "N", "Random cases that must run (default: 200; none with --config or --filter)",
       [given](const std::string& value) { given->random_cases = as_integer(value, 0, 1'000'000); });
-  arguments.value(
-      "--dtypes", "A,B", "Of the edge and random cases (default: all four)",
-      [given](const std::string& value) { given->dtypes = read_list(value, "dtype", &Problem::dtype); });
-  arguments.value(
-      "--passes", "A,B", "Of the edge and random cases (default: all three)",
-      [given](const std::string& value) { given->passes = read_list(value, "pass", &Problem::pass); });
+  arguments.value("--dtypes", "A,B", "Of the edge and random cases (default: all four)",
+                  [given](const std::string& value) {
+                    given->dtypes = read_list(value, "dtype", &Problem::dtype);
+                    given->narrowing_flag = "--dtypes";
+                  });
+  arguments.value("--passes", "A,B", "Of the edge and random cases (default: all three)",
+                  [given](const std::string& value) {
+                    given->passes = read_list(value, "pass", &Problem::pass);
+                    given->narrowing_flag = "--passes";
+                  });
   arguments.value("--config", "FILE|PRESET", "Check and shrink this sweep's cases in place of the edge cases",
                   [given](const std::string& value) { given->config = value; });
   arguments.value("--filter", "REGEX", "Only the edge or sweep cases whose name or id it matches",
                   [given](const std::string& value) { given->filter = value; });
+  arguments.value("--check", "ROWS", "sample or all (default: all, and sample with --config)",
+                  [given](const std::string& value) {
+                    given->depth =
+                        as_choice(value, {"sample", "all"}) == 0 ? CheckDepth::sample : CheckDepth::all;
+                  });
   arguments.value("--out", "DIR", "For the sweep files that reproduce failures (default: results/check)",
                   [given](const std::string& value) {
                     if (value.empty()) reject(value, "a folder");

@@ -30,7 +30,8 @@ class FlagCollector final : public Arguments {
               Reader read) override {
     value(name, placeholder, help, read);
   }
-  void flag(const std::string& name, const std::string& help, bool& /*target*/) override {
+  void on_flag(const std::string& name, const std::string& help,
+               std::function<void(bool)> /*read*/) override {
     flags.push_back({name, help, false});
   }
 

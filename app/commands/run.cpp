@@ -7,6 +7,7 @@
 
 #include "app/dry_run.hpp"
 #include "app/run_config.hpp"
+#include "app/saved_tensors.hpp"
 #include "app/sweep_run.hpp"
 #include "core/errors.hpp"
 #include "report/terminal.hpp"
@@ -42,6 +43,13 @@ std::filesystem::path new_dated_folder() {
   }
 }
 
+ResultsFolder::Implementations implementations_of(const std::vector<Contender>& contenders) {
+  ResultsFolder::Implementations implementations;
+  for (const Contender& contender : contenders)
+    implementations[contender.name()] = contender.availability().implementation.value_or("");
+  return implementations;
+}
+
 Exit conclude(const std::vector<Row>& rows, bool strict) {
   const auto is_ok = [](const Row& row) { return row.status == Status::ok; };
   if (std::ranges::any_of(rows, is_failure, &Row::status)) return Exit::check_failed;
@@ -58,6 +66,7 @@ Exit run(const RunArguments& arguments) {
   if (arguments.resume && arguments.force)
     throw InputError("--resume keeps earlier rows and --force replaces them; give one");
   const Setup setup = arguments.sweep.resolve();
+  if (arguments.save_tensors && arguments.out) refuse_inputs_among_saved(*arguments.out, setup.tensor_files);
   catch_interruptions();
   const std::vector<std::size_t> positions =
       cases_of_shard(setup.sweep, setup.workers.device.kind, arguments.shard);
@@ -67,11 +76,16 @@ Exit run(const RunArguments& arguments) {
     return Exit::success;
   }
 
+  std::vector<std::filesystem::path> outdated;
+  if (arguments.force && arguments.out) outdated = earlier_tensors(*arguments.out, setup.tensor_files);
   ResultsFolder folder(
       arguments.out ? *arguments.out : new_dated_folder(),
       arguments.resume ? Existing::resume : (arguments.force ? Existing::replace : Existing::refuse),
       {.environment = describe_environment(setup),
-       .config = describe_config(setup, contenders, arguments.shard)});
+       .config = describe_config(setup, contenders, arguments.shard)},
+      implementations_of(contenders));
+  // Only now is the folder ours.
+  for (const std::filesystem::path& file : outdated) std::filesystem::remove(file);
   const Results& results = folder.results();
   const std::string place = printable(folder.path().string());
   if (!results.rows.empty() && !setup.quiet)

@@ -30,7 +30,7 @@ void print_help() {
 Sweep read_arguments(std::span<char*> words) {
   const std::vector<std::string> flags{"--config",  "--backends", "--device",
                                        "--threads", "--seed",     "--cache"};
-  std::map<std::string, std::string> given{{"--config", "quick"}};
+  std::map<std::string, std::string> given;
   for (std::size_t i = 1; i < words.size(); ++i) {
     const std::string word = words[i];
     const std::string flag = word.substr(0, word.find('='));
@@ -40,7 +40,8 @@ Sweep read_arguments(std::span<char*> words) {
     if (flag == word && i + 1 == words.size()) throw InputError(flag + " needs a value");
     given[flag] = flag == word ? words[++i] : word.substr(flag.size() + 1);
   }
-  Sweep sweep = read_sweep(given.extract("--config").mapped());
+  const auto config = given.extract("--config");
+  Sweep sweep = config ? read_sweep(config.mapped()) : default_sweep();
   for (const auto& [flag, value] : given) find_setting(flag.substr(2))->set(sweep, value);
   if (sweep.backends.empty()) sweep.backends = {"flash", "efficient", "math"};
   return sweep;

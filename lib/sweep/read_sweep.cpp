@@ -104,6 +104,17 @@ void read_setting(Sweep& sweep, const std::string& key, const Json& value, const
   });
 }
 
+void read_timing(Sweep& sweep, const Json& timing, const std::string& timing_path) {
+  bool has_warmup_ms = false;
+  for_each_member(timing, timing_path, setting_names(true),
+                  [&](const std::string& key, const Json& value, const std::string& path) {
+                    read_setting(sweep, key, value, path);
+                    has_warmup_ms = has_warmup_ms || (key == "warmup_ms" && !value.is_null());
+                  });
+  // As `--warmup 0` does.
+  if (sweep.timing.warmup == 0 && !has_warmup_ms) sweep.timing.warmup_ms = 0;
+}
+
 CaseGrid read_entry(const Json& entry, std::size_t index, const CaseGrid& defaults) {
   CaseGrid grid{fmt::format("cases[{}]", index), {}};
   for_each_member(entry, grid.path, case_field_names(),
@@ -171,7 +182,7 @@ Sweep read_root(const Json& root, const std::filesystem::path& folder) {
     if (key == "cases") {
       entries = &value;
     } else if (key == "timing") {
-      for_each_member(value, path, setting_names(true), std::bind_front(read_setting, std::ref(sweep)));
+      read_timing(sweep, value, path);
     } else if (find_setting(key) != nullptr) {
       read_setting(sweep, key, value, path);
     } else if (key != "$schema") {
@@ -187,6 +198,11 @@ Sweep read_root(const Json& root, const std::filesystem::path& folder) {
 Sweep parse_sweep(std::string text, std::string_view origin, const std::filesystem::path& folder) {
   const Json root = parse_json(std::move(text), origin);
   return at(printable(origin), [&] { return read_root(root, folder); });
+}
+
+Sweep default_sweep() {
+  const Preset& quick = *std::ranges::find(presets(), "quick", &Preset::name);
+  return parse_sweep(std::string(quick.text), quick.name, ".");
 }
 
 Sweep read_sweep(const std::string& config) {

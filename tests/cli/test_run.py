@@ -1,5 +1,6 @@
 import csv
 import json
+import math
 import statistics
 
 import pytest
@@ -159,3 +160,47 @@ def test_list_and_explain(bench):
 def test_no_library_is_loaded_from_the_working_folder(bench):
     (bench.folder / "libstdc++.so.6").write_text("not a library")
     assert bench("--version").stdout.startswith("sdpa-bench")
+
+
+def test_a_file_named_quick_does_not_replace_the_default_preset(bench):
+    bench.sweep({**SMALL, "name": "impostor"}, name="quick")
+    assert "impostor" not in bench("explain", "--device", "cpu").stdout
+    assert "impostor" in bench("explain", "--config", "quick").stdout
+
+
+def test_no_warmup_means_the_same_in_a_file_and_as_a_flag(bench):
+    def warmup_ms(timing, *arguments):
+        sweep = {**SMALL, "backends": ["math"], "timing": {"iterations": 1, **timing}}
+        return bench.run(sweep, *arguments)["config"]["timing"]["warmup_ms"]
+
+    assert warmup_ms({"warmup": 0}) == warmup_ms({}, "--warmup", 0) == 0
+    assert warmup_ms({"warmup_ms": 2, "warmup": 0}) == 2
+
+
+def test_a_switch_set_to_false_overrides_the_file(bench):
+    sweep = {**SMALL, "mask": "bool", "timing": {"warmup": 0, "iterations": 1, "cuda_graph": True}}
+    assert not bench.run(sweep, "--cuda-graph=false", "--strict=false")["config"]["timing"]["cuda_graph"]
+
+
+def test_the_default_scale_however_rounded_is_the_same_case(bench):
+    assert 1 / math.sqrt(128) != 128**-0.5
+    scales = [None, 128**-0.5, 1 / math.sqrt(128), 128**-0.5 * (1 + 1e-15)]
+    cases = [{"name": str(i), "scale": scale} for i, scale in enumerate(scales)]
+    rows = bench.run({"seq_len": 2, "head_dim": 128, "cases": cases}, "--backends", "math")["results"]
+    assert ["scale" in row["id"] for row in rows] == [False, False, False, True]
+
+
+def test_factors_beyond_float32_are_right_or_refused(bench):
+    cases = [{"softcap": [1e-46, 1e39]}, {"scale": [1e-46, 1e30, -1e30]}, {"scale": 1e39, "dtype": "float64"}]
+    passes = ["forward", "forward_backward"]
+    rows = bench.run({**SMALL, "pass": passes, "cases": cases})["results"]
+    assert {
+        row["status"] for row in rows if row["case"]["dtype"] == "float32" or row["backend"] == "math"
+    } == {"ok"}
+    for row in bench.run({**SMALL, "scale": [1e39, -1e31]}, code=1)["results"]:
+        assert row["status"] == "unsupported" and "scale is" in row["reasons"][0]
+
+
+def test_a_case_past_the_size_limit_is_named_with_the_limit(bench):
+    message = bench("run", "--config", bench.sweep({"seq_len": [16, 10**9], "head_dim": 8}), code=2).stderr
+    assert "q1000000000" in message and "1e+18 elements; past 2^59" in message

@@ -49,6 +49,29 @@ def test_saved_tensors_reproduce_their_row(bench):
         first["deviation"],
         first["gradient_deviation"],
     )
+    other_split = {"seq_lens": [6, 3], "kv_lens": [7, 2]}
+    for fields in ({}, {"ragged": other_split}):
+        message = bench("run", "--config", bench.sweep({"tensors": str(path), **fields}), code=2).stderr
+        assert "ragged" in message and '"seq_lens": [3, 6]' in message
+
+
+def test_force_removes_the_earlier_tensors_and_never_an_input(bench):
+    bench.run({"seq_len": [4, 5, 6], "head_dim": 8, "backends": ["math"]}, "--save-tensors")
+    tensors = bench.out / "tensors"
+    (tensors / "0001-mine.safetensors").write_text("the user's own")
+    (bench.folder / "link").symlink_to(tensors)
+    cases = [{"name": f"case{n}", "tensors": f"link/000{n}-math.safetensors"} for n in (1, 2)]
+    sweep = bench.sweep({"cases": cases, "backends": ["math"]})
+    again = ("run", "--config", sweep, "--out", bench.out, "--force", "--filter", "case1")
+
+    def contents():
+        return {path: path.read_bytes() for path in bench.out.rglob("*.*")}
+
+    before = contents()
+    assert "--save-tensors writes to that folder" in bench(*again, "--save-tensors", code=2).stderr
+    assert contents() == before
+    bench(*again)
+    assert sorted(path.stem for path in tensors.iterdir()) == ["0001-math", "0001-mine", "0002-math"]
 
 
 def test_distributions_are_what_they_say(bench):
@@ -78,6 +101,8 @@ def test_a_faulty_file_is_an_error_that_names_the_cause(bench):
         ({"q": inputs()["q"][0]}, "expected (batch, heads, length, dim)"),
         ({"mask": np.ones((5, 8), bool)}, "does not broadcast"),
         ({"mask": np.ones((5, 9), np.int64)}, '"I64"'),
+        ({"attn_mask": np.ones((5, 9), bool)}, 'unknown tensor "attn_mask". Did you mean "mask"?'),
+        ({"positions": np.ones(5, np.int64)}, 'unknown tensor "positions"'),
     ]:
         save_file({**inputs(), **change}, path)
         assert expected in message()

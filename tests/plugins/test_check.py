@@ -10,9 +10,8 @@ def check_faulty(bench, fault, *arguments, env=None):
     """Returns the shrunk cases, after running each with the command that was printed for it."""
     env = {"FAULT": fault, **(env or {})}
     plugin = ("--plugin", library(bench, "faulty"))
-    done = bench(
-        "check", *plugin, *QUICK, "--dtypes", "fp32", "--passes", "forward", *arguments, code=1, env=env
-    )
+    narrowed = () if "--config" in arguments else ("--dtypes", "fp32", "--passes", "forward")
+    done = bench("check", *plugin, *QUICK, *narrowed, *arguments, code=1, env=env)
     commands = [shlex.split(line)[2:] for line in done.stdout.splitlines() if line.startswith("  reproduce")]
     assert commands
     for command in commands:
@@ -82,11 +81,20 @@ def test_checking_nothing_is_no_pass(bench):
     bench("check", *plugin, "--dtypes", "float32", "--strict", code=1)
 
 
+def test_a_sweep_takes_check_all_and_narrowed_random_cases(bench):
+    sweep = bench.sweep({"seq_len": 2, "kv_len": 65, "head_dim": 4})
+    flags = ("--config", sweep, "--check", "all", "--cases", 1, "--dtypes", "float32")
+    plugin = ("--plugin", library(bench, "faulty"))
+    assert "--check all" in bench("check", *plugin, *QUICK, *flags, code=1, env={"FAULT": "lone key"}).stdout
+
+
 def test_bad_arguments(bench):
     for arguments, words in [
         (("--dtypes", "float8"), "bfloat16"),
         (("--passes", ","), "--passes"),
         (("--cases", "-1"), "--cases"),
+        (("--config", "quick", "--dtypes", "float16"), "--dtypes chooses among"),
+        (("--config", "quick", "--cases", 0, "--passes", "forward"), "--passes chooses among"),
         (("--filter", "no such case"), "no such case"),
     ]:
         assert words in bench("check", *arguments, code=2).stderr
