@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# The licences of other people's code in a package. Sourced after environment.sh.
+
+# The conda package of each bundled library.
+declare -A package_of=([libbenchmark]=benchmark [libdnnl]=onednn [libfmt]=fmt [libhwy]=libhwy
+  [libgcc_s]=gcc [libgomp]=gcc [libstdc++]=gcc)
+header_only=(cli11 dlpack libboost-headers nlohmann_json)
+
+# licences_of ENVIRONMENT PACKAGE: they are not installed, but stay in the client's package cache.
+licences_of() {
+  local record folder
+  record=$(find "$1/conda-meta" -name "$2-[0-9]*.json")
+  folder=$(sed -n 's/.*"extracted_package_dir": *"\([^"]*\)".*/\1/p' "$record")/info/licenses
+  [[ -d $folder ]] || fail "the package cache has lost the licence of $2; remove $1 and run this again"
+  echo "$folder"
+}
+
+# copy_licences ENVIRONMENT PREFIX
+copy_licences() {
+  local target=$2/share/sdpa-bench/licences package source
+  for package in "${package_of[@]}" "${header_only[@]}"; do
+    mkdir -p "$target/$package"
+    [[ $package != gcc ]] || continue
+    source=$(licences_of "$1" "$package")
+    cp -RL "$source/." "$target/$package"
+  done
+  # GCC's packages have only the exception, and not the GPL that it amends.
+  source=$(licences_of "$1" "binutils_impl_linux-*")
+  cp -L "$source/COPYING3" "$1/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION" "$target/gcc"
+}
+
+# check_licences PREFIX
+check_licences() {
+  local packages=("${header_only[@]}") library name package
+  for library in "$1"/lib/sdpa-bench/lib*.so*; do
+    name=$(basename "$library")
+    name=${name%%.so*}
+    [[ -n ${package_of[$name]:-} ]] || fail "$library is bundled; add it to scripts/lib/licences.sh"
+    packages+=("${package_of[$name]}")
+  done
+  for package in "${packages[@]}"; do
+    [[ -n $(find "$1/share/sdpa-bench/licences/$package" -type f -size +0) ]] || fail "$1 lacks the licence of $package"
+  done
+}
