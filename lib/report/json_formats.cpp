@@ -84,8 +84,9 @@ std::string comparison_to_json(const Comparison& comparison) {
 }
 
 std::string results_to_gbench(const Results& results) {
-  Json context{
-      {"executable", "sdpa-bench"}, {"num_cpus", results.environment.threads}, {"json_schema_version", 1}};
+  Json context{{"executable", "sdpa-bench"}, {"json_schema_version", 1}};
+  // Merged parts may have had different counts.
+  if (results.environment.threads > 0) context["num_cpus"] = results.environment.threads;
   for (const auto& [name, value] : settings_of(results.environment)) context.emplace(name, value);
   Json entries = Json::array();
   std::size_t family = 0;

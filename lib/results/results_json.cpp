@@ -23,9 +23,9 @@ enum class Key : std::uint8_t { optional, required };
 void describe(Is<Timing> auto& timing, auto& keys) {
   keys("mean_ms", timing.mean_ms, Key::required);
   keys("std_ms", timing.std_ms);
-  keys("median_ms", timing.median_ms);
-  keys("min_ms", timing.min_ms);
-  keys("p95_ms", timing.p95_ms);
+  keys("median_ms", timing.median_ms, Key::required);
+  keys("min_ms", timing.min_ms, Key::required);
+  keys("p95_ms", timing.p95_ms, Key::required);
   keys("repetition_std_ms", timing.repetition_std_ms);
   keys("ci95_ms", timing.ci95_ms);
   keys("first_call_ms", timing.first_call_ms);
