@@ -45,7 +45,7 @@ struct Shape {
   bool alibi = false;
   bool sinks = false;
   double scale = 1;    ///< Any finite number, zero and negative included.
-  double softcap = 0;  ///< Zero is off.
+  double softcap = 0;  ///< Zero is off. Otherwise from 1e-30 to 1e30, except in float64.
   double dropout = 0;
   std::uint64_t dropout_seed = 0;
 };

@@ -4,10 +4,13 @@
 #include <numbers>
 
 #include "kernels/common/dropout.hpp"
-#include "kernels/cuda/float_range.hpp"
 
 namespace sdpa::kernels::cuda {
 namespace {
+
+/// Within these bounds a number, its reciprocal and its product with log2(e) are all normal floats.
+constexpr double smallest_factor = 1e-30;
+constexpr double largest_factor = 1e30;
 
 Scoring scoring_of(const Shape& shape) {
   Scoring scoring;
@@ -15,9 +18,8 @@ Scoring scoring_of(const Shape& shape) {
                       shape.alibi || shape.mask != MaskType::none;
   scoring.scale = static_cast<float>(shape.scale);
   if (shape.softcap != 0) {
-    const double softcap = softcap_for_float(shape);
-    scoring.softcap = static_cast<float>(softcap);
-    scoring.scale_over_softcap = static_cast<float>(shape.scale / softcap);
+    scoring.softcap = static_cast<float>(shape.softcap);
+    scoring.scale_over_softcap = static_cast<float>(shape.scale / shape.softcap);
   }
   const double unit = scoring.rewritten ? 1 : shape.scale;
   scoring.unit = static_cast<float>(unit);

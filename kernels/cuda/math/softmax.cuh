@@ -4,7 +4,6 @@
 #include "kernels/common/dropout.hpp"
 #include "kernels/common/visibility.hpp"
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/float_range.hpp"
 
 namespace sdpa::kernels::cuda {
 
@@ -57,8 +56,7 @@ class ScoreRow {
         threshold_(dropout_threshold(shape_.dropout)),
         keep_scale_(1 / static_cast<Real>(1 - shape_.dropout)),
         scale_(static_cast<Real>(shape_.scale)),
-        softcap_(
-            static_cast<Real>(std::is_same_v<Real, float> ? softcap_for_float(shape_) : shape_.softcap)) {}
+        softcap_(static_cast<Real>(shape_.softcap)) {}
 
   SDPA_DEVICE Real* in(Real* matrix) const {
     return matrix + ((sequence_.index * shape_.heads + head_) * shape_.seq_len + query_) * shape_.kv_len;
