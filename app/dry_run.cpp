@@ -34,7 +34,7 @@ void print_dry_run(const Setup& setup, const std::vector<std::size_t>& positions
       } else {
         cells.emplace_back(size);
         most_bytes = std::max(most_bytes, reply.bytes);
-        seconds += estimate_seconds(item.problem, setup.sweep.timing, limits.of(item.problem),
+        seconds += estimate_seconds(item.problem, setup.sweep.timing, limits.of(item.problem, INFINITY),
                                     {setup.trial.check, setup.workers.threads});
       }
     }

@@ -28,7 +28,7 @@ std::int64_t working_set_of(const Problem& problem, CacheMode cache) {
 
 }  // namespace
 
-Limits MachineLimits::of(const Problem& problem, bool measure_again) {
+Limits MachineLimits::of(const Problem& problem, double most_age_ms) {
   const DeviceInfo& device = setup_.device;
   if (setup_.workers.device.kind != DeviceKind::cpu) {
     const auto peak = device.peak_flops.find(problem.dtype);
@@ -36,22 +36,28 @@ Limits MachineLimits::of(const Problem& problem, bool measure_again) {
             device.peak_bytes_per_second};
   }
   const std::int64_t working_set = working_set_of(problem, setup_.trial.timer.cache);
-  double& flops = flops_[problem.dtype];
-  double& bandwidth = bandwidths_[working_set];
-  if (flops == 0 || bandwidth == 0 || measure_again) {
-    ThreadPool pool(setup_.workers.threads);
-    // A disturbance only ever lowers a measurement, so the highest is the truest.
-    flops = std::max(flops, kernels::cpu::peak_flops(element_of(problem.dtype), workers_of(pool)));
-    bandwidth = std::max(bandwidth, kernels::cpu::peak_bytes_per_second(working_set, workers_of(pool)));
-  }
-  return {flops, bandwidth};
+  const auto refresh = [&](Peak& peak, const auto& measure) {
+    if (peak.rate == 0 || peak.since_reading.milliseconds() >= most_age_ms) {
+      ThreadPool pool(setup_.workers.threads);
+      peak.rate = std::max(peak.rate, measure(workers_of(pool)));
+      peak.since_reading = {};
+    }
+    return peak.rate;
+  };
+  return {refresh(flops_[problem.dtype],
+                  [&](const auto& workers) {
+                    return kernels::cpu::peak_flops(element_of(problem.dtype), workers);
+                  }),
+          refresh(bandwidths_[working_set], [&](const auto& workers) {
+            return kernels::cpu::peak_bytes_per_second(working_set, workers);
+          })};
 }
 
 void MachineLimits::place(std::span<Row> rows) {
   if (std::ranges::none_of(rows, [](const Row& row) { return row.timing.has_value(); })) return;
-  for (int attempt = 0; attempt < 3 && (attempt == 0 || std::ranges::any_of(rows, is_above_roofline));
+  for (int attempt = 0; attempt < 3 && (attempt == 0 || std::ranges::any_of(rows, casts_doubt_on_limits));
        ++attempt) {
-    const Limits limits = of(rows[0].item.problem, attempt > 0);
+    const Limits limits = attempt == 0 ? of(rows[0].item.problem) : of(rows[0].item.problem, 0);
     for (Row& row : rows) place_on_roofline(row, limits);
   }
   for (Row& row : rows) {

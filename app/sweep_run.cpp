@@ -74,6 +74,7 @@ class SweepRun {
           std::filesystem::absolute(folder_.path() / tensors_file_name(index, entry.contender->name()));
       std::filesystem::remove(entry.save_path);
     }
+    limits_.of(setup_.sweep.cases[position].problem);  // A reading on either side of the case.
     std::vector<Row> rows =
         measure_case(setup_.sweep.cases[position], entries, setup_.sweep.timing, setup_.trial, on_progress);
     limits_.place(rows);

@@ -34,6 +34,10 @@ void place_on_roofline(Row& row, const Limits& limits) {
 
 bool is_above_roofline(const Row& row) { return row.fraction_of_roofline.value_or(0) > 1.05; }
 
+bool casts_doubt_on_limits(const Row& row) {
+  return row.fraction_of_roofline && *row.fraction_of_roofline * row.timing->mean_ms > row.timing->min_ms;
+}
+
 double estimate_seconds(const Problem& problem, const TimingPlan& plan, const Limits& limits,
                         CheckPlan check) {
   const Limits assumed{limits.flops_per_second.value_or(1e13), limits.bytes_per_second.value_or(1e12)};

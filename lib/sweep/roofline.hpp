@@ -19,6 +19,8 @@ struct Limits {
 void place_on_roofline(Row& row, const Limits& limits);
 /// Beyond what the limits' own error explains.
 bool is_above_roofline(const Row& row);
+/// Whether even one sample was faster than the limits allow.
+bool casts_doubt_on_limits(const Row& row);
 
 struct CheckPlan {
   CheckDepth depth = CheckDepth::sample;
