@@ -1,7 +1,9 @@
 #include "app/dry_run.hpp"
 
 #include <fmt/format.h>
+
 #include <unistd.h>
+#include <cmath>
 
 #include "app/machine_limits.hpp"
 #include "core/text.hpp"
