@@ -1,5 +1,7 @@
 #include "core/thread_pool.hpp"
 
+#include <sched.h>
+
 #include <atomic>
 #include <chrono>
 #include <exception>
@@ -22,6 +24,16 @@ void await_change(const std::atomic<int>& value, int old) {
   }
 }
 
+/// Linux often wakes a thread on its waker's processor, and leaves two that yield to each other there for
+/// many milliseconds, which doubles a short kernel's time. Moving off once is enough; nothing stays pinned.
+void leave_processor(int taken) {
+  cpu_set_t allowed;
+  if (taken < 0 || sched_getcpu() != taken || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(taken, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 }  // namespace
 
 struct ThreadPool::State {
@@ -30,6 +42,7 @@ struct ThreadPool::State {
   std::exception_ptr failure;
   const Body* body = nullptr;
   std::int64_t tasks = 0;
+  int callers_processor = -1;
   bool stopping = false;
   alignas(64) std::atomic<std::int64_t> next_task{0};
   alignas(64) std::atomic<int> phase{0};
@@ -63,6 +76,7 @@ struct ThreadPool::State {
     for (int seen = 0;; seen ^= 1) {
       await_change(phase, seen);
       if (stopping) return;
+      leave_processor(callers_processor);
       drain(thread);
       if (--busy == 0) busy.notify_one();
     }
@@ -88,6 +102,7 @@ void ThreadPool::run(std::int64_t tasks, const Body& body) {
   state.body = &body;
   state.tasks = tasks;
   state.next_task = 0;
+  state.callers_processor = sched_getcpu();
   state.busy = size() - 1;
   state.start_phase();
   state.drain(0);

@@ -1,3 +1,6 @@
+#include <sched.h>
+
+#include <atomic>
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <random>
@@ -87,6 +90,24 @@ TEST_CASE("the pool runs each task once, and passes on an exception", "[threads]
   }
   CHECK_THROWS_AS(pool.run(9, [](std::int64_t /*task*/, int /*thread*/) { throw OutOfMemory("full"); }),
                   OutOfMemory);
+}
+
+TEST_CASE("a thread that moves off its caller's processor is not left pinned", "[threads]") {
+  const auto allowed = [] {
+    cpu_set_t set;
+    return sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : -1;
+  };
+  const int processors = allowed();
+  // With more threads than processors, some must start on the caller's.
+  ThreadPool pool(2 * processors + 1);
+  std::atomic<int> pinned = 0;
+  for (int round = 0; round < 20; ++round) {
+    pool.run(pool.size(), [&](std::int64_t /*task*/, int /*thread*/) {
+      pinned += allowed() != processors ? 1 : 0;
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    });
+  }
+  CHECK(pinned == 0);
 }
 
 TEST_CASE("text is made safe for a terminal, and near misses get a guess") {
