@@ -72,8 +72,9 @@ HWY_INLINE hn::Vec128<float> totals_of(const Floats* sums) {
                     add_interleaved(add_interleaved(sums[0], sums[2]), add_interleaved(sums[1], sums[3])));
 }
 
-/// Scores `count` keys at a time, so `keys.count` is a multiple of that. `ahead` has a row to fetch for each.
-template <class Stored, class Format, int height, int count, bool fetches>
+/// Scores `count` keys at a time, so `keys.count` is a multiple of that. Each of the `passes` over the
+/// same keys fetches its share of the rows ahead.
+template <class Stored, class Format, int height, int count, int passes>
 HWY_NOINLINE void score_tiles(Matrix<float> queries, const RowList& keys, void* const* ahead,
                               Matrix<float> scores) {
   constexpr Index line = cache_line / sizeof(Stored);
@@ -104,8 +105,8 @@ HWY_NOINLINE void score_tiles(Matrix<float> queries, const RowList& keys, void* 
     };
     const auto fetch_line = [&](Index index) HWY_ATTR {
       SDPA_UNROLLED
-      for (int key = 0; key < (fetches ? count : 0); ++key)
-        fetch(static_cast<const Stored*>(ahead[first + key]) + index * line);
+      for (int key = 0; key < count / passes; ++key)
+        fetch(static_cast<const Stored*>(ahead[first / passes + key]) + index * line);
     };
     for (Index index = 0; index < lines; ++index) {
       fetch_line(index);
@@ -134,13 +135,16 @@ void score_rows(Matrix<float> queries, Index rows, const RowList& keys, Matrix<f
   constexpr int count = std::min(stream_sums / height, 4);
   void* const* ahead = keys.rows + reach<Stored>(keys);
   const auto score = [&](const RowList& part, Index first) {
-    score_tiles<Stored, Format, height, count, true>(queries, part, ahead + first, scores.from(0, first));
-    for (Index row = height; row < rows; row += height)
-      score_tiles<Stored, Format, height, count, false>(queries.from(row), part, ahead,
-                                                        scores.from(row, first));
+    if (rows <= height)
+      return score_tiles<Stored, Format, height, count, 1>(queries, part, ahead + first,
+                                                           scores.from(0, first));
+    for (Index row = 0; row < rows; row += height) {
+      score_tiles<Stored, Format, height, count, 2>(
+          queries.from(row), part, ahead + first + (row > 0 ? part.count / 2 : 0), scores.from(row, first));
+    }
   };
   const Index whole = keys.count / count * count;
-  // Later rows find a short stretch of keys in the first cache, and leave no long gap in the fetching.
+  // Later rows find a short stretch of keys in the first cache.
   const Index stretch = rows > height ? 8 : whole;
   for (Index first = 0; first < whole; first += stretch)
     score(keys.part(first, std::min(stretch, whole - first)), first);
@@ -169,6 +173,11 @@ class RowCursor {
     ++row_;
   }
 
+  /// Where rows are not whole tiles, the tiles' steps do not reach the last of them.
+  HWY_INLINE void fetch_rest() {
+    while (row_ != end_) fetch_lines<1>();
+  }
+
  private:
   void* const* row_;
   void* const* end_;
@@ -177,7 +186,7 @@ class RowCursor {
 };
 
 /// A `partial` tile holds the end of the row, which is at most one load.
-template <class Stored, class Format, int height, int vectors, bool partial = false>
+template <class Stored, class Format, int height, int passes, int vectors, bool partial>
 HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, RowCursor& cursor, Index column,
                                 Matrix<float> to) {
   constexpr Index per_word = Format::per_word;
@@ -189,7 +198,7 @@ HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, Ro
   const auto step = [&](Index word, Index second) HWY_ATTR {
     SDPA_UNROLLED
     for (Index key = 0; key < per_word; ++key)
-      cursor.fetch_lines<(vectors * lanes<float> + line - 1) / line>();
+      cursor.fetch_lines<(vectors * lanes<float> + passes * line - 1) / (passes * line)>();
     Floats loaded[vectors];
     load_across<Stored, Format, partial>(values.rows[word * per_word], values.rows[second], column, left,
                                          loaded);
@@ -213,7 +222,7 @@ HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, Ro
   }
 }
 
-template <class Stored, class Format, int height>
+template <class Stored, class Format, int height, int passes = 1>
 HWY_NOINLINE void accumulate_rows(Matrix<float> weights, Index rows, const RowList& values,
                                   Matrix<float> sums) {
   constexpr int vectors = std::min(stream_sums / height, 4);
@@ -226,11 +235,9 @@ HWY_NOINLINE void accumulate_rows(Matrix<float> weights, Index rows, const RowLi
     const Matrix<float> factors = weights.from(0, first / Format::per_word);
     RowCursor cursor(part.rows + stretch, part.count, width * Index{sizeof(Stored)});
     const auto tiles = [&]<int span, bool partial>(Index column) HWY_ATTR __attribute__((always_inline)) {
-      accumulate_tile<Stored, Format, height, span, partial>(factors, part, cursor, column, sums);
-      for (Index row = height; row < rows; row += height) {
-        RowCursor idle(nullptr, 0, 0);
-        accumulate_tile<Stored, Format, height, span, partial>(factors.from(row), part, idle, column,
-                                                               sums.from(row));
+      for (Index row = 0; row < (passes == 1 ? 1 : rows); row += height) {
+        accumulate_tile<Stored, Format, height, passes, span, partial>(factors.from(row), part, cursor,
+                                                                       column, sums.from(row));
       }
     };
     Index column = 0;
@@ -243,6 +250,7 @@ HWY_NOINLINE void accumulate_rows(Matrix<float> weights, Index rows, const RowLi
     } else if (column < width) {
       tiles.template operator()<1, true>(column);
     }
+    cursor.fetch_rest();
   }
 }
 
@@ -259,7 +267,8 @@ void accumulate_stream(Matrix<float> weights, Index rows, const RowList& values,
     if (rows == 1) return accumulate_rows<Stored, Format, 1>(weights, rows, values, sums);
     if (rows == 2) return accumulate_rows<Stored, Format, 2>(weights, rows, values, sums);
   }
-  accumulate_rows<Stored, Format, stream_rows>(weights, rows, values, sums);
+  if (rows <= stream_rows) return accumulate_rows<Stored, Format, stream_rows>(weights, rows, values, sums);
+  accumulate_rows<Stored, Format, stream_rows, 2>(weights, rows, values, sums);
 }
 
 template <class Stored, class Format = Singles>
