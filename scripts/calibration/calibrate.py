@@ -124,7 +124,7 @@ def main() -> int:
     parser.add_argument("--build", type=Path, required=True, help="the build folder")
     parser.add_argument("--runs", type=int, default=100, help="of each kind")
     parser.add_argument("--busy-runs", type=int, default=20, help="of each kind, beside a busy process")
-    parser.add_argument("--ab-seconds", type=float, default=0.33, help="ab's --max-seconds")
+    parser.add_argument("--ab-seconds", type=float, default=1.5, help="ab's --max-seconds")
     parser.add_argument("--keep", type=Path, help="a new folder that keeps every run and verdict")
     options = parser.parse_args()
     bench = Bench(options.build, options.ab_seconds)

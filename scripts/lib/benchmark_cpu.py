@@ -20,7 +20,7 @@ Row = dict[str, Any]
 Case = dict[str, Any]
 
 BRIEF = ("--repetitions", "1", "--warmup", "1", "--budget-ms", "400")
-INTERLEAVED = ("--repetitions", "3", "--warmup", "1", "--budget-ms", "400")
+INTERLEAVED = ("--repetitions", "7", "--warmup", "1", "--budget-ms", "700")
 PEERS = ("torch:flash", "onednn")
 LONG = {"heads": 4, "seq_len": 4096, "head_dim": 128}
 MEDIUM = {"batch": 2, "heads": 8, "seq_len": 1024, "head_dim": 64}
@@ -111,6 +111,11 @@ class Benchmark:
         bounds = [f"{word} {bound:g}" for word, bound in (("at least", least), ("at most", most)) if bound]
         self.goals.append([figure, f"{value:.2f}", ", ".join(bounds), "met" if met else "**missed**"])
 
+    def median_goal(self, figure: str, turns: list[float], least: float) -> None:
+        self.goal(
+            f"{figure} (turns from {min(turns):.2f} to {max(turns):.2f})", statistics.median(turns), least
+        )
+
 
 def scaling(bench: Benchmark) -> None:
     def once(threads: int) -> Row:
@@ -118,7 +123,7 @@ def scaling(bench: Benchmark) -> None:
 
     pairs = [(once(2), once(1)) for _ in range(bench.turns)]
     name = label(pairs[0][0])
-    bench.goal(f"{name}: share of the FMA peak", statistics.median(of_peak(two) for two, _ in pairs), 0.8)
+    bench.median_goal(f"{name}: share of the FMA peak", [of_peak(two) for two, _ in pairs], 0.8)
     speed_up = statistics.median(median_ms(one) / median_ms(two) for two, one in pairs)
     bench.goal(f"{name}: two threads over one", speed_up, 1.7)
     bench.goal(f"{name}: causal time over plain", bench.ratios(LONG, {"causal": True})[0], most=0.6)
@@ -129,7 +134,7 @@ def scaling(bench: Benchmark) -> None:
     if '"AVX2"' in listed.stdout:
         cases = [{**LONG, "name": f"turn {turn}"} for turn in range(bench.turns)]
         rows = bench.run(cases, ["flash"], *BRIEF, "--instruction-set", "AVX2")
-        bench.goal(f"{name}: share of the peak, held to AVX2", statistics.median(map(of_peak, rows)), 0.7)
+        bench.median_goal(f"{name}: share of the peak, held to AVX2", list(map(of_peak, rows)), 0.7)
 
 
 def timers(bench: Benchmark) -> None:
@@ -229,7 +234,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark-cpu", description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part only; may be repeated")
     parser.add_argument("--out", type=Path, help="a new folder that keeps every run's results")
-    parser.add_argument("--turns", type=int, default=3, help="more suit a noisy machine (default: 3)")
+    parser.add_argument("--turns", type=int, default=7, help="more suit a noisy machine (default: 7)")
     arguments = parser.parse_args()
     if arguments.out and arguments.out.exists():
         parser.error(f"{arguments.out} already exists")
