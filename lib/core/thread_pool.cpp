@@ -15,13 +15,16 @@ namespace {
 
 constexpr std::chrono::microseconds spin_time{200};
 
-void await_change(const std::atomic<int>& value, int old) {
+/// False if it has not changed in the time that spinning is worth.
+template <class T>
+bool spin_until_change(const std::atomic<T>& value, T old) {
   const auto deadline = std::chrono::steady_clock::now() + spin_time;
   while (value.load() == old) {
-    if (std::chrono::steady_clock::now() > deadline) return value.wait(old);
+    if (std::chrono::steady_clock::now() > deadline) return false;
     // With more threads than cores, the thread that is awaited may need this one's.
     std::this_thread::yield();
   }
+  return true;
 }
 
 /// Linux often wakes a thread on its waker's processor, and leaves two that yield to each other there for
@@ -42,11 +45,15 @@ struct ThreadPool::State {
   std::exception_ptr failure;
   const Body* body = nullptr;
   std::int64_t tasks = 0;
-  int callers_processor = -1;
-  bool stopping = false;
+  std::atomic<int> callers_processor{-1};
+  std::atomic<int> sleepers{0};  ///< That have gone to sleep since the last call.
+  std::atomic<bool> stopping{false};
   alignas(64) std::atomic<std::int64_t> next_task{0};
-  alignas(64) std::atomic<int> phase{0};
-  alignas(64) std::atomic<int> busy{0};
+  alignas(64) std::atomic<unsigned> phase{0};
+  /// How many threads have joined the current call, plus `open` while more may. The caller waits for those
+  /// alone, so a thread whose processor another process holds delays nothing.
+  alignas(64) std::atomic<int> joined{0};
+  static constexpr int open = 1 << 30;
   std::vector<std::jthread> threads;
 
   State() = default;
@@ -58,7 +65,7 @@ struct ThreadPool::State {
   }
 
   void start_phase() {
-    phase ^= 1;
+    ++phase;
     phase.notify_all();
   }
 
@@ -72,13 +79,26 @@ struct ThreadPool::State {
     }
   }
 
+  bool join() {
+    int state = joined;
+    while ((state & open) != 0) {
+      if (joined.compare_exchange_weak(state, state + 1)) return true;
+    }
+    return false;
+  }
+
   void serve(int thread) {
-    for (int seen = 0;; seen ^= 1) {
-      await_change(phase, seen);
+    for (unsigned seen = 0;;) {
+      if (!spin_until_change(phase, seen)) {
+        ++sleepers;
+        phase.wait(seen);
+      }
+      seen = phase;
       if (stopping) return;
       leave_processor(callers_processor);
+      if (!join()) continue;
       drain(thread);
-      if (--busy == 0) busy.notify_one();
+      if (--joined == 0) joined.notify_one();
     }
   }
 };
@@ -103,10 +123,16 @@ void ThreadPool::run(std::int64_t tasks, const Body& body) {
   state.tasks = tasks;
   state.next_task = 0;
   state.callers_processor = sched_getcpu();
-  state.busy = size() - 1;
+  state.joined = State::open;
+  // Not again for a thread that is slow to wake, as on a busy machine, where a yield costs a time slice.
+  const bool asleep = state.sleepers.exchange(0) > 0;
   state.start_phase();
+  // A thread that was woken on this processor needs it for a moment, to move off.
+  if (asleep) std::this_thread::yield();
   state.drain(0);
-  for (int busy = state.busy; busy != 0; busy = state.busy) await_change(state.busy, busy);
+  for (int busy = state.joined -= State::open; busy != 0; busy = state.joined) {
+    if (!spin_until_change(state.joined, busy)) state.joined.wait(busy);
+  }
   if (state.failure) std::rethrow_exception(std::exchange(state.failure, nullptr));
 }
 
