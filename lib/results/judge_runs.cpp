@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "results/statistics.hpp"
 
@@ -15,20 +14,26 @@ namespace {
 constexpr std::size_t repetitions_for_same = 4;
 /// What a fresh process, with its memory laid out anew, does to a ratio on a steady machine.
 constexpr double least_drift = 0.015;
+/// What the control workload misses of an unsteady machine grows with what it shows, up to this.
+constexpr double most_missed = 0.035;
 /// Without a control workload nothing shows whether the machine was steady.
 constexpr double blind_drift = 0.025;
 /// A kernel may feel this many times what the control workload does.
 constexpr double most_sensitivity = 1.3;
 
-/// The logarithm of a row's time. It needs two repetitions.
-Estimate level_of(const Timing& timing) {
-  std::vector<double> values;
-  values.reserve(timing.samples_ms.size());
-  for (const auto& repetition : timing.samples_ms) values.push_back(log_time(median_of(repetition)));
+bool has_control(const Timing& timing) { return !timing.control_ms.empty(); }
+
+/// The logarithm of a row's time; if `relative`, over the control workload's. It needs two repetitions.
+Estimate level_of(const Timing& timing, bool relative) {
+  const bool paired = timing.control_ms.size() == timing.samples_ms.size();
+  const double usual_control = relative ? median_of(timing.control_ms) : 1;
+  std::vector<double> values(timing.samples_ms.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double control = relative && paired ? timing.control_ms[i] : usual_control;
+    values[i] = log_time(median_of(timing.samples_ms[i])) - log_time(control);
+  }
   return robust_mean(std::move(values), 5);
 }
-
-double log_control(const Timing& timing) { return log_time(median_of(timing.control_ms)); }
 
 /// Yuen's form of Welch's rule for the difference of two estimates.
 Estimate difference(const Estimate& base, const Estimate& next) {
@@ -41,28 +46,26 @@ Estimate difference(const Estimate& base, const Estimate& next) {
           spread > 0 && fewest > 1 ? variance * variance / spread : fewest};
 }
 
-/// A fixed allowance, and the control workload's own noise.
+/// A fixed allowance, and the spread of the control workload over both runs.
 double estimate_drift(const std::vector<const Timing*>& base, const std::vector<const Timing*>& next) {
-  double variance = 0;
+  std::vector<double> controls;
   for (const auto* run : {&base, &next}) {
-    std::vector<double> variances;
-    for (const Timing* timing : *run) {
-      std::vector<double> controls(timing->control_ms.size());
-      std::ranges::transform(timing->control_ms, controls.begin(), log_time);
-      // The variance of a median.
-      if (controls.size() > 1)
-        variances.push_back(std::numbers::pi / 2 * variance_of(controls) / controls.size());
-    }
-    if (variances.empty()) return blind_drift;
-    variance += median_of(std::move(variances));
+    if (std::ranges::none_of(*run, [](const Timing* timing) { return has_control(*timing); }))
+      return blind_drift;
+    for (const Timing* timing : *run)
+      std::ranges::transform(timing->control_ms, std::back_inserter(controls), log_time);
   }
-  return std::sqrt(least_drift * least_drift + variance);
+  const double centre = median_of(controls);
+  for (double& control : controls) control = std::abs(control - centre);
+  constexpr double deviations_per_median = 1.4826;
+  return std::hypot(least_drift, std::min(deviations_per_median * median_of(controls), most_missed));
 }
 
-SharedNoise noise_of(const std::vector<const Timing*>& run) {
+SharedNoise noise_of(const std::vector<const Timing*>& run, bool relative) {
   std::vector<Estimate> levels;
   for (const Timing* timing : run) {
-    if (timing->samples_ms.size() > 1) levels.push_back(level_of(*timing));
+    if (timing->samples_ms.size() > 1 && (!relative || has_control(*timing)))
+      levels.push_back(level_of(*timing, relative));
   }
   return fit_shared_noise(levels);
 }
@@ -71,7 +74,11 @@ SharedNoise noise_of(const std::vector<const Timing*>& run) {
 
 RunRules rules_for(double threshold, const std::vector<const Timing*>& base,
                    const std::vector<const Timing*>& next) {
-  return {threshold, base.size(), estimate_drift(base, next), noise_of(base), noise_of(next)};
+  return {threshold,
+          base.size(),
+          estimate_drift(base, next),
+          {noise_of(base, false), noise_of(next, false)},
+          {noise_of(base, true), noise_of(next, true)}};
 }
 
 Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules) {
@@ -81,26 +88,33 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
   if (repetitions < 2)
     return {.ratio = std::exp(log_time(next.median_ms) - log_time(base.median_ms)), .note = too_few};
 
-  const Estimate change =
-      difference(rules.base_noise.moderate(level_of(base)), rules.new_noise.moderate(level_of(next)));
-  const bool controlled = !base.control_ms.empty() && !next.control_ms.empty();
-  const double machine = controlled ? log_control(next) - log_control(base) : 0;
-  const double least = change.centre - most_sensitivity * std::max(machine, 0.0);
-  const double most = change.centre - most_sensitivity * std::min(machine, 0.0);
+  const auto change_in = [&](const RunRules::Noise& noise, bool relative) {
+    return difference(noise.base.moderate(level_of(base, relative)),
+                      noise.next.moderate(level_of(next, relative)));
+  };
+  const Estimate change = change_in(rules.measured, false);
+  const Estimate corrected =
+      has_control(base) && has_control(next) ? change_in(rules.corrected, true) : change;
+  const double machine = change.centre - corrected.centre;
+  const double least = corrected.centre - (most_sensitivity - 1) * std::max(machine, 0.0);
+  const double most = corrected.centre - (most_sensitivity - 1) * std::min(machine, 0.0);
   const auto drift_reach = [&](double tail) { return student_critical_value(tail, 1e3) * rules.drift; };
-  const auto full_reach = [&](double tail) { return std::hypot(change.reach(tail), drift_reach(tail)); };
+  const auto full_reach = [&](double tail) { return std::hypot(corrected.reach(tail), drift_reach(tail)); };
 
   const double limit = std::log1p(rules.threshold);
   const double tail = false_alarm_rate / static_cast<double>(rules.rows);
-  // Past the threshold by more than the repetitions' noise, at this row's rate. And, corrected, past the
-  // threshold, and past no change by more than all noise, at the whole sweep's rate.
-  const auto is_beyond = [&](double measured, double corrected) {
-    return measured > limit + change.reach(false_alarm_rate) && corrected > std::max(limit, full_reach(tail));
+  // Noise that the control explains does not count against the measured change.
+  const auto own_reach = [&](double rate) { return std::min(change.reach(rate), corrected.reach(rate)); };
+  // Past the threshold at this row's rate. Past no change at the whole sweep's, as measured and as corrected.
+  const auto is_beyond = [&](double measured, double less_machine) {
+    return measured > std::max(limit + own_reach(false_alarm_rate), own_reach(tail)) &&
+           less_machine > std::max(limit, full_reach(tail));
   };
   const double plain_reach =
       std::hypot(change.reach(false_alarm_rate), student_critical_value(false_alarm_rate, 1e3) * least_drift);
   Finding finding{.ratio = std::exp(change.centre),
-                  .ci95 = {{std::exp(least - full_reach(0.025)), std::exp(most + full_reach(0.025))}}};
+                  .ci95 = {{std::exp(std::min(least, change.centre) - full_reach(0.025)),
+                            std::exp(std::max(most, change.centre) + full_reach(0.025))}}};
   if (is_beyond(change.centre, least)) {
     finding.verdict = Verdict::slower;
   } else if (is_beyond(-change.centre, -most)) {
@@ -108,7 +122,7 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
   } else if (repetitions < repetitions_for_same) {
     finding.note = too_few;
   } else if (change.centre + plain_reach <= limit &&
-             change.centre - machine + change.reach(false_alarm_rate) <= limit) {
+             corrected.centre + change.reach(false_alarm_rate) <= limit) {
     finding.verdict = Verdict::same;
     if (change.centre < -limit) finding.note = "no slower, and perhaps faster";
   } else if (std::abs(machine) > change.reach(tail) && std::abs(machine) > limit / 2) {

@@ -17,7 +17,10 @@ struct RunRules {
   std::size_t rows = 1;
   /// The standard deviation, of the logarithm of a ratio, that neither the repetitions nor the control show.
   double drift = 0;
-  SharedNoise base_noise, new_noise;
+  struct Noise {
+    SharedNoise base, next;
+  };
+  Noise measured, corrected;
 };
 
 /// Both need samples.

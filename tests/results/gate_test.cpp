@@ -100,6 +100,21 @@ TEST_CASE("compare catches one slow row among many") {
   CHECK(Machine{.between_repetitions = 0.02}.failures(60, 1.2) >= 190);
 }
 
+TEST_CASE("compare sees through a machine that changes speed in the middle of a row") {
+  const auto run = [](double milliseconds, const std::vector<double>& speeds, double felt = 1) {
+    Samples samples;
+    for (const double speed : speeds) samples.push_back({milliseconds * std::pow(speed, felt)});
+    Row row = timed_row("flash", samples);
+    row.timing->control_ms = speeds;
+    return NamedResults{"run", results_of({row})};
+  };
+  const std::vector<double> steady{1, 1, 1, 1, 1}, changing{1, 1, 1.01, 1.4, 1.4};
+  CHECK(only_finding(run(1, steady), run(1.25, changing)).verdict == Verdict::slower);
+  CHECK(only_finding(run(1, steady), run(1, changing)).verdict == Verdict::inconclusive);
+  // A kernel that does not feel a faster machine has not become slower.
+  CHECK(only_finding(run(1, {1.4, 1.4, 1.4, 1.4, 1.4}, 0), run(1, steady)).verdict == Verdict::inconclusive);
+}
+
 TEST_CASE("compare's interval covers the true ratio") {
   Machine machine{.between_runs = 0.05, .between_repetitions = 0.03};
   int covered = 0;
