@@ -18,6 +18,7 @@ from typing import Any
 
 SWEEP = Path(__file__).with_name("sweep.json")
 LEAST_CAUGHT = 0.9
+GATES = ["ab", "compare"]
 
 
 @dataclass
@@ -48,8 +49,10 @@ class Tally:
 
 
 class Bench:
-    def __init__(self, build: Path, ab_seconds: float) -> None:
+    def __init__(self, build: Path, gates: list[str], ab_seconds: float, run_ms: float) -> None:
         self.build = build
+        self.gates = gates
+        self.run_ms = run_ms
         self.ab_seconds = ab_seconds
 
     def plugin(self, extra_percent: int) -> Path:
@@ -77,19 +80,22 @@ class Bench:
 
     def run(self, extra_percent: int, folder: Path) -> Path:
         plugin = self.plugin(extra_percent)
-        self.call("run", "--config", SWEEP, "--plugin", plugin, "--backends", "calibration", "--out", folder)
+        flags = "--backends", "calibration", "--budget-ms", self.run_ms, "--out", folder
+        self.call("run", "--config", SWEEP, "--plugin", plugin, *flags)
         return folder
 
 
 def calibrate(bench: Bench, trials: int, folder: Path) -> list[Tally]:
     """The kinds take turns, so that each meets the same machine. `compare`'s base is the last plain run."""
     ab, compare = "`ab --threshold 2%`", "`compare`"
-    tallies = [Tally(ab, 0, 0.01), Tally(ab, 5), Tally(compare, 0, 0.05), Tally(compare, 20)]
+    duels = [Tally(ab, 0, 0.01), Tally(ab, 5)] if "ab" in bench.gates else []
+    comparisons = [Tally(compare, 0, 0.05), Tally(compare, 20)] if "compare" in bench.gates else []
+    tallies = duels + comparisons
     base = bench.run(0, folder / "start")
     for trial in range(trials):
-        for tally in tallies[:2]:
+        for tally in duels:
             tally.outcomes.append(bench.ab(tally.extra_percent))
-        for tally in tallies[2:]:
+        for tally in comparisons:
             new = bench.run(tally.extra_percent, folder / f"{trial}-extra-{tally.extra_percent}")
             tally.outcomes.append(bench.judge("compare", base, new))
             base = base if tally.extra_percent else new
@@ -125,9 +131,11 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=100, help="of each kind")
     parser.add_argument("--busy-runs", type=int, default=20, help="of each kind, beside a busy process")
     parser.add_argument("--ab-seconds", type=float, default=1.5, help="ab's --max-seconds")
+    parser.add_argument("--run-ms", type=float, default=1000, help="run's --budget-ms, for compare")
+    parser.add_argument("--only", choices=GATES, help="calibrate this gate alone")
     parser.add_argument("--keep", type=Path, help="a new folder that keeps every run and verdict")
     options = parser.parse_args()
-    bench = Bench(options.build, options.ab_seconds)
+    bench = Bench(options.build, [options.only] if options.only else GATES, options.ab_seconds, options.run_ms)
     started = time.monotonic()
 
     with tempfile.TemporaryDirectory() as scratch:
