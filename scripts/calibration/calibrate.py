@@ -135,7 +135,9 @@ def main() -> int:
     parser.add_argument("--only", choices=GATES, help="calibrate this gate alone")
     parser.add_argument("--keep", type=Path, help="a new folder that keeps every run and verdict")
     options = parser.parse_args()
-    bench = Bench(options.build, [options.only] if options.only else GATES, options.ab_seconds, options.run_ms)
+    bench = Bench(
+        options.build, [options.only] if options.only else GATES, options.ab_seconds, options.run_ms
+    )
     started = time.monotonic()
 
     with tempfile.TemporaryDirectory() as scratch:
