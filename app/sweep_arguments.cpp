@@ -89,8 +89,8 @@ void SweepArguments::add_backend_list(Arguments& arguments) {
                    });
 }
 
-bool SweepArguments::names_backends() const {
-  return std::ranges::any_of(settings_, [](const auto& given) { return given.first->name == "backends"; });
+bool SweepArguments::flagged(std::string_view setting) const {
+  return std::ranges::any_of(settings_, [&](const auto& flag) { return flag.first->name == setting; });
 }
 
 void SweepArguments::add_worker_flags(Arguments& arguments) {
@@ -141,9 +141,6 @@ Setup SweepArguments::resolve(Sweep given) const {
   Setup setup = setup_;
   Sweep& sweep = setup.sweep = std::move(given);
   TimingPlan& timing = sweep.timing;
-  const auto flagged = [&](std::string_view name) {
-    return std::ranges::any_of(settings_, [&](const auto& flag) { return flag.first->name == name; });
-  };
   // The flag overrides the file, where a count of iterations would otherwise win.
   if (flagged("budget_ms")) timing.iterations.reset();
   for (const auto& [setting, value] : settings_) setting->set(sweep, value);

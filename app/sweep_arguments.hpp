@@ -33,7 +33,8 @@ class SweepArguments {
   /// --warmup, --iterations, --repetitions, --cache and the like.
   void add_timing_flags(Arguments& arguments);
 
-  bool names_backends() const;
+  /// Whether the command line gave the sweep setting of this name.
+  bool flagged(std::string_view setting) const;
 
   /// Reads --config, or the `quick` preset. Throws an InputError for anything amiss.
   Setup resolve() const;

@@ -67,7 +67,7 @@ BackendSpec spec_of(const std::string& word, const std::string& backend, const S
 /// An executable runs the backend that the other side names, or else each of the sweep's.
 std::vector<Pair> start_pairs(const Request& request, const Setup& setup) {
   const bool any_executable = is_executable(request.base) || is_executable(request.next);
-  if (request.sweep.names_backends() &&
+  if (request.sweep.flagged("backends") &&
       (!any_executable || is_backend_name(request.base) || is_backend_name(request.next)))
     throw InputError("--backends does not apply: BASE and NEW already say what runs");
   std::vector<std::string> backends = setup.sweep.backends;
