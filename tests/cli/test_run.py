@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import re
 import statistics
 
 import pytest
@@ -111,13 +112,16 @@ def test_filter_and_dry_run(bench):
 
 
 def test_a_dry_run_counts_the_full_check(bench):
-    def seconds(depth):
-        sweep = bench.sweep({"heads": 8, "seq_len": 8192, "head_dim": 8, "backends": ["flash"], "threads": 1})
-        shown = bench("run", "--config", sweep, "--check", depth, "--dry-run").stdout
-        number, unit = shown.split("about")[1].split()[:2]
-        return float(number) * {"s": 1, "min": 60, "h": 3600}[unit]
+    # The kernel's share rests on the machine's measured limits, so there is next to nothing for it to do.
+    case = {"heads": 8, "seq_len": 16384, "head_dim": 1, "backends": ["flash"], "threads": 1}
+    sweep = bench.sweep({**case, "timing": {"warmup": 0, "iterations": 1, "repetitions": 1}})
 
-    assert seconds("all") > seconds("sample") + 10
+    def seconds(depth):
+        shown = " ".join(bench("run", "--config", sweep, "--check", depth, "--dry-run").stdout.split())
+        parts = re.findall(r"([\d.]+) (\w+)", re.search("about (.*) if", shown)[1])
+        return sum(float(number) * {"s": 1, "min": 60, "h": 3600}[unit] for number, unit in parts)
+
+    assert seconds("all") > 2 * seconds("sample") > 0
 
 
 @pytest.mark.parametrize(

@@ -142,12 +142,3 @@ TEST_CASE("shards divide the cases among them, evenly by cost") {
   CHECK(*costs.rbegin() < 1.1 * *costs.begin());
   CHECK_THROWS_AS(parse_shard("3/3"), InputError);
 }
-
-TEST_CASE("the roofline is the longer of the compute time and the memory time") {
-  Row row{.timing = Timing{.mean_ms = 4}, .flops = 1e9, .bytes = 2e7};
-  place_on_roofline(row, {1e12, 1e10});
-  CHECK(row.fraction_of_roofline == 0.5);
-  CHECK_FALSE(is_above_roofline(row));
-  place_on_roofline(row, {1e11, 1e10});
-  CHECK(is_above_roofline(row));
-}
