@@ -96,10 +96,7 @@ class Prefetcher {
     lookahead_.end = next;
     lookahead_.row_bytes = std::max<Index>(lookahead_.row_bytes, width * sizeof(float));
   }
-  /// Spreads the rows over products that come to `tiles` register tiles.
-  void spread_over(Index tiles) {
-    lookahead_.rows_per_tile = divide_up(lookahead_.end - addresses_, std::max<Index>(tiles, 1));
-  }
+  void spread_over(Index tiles) { lookahead_.spread_over(tiles); }
   Lookahead* lookahead() { return &lookahead_; }
 
  private:

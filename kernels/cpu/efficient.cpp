@@ -33,9 +33,9 @@ Lookahead look_ahead_to_mask(const ForwardParams& params, const QueryBlock& bloc
   if (params.shape.mask == MaskType::none || params.mask.key_stride != 1) return {};
   for (Index row = 0; row < strip.rows; ++row)
     rows[row] = mask_entry(params, block, strip.first + row, strip.keys.begin);
-  const Index tiles = divide_up(strip.rows, product_rows) * divide_up(strip.columns, loops().panel);
-  return {rows, rows + strip.rows, length_of(strip.keys) * mask_bytes(params.shape.mask),
-          divide_up(strip.rows, tiles)};
+  Lookahead lookahead{rows, rows + strip.rows, length_of(strip.keys) * mask_bytes(params.shape.mask)};
+  lookahead.spread_over(divide_up(strip.rows, product_rows) * divide_up(strip.columns, loops().panel));
+  return lookahead;
 }
 
 /// What both passes keep: the block's queries, and a chunk's keys as columns.
@@ -131,14 +131,12 @@ class EfficientForward : public Chunks {
   void attend_strip(const ForwardParams& params, const QueryBlock& block, const Strip& strip) {
     const float exponent_factor = scorer_.exponent_factor();
     const Index width = padded(params.shape.value_dim);
-    std::array<Merged<float>, strip_rows> merged;
+    std::array<Softmax<float>, strip_rows> own;
     for (Index row = 0; row < strip.rows; ++row) {
       float* scores = scores_.row(row);
       scorer_.score(params, block, strip.first + row, strip.keys, scores);
-      const Softmax<float> own =
-          loops_.exponentiate(scores, strip.columns, exponent_factor, no_keys<float>.maximum);
+      own[row] = loops_.exponentiate(scores, strip.columns, exponent_factor, no_keys<float>.maximum);
       scorer_.drop(params.shape, block, strip.first + row, strip.keys, scores);
-      merged[row] = merge(softmaxes_[strip.first + row], own, exponent_factor);
     }
     const Index per_word = operands_.per_word;
     if (per_word > 1) operands_.round_along({scores_, strip.rows, strip.columns}, scores_);
@@ -146,9 +144,10 @@ class EfficientForward : public Chunks {
                         strip.rows, width, divide_up(length_of(strip.keys), per_word), false, nullptr,
                         prefetcher_.lookahead()});
     for (Index row = 0; row < strip.rows; ++row) {
-      softmaxes_[strip.first + row] = merged[row].softmax;
-      loops_.blend(sums_.row(strip.first + row), merged[row].left_factor, chunk_sums_.row(row),
-                   merged[row].right_factor, width);
+      const Merged<float> merged = merge(softmaxes_[strip.first + row], own[row], exponent_factor);
+      softmaxes_[strip.first + row] = merged.softmax;
+      loops_.blend(sums_.row(strip.first + row), merged.left_factor, chunk_sums_.row(row),
+                   merged.right_factor, width);
     }
   }
 

@@ -108,7 +108,7 @@ void FlashDecode::attend(const Job& job) {
   const Operands& key_operands = operands_for(shape.element);
   // Pairs need the weights rounded, which pays only where the multipliers are the limit and not the memory.
   const Operands& value_operands = rows > stream_rows ? key_operands : loops_.singles;
-  const auto score = streams_for(shape.element, key_operands).score;
+  const StreamLoops& key_streams = streams_for(shape.element, key_operands);
   const auto accumulate = streams_for(shape.element, value_operands).accumulate;
 
   const Index padded_rows = round_up(rows, stream_rows);
@@ -118,7 +118,7 @@ void FlashDecode::attend(const Job& job) {
   }
   const RowList queries = block.list(shape, params.q, shape.head_dim);
   for_each_row(job, [&](Index row, Index own_row) {
-    key_operands.pack_along(queries.part(row, 1), queries_.from(own_row));
+    key_streams.pack_queries(queries.part(row, 1), queries_.from(own_row));
     softmaxes_[own_row] = no_keys<float>;
   });
 
@@ -134,7 +134,8 @@ void FlashDecode::attend(const Job& job) {
     const RowList values = reading_order(params, block, part, params.v, shape.value_dim, value_order_);
     std::copy_n(value_order_, stream_overrun, key_order_ + keys.count);
     for_each_turn(keys, [&](Index member, Index first, const RowList& turn) {
-      score(queries_.from(member * most_rows), rows, turn, scores_.from(member * most_rows, first));
+      key_streams.score(queries_.from(member * most_rows), rows, turn,
+                        scores_.from(member * most_rows, first));
     });
     for_each_row(job, [&](Index row, Index own_row) {
       update_softmax(job, row, own_row, part);

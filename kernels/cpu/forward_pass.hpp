@@ -78,7 +78,7 @@ class ForwardPass {
   ForwardPass(Arena& arena, const Shape& shape, int threads)
       : tiling_(Worker::tiling(shape, threads)),
         blocks_(group_count(shape) / tiling_.bundle * tiling_.blocks),
-        splits_(choose_splits(shape, blocks_, threads, shape.kv_len / least_split)),
+        splits_(choose_key_splits(shape, blocks_, threads)),
         run_length_(std::clamp<Index>(blocks_ / (Index{8} * threads), 1, 16)),
         runs_(run_length_ == 1 ? 0 : blocks_ / run_length_ - threads),
         scratch_(arena, threads, shape, tiling_) {
@@ -126,9 +126,6 @@ class ForwardPass {
           .put_merged(partials_.from(task * splits_ * tiling_.rows), splits_, tiling_.rows);
     });
   }
-
-  /// Fewer keys than this take less time than handing them to another thread.
-  static constexpr Index least_split = 256;
 
   /// A group's last block comes first: under a causal mask it is the longest, and short ones even out the
   /// end.

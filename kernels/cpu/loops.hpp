@@ -5,6 +5,7 @@
 // data.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -49,7 +50,19 @@ struct Lookahead {
   void* const* next = nullptr;
   void* const* end = nullptr;
   Index row_bytes = 0;
-  Index rows_per_tile = 0;
+  Index rows_per_burst = 0;
+  int halvings = 0;  ///< A tile has two to this power bursts, evenly spaced.
+
+  /// Spreads the rows over products that come to `tiles` register tiles. A core has only so many reads in
+  /// flight, and a longer burst would stall it.
+  void spread_over(Index tiles) {
+    constexpr Index longest_burst = 8 * cache_line;
+    tiles = std::max<Index>(tiles, 1);
+    rows_per_burst = (end - next + tiles - 1) / tiles;
+    for (halvings = 0; halvings < 4 && rows_per_burst > 1 && rows_per_burst * row_bytes > longest_burst;
+         ++halvings)
+      rows_per_burst = (rows_per_burst + 1) / 2;
+  }
 };
 
 /// c[row][column] = sum over step of a[row * a_row_stride + step * a_step_stride] * b[step][column]
@@ -177,10 +190,12 @@ struct Operands {
   void (*round_across)(const Tile& tile);
 };
 
-/// Products of a few rows with keys and values that are read in place, once. Queries and weights are words
+/// Products of a few rows with keys and values that are read in place, once. Weights are words
 /// of the same Operands. The float matrices have their rows padded to a multiple of `stream_rows`. Each list
 /// is followed by `stream_overrun` more addresses, of whatever is read next: these are fetched, never read.
 struct StreamLoops {
+  /// As `score` needs them, which may be with the features in another order.
+  void (*pack_queries)(const RowList& from, Matrix<float> to);
   void (*score)(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores);
   void (*accumulate)(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums);
 };

@@ -72,4 +72,15 @@ Index choose_splits(const Shape& shape, Index tasks, int threads, Index limit) {
   return std::max<Index>(std::min(splits, limit), 1);
 }
 
+Index choose_key_splits(const Shape& shape, Index blocks, int threads) {
+  // Fewer keys than this take less time than handing them to another thread.
+  constexpr Index least_split = 256;
+  const Index splits = choose_splits(shape, blocks, threads, shape.kv_len / least_split);
+  if (threads == 1 || blocks <= 0) return splits;
+  // Even shares end together only on cores of one speed. Long parts cost little to merge, so cut them finer.
+  constexpr Index long_split = 2048;
+  const Index wanted = Index{8} * threads / (blocks * splits);
+  return splits * std::max<Index>(std::min(wanted, shape.kv_len / splits / long_split), 1);
+}
+
 }  // namespace sdpa::kernels::cpu

@@ -26,6 +26,9 @@ Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double 
 /// Into how many parts to cut each of `tasks`, at most `limit`, so that no thread is left idle for long.
 Index choose_splits(const Shape& shape, Index tasks, int threads, Index limit);
 
+/// The same for the keys of a forward pass's `blocks`.
+Index choose_key_splits(const Shape& shape, Index blocks, int threads);
+
 /// A block length of at most `limit`, which is a multiple of `unit`, that cuts `length` evenly.
 Index even_step(Index length, Index limit, Index unit);
 

@@ -54,6 +54,8 @@ TEST_CASE("runs of blocks on the CPU, some of them empty", "[forward]") {
 
 TEST_CASE("long decoding on the CPU", "[forward]") {
   check_blocks({.heads = 5, .kv_len = 3301, .head_dim = 37, .sinks = true});
+  // Cut finer than the threads alone would ask.
+  check_blocks({.heads = 2, .kv_heads = 2, .kv_len = 16411, .head_dim = 5, .page_size = 16});
   const Problem bundled{.heads = 12,
                         .kv_heads = 4,
                         .seq_len = 2,
@@ -70,6 +72,11 @@ TEST_CASE("long decoding on the CPU", "[forward]") {
     problem.window_left = 700;
     check_blocks(problem);
   }
+}
+
+TEST_CASE("a single panel of queries on the CPU, whose products stop often to fetch", "[forward]") {
+  for (const std::int64_t seq_len : {13, 23})
+    check_blocks({.seq_len = seq_len, .kv_len = 555, .head_dim = 131});
 }
 
 TEST_CASE("every height and tail of a decoding tile on the CPU", "[forward]") {

@@ -100,3 +100,41 @@ TEST_CASE("the exponential is within one epsilon, and the softcap's tanh within 
     check_functions<double>();
   });
 }
+
+TEST_CASE("a product is exact, and gets through its lookahead, however much there is to fetch") {
+  constexpr Index rows = 27;
+  constexpr Index most_steps = 37;
+  std::vector<float> left(rows * most_steps), right(most_steps * widest_panel);
+  std::iota(left.begin(), left.end(), 0.0F);
+  for (std::size_t at = 0; at < right.size(); ++at) right[at] = static_cast<float>(at % 7);
+  const auto check = [&](Index columns, Index steps, Index fetched) {
+    const std::vector<void*> addresses(fetched, left.data());
+    Lookahead lookahead{addresses.data(), addresses.data() + fetched, 512};
+    lookahead.spread_over(3);
+    std::vector<float> found(rows * columns), expected(rows * columns);
+    loops().floats.multiply({left.data(),
+                             most_steps,
+                             1,
+                             {right.data(), widest_panel},
+                             {found.data(), columns},
+                             rows,
+                             columns,
+                             steps,
+                             false,
+                             nullptr,
+                             &lookahead});
+    for (Index at = 0; at < rows * columns; ++at) {
+      for (Index step = 0; step < steps; ++step)
+        expected[at] += left[at / columns * most_steps + step] * right[step * widest_panel + at % columns];
+    }
+    CHECK(found == expected);
+    if (steps == most_steps) CHECK(lookahead.next == lookahead.end);
+  };
+  on_each_instruction_set([&] {
+    for (const Index columns : {loops().floats.lanes, loops().panel}) {
+      for (const Index steps : {Index{1}, Index{3}, most_steps}) {
+        for (const Index fetched : {0, 2, 11, 200}) check(columns, steps, fetched);
+      }
+    }
+  });
+}

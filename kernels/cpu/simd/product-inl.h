@@ -5,8 +5,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 
+HWY_INLINE void fetch_burst(Lookahead& lookahead) {
+  void* const* end =
+      lookahead.next + std::min<Index>(lookahead.rows_per_burst, lookahead.end - lookahead.next);
+  for (void* const* row = lookahead.next; row != end; ++row) {
+    for (Index byte = 0; byte < lookahead.row_bytes; byte += cache_line)
+      fetch(static_cast<const char*>(*row) + byte);
+  }
+  lookahead.next = end;
+}
+
+/// A burst of fetches comes before each `stretch` of steps.
 template <class T, class Format, int height, int vectors>
-HWY_INLINE void multiply_tile(const Product<T>& product, const T* a, const T* b, T* c, const T* factors) {
+HWY_INLINE void multiply_tile(const Product<T>& product, Index stretch, const T* a, const T* b, T* c,
+                              const T* factors) {
   Vector<T> sums[height][vectors];
   SDPA_UNROLLED
   for (auto& row : sums) {
@@ -16,17 +28,20 @@ HWY_INLINE void multiply_tile(const Product<T>& product, const T* a, const T* b,
   const Index a_row_stride = product.a_row_stride;
   const Index a_step_stride = product.a_step_stride;
   const Index b_stride = product.b.stride;
+  for (Index remaining = product.steps; remaining > 0; remaining -= stretch) {
+    if (product.lookahead != nullptr) fetch_burst(*product.lookahead);
 #pragma GCC unroll 2
-  for (Index step = product.steps; step > 0; --step, a += a_step_stride, b += b_stride) {
-    Vector<T> right[vectors];
-    SDPA_UNROLLED
-    for (int vector = 0; vector < vectors; ++vector) right[vector] = load(b + vector * lanes<T>);
-    SDPA_UNROLLED
-    for (int row = 0; row < height; ++row) {
-      const Vector<T> left = splat(a[row * a_row_stride]);
+    for (Index step = std::min(remaining, stretch); step > 0; --step, a += a_step_stride, b += b_stride) {
+      Vector<T> right[vectors];
       SDPA_UNROLLED
-      for (int vector = 0; vector < vectors; ++vector)
-        sums[row][vector] = Format::multiply_add(left, right[vector], sums[row][vector]);
+      for (int vector = 0; vector < vectors; ++vector) right[vector] = load(b + vector * lanes<T>);
+      SDPA_UNROLLED
+      for (int row = 0; row < height; ++row) {
+        const Vector<T> left = splat(a[row * a_row_stride]);
+        SDPA_UNROLLED
+        for (int vector = 0; vector < vectors; ++vector)
+          sums[row][vector] = Format::multiply_add(left, right[vector], sums[row][vector]);
+      }
     }
   }
   // Adding c last makes a long sum a sum of short ones, which rounds less.
@@ -53,9 +68,10 @@ HWY_INLINE void multiply_tile(const Product<T>& product, const T* a, const T* b,
 template <class T, class Format, int height, int vectors>
 HWY_NOINLINE void multiply_tiles(const Product<T>& product, Index begin, Index end, Index column) {
   const T* factors = product.column_factors != nullptr ? product.column_factors + column : nullptr;
+  const int halvings = product.lookahead != nullptr ? product.lookahead->halvings : 0;
+  const Index stretch = ((product.steps - 1) >> halvings) + 1;
   for (Index row = begin; row < end; row += height) {
-    if (product.lookahead != nullptr) fetch_some(*product.lookahead);
-    multiply_tile<T, Format, height, vectors>(product, product.a + row * product.a_row_stride,
+    multiply_tile<T, Format, height, vectors>(product, stretch, product.a + row * product.a_row_stride,
                                               product.b.data + column, product.c.row(row) + column, factors);
   }
 }
@@ -66,12 +82,14 @@ HWY_INLINE void multiply_panel(const Product<T>& product, Index column) {
     if (product.columns - column < vectors * lanes<T>)
       return multiply_panel<T, Format, vectors - 1>(product, column);
   }
-  // Two tiles of four rows keep the multipliers busy; one of six and one of two would not.
+  // It takes eight sums to keep the multipliers busy: so eight rows of one vector, and two tiles of four rows
+  // rather than one of six and one of two.
+  constexpr Index height = vectors == 1 ? 8 : product_rows;
   const Index even = product.rows / 2 * 2;
-  Index tall = even / product_rows * product_rows;
-  if (even - tall == 2 && tall > 0) tall -= product_rows;
+  Index tall = even / height * height;
+  if (height % 4 != 0 && even - tall == 2 && tall > 0) tall -= height;
   const Index medium = tall + (even - tall) / 4 * 4;
-  if (tall > 0) multiply_tiles<T, Format, product_rows, vectors>(product, 0, tall, column);
+  if (tall > 0) multiply_tiles<T, Format, height, vectors>(product, 0, tall, column);
   if (medium > tall) multiply_tiles<T, Format, 4, vectors>(product, tall, medium, column);
   if (product.rows > medium) multiply_tiles<T, Format, 1, vectors>(product, medium, product.rows, column);
 }

@@ -1,6 +1,6 @@
 // The products of decoding: a few query rows against keys and values that are read where they lie, with the
 // features across the lanes. Memory is the limit, so each product fetches rows a little ahead of those it
-// reads.
+// reads. It follows packing-inl.h.
 #include "kernels/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -27,12 +27,44 @@ HWY_INLINE Floats load_along(const Stored* from, Index left = 0) {
   }
 }
 
-/// Vectors of words from `column` on, of one row or, for pairs, of two.
+/// Two vectors of bfloat16 widen in half the instructions as the even elements and the odd ones.
+template <class Stored>
+constexpr bool unzips = std::is_same_v<Stored, hwy::bfloat16_t>;
+
+template <bool odd>
+HWY_INLINE Floats load_unzipped(const hwy::bfloat16_t* from) {
+  const auto both = hn::LoadU(Tag<hwy::bfloat16_t>(), from);
+  return odd ? hn::PromoteOddTo(Tag<float>(), both) : hn::PromoteEvenTo(Tag<float>(), both);
+}
+
+/// Queries in the order in which score_tiles reads a key, which may unzip its whole cache lines.
+template <class Stored, class Format>
+void pack_queries(const RowList& from, Matrix<float> to) {
+  if (Format::per_word > 1) return pair_along(from, to);
+  widen<float>(from, to);
+  if (!unzips<Stored>) return;
+  constexpr Index line = cache_line / sizeof(Stored);
+  for (Index row = 0; row < from.count; ++row) {
+    for (Index column = 0; column < from.width / line * line; column += 2 * lanes<float>) {
+      const auto* source = static_cast<const hwy::bfloat16_t*>(from.rows[row]) + column;
+      store(load_unzipped<false>(source), to.row(row) + column);
+      store(load_unzipped<true>(source), to.row(row) + column + lanes<float>);
+    }
+  }
+}
+
+/// Vectors of words from `column` on, of one row or, for pairs, of two. Two or more may be unzipped.
 template <class Stored, class Format, bool partial, int vectors>
 HWY_INLINE void load_across(const void* row, const void* next_row, Index column, Index left,
                             Floats (&words)[vectors]) {
   const Stored* first = static_cast<const Stored*>(row) + column;
-  if constexpr (Format::per_word == 1) {
+  if constexpr (unzips<Stored> && vectors > 1) {
+    SDPA_UNROLLED
+    for (int at = 0; at < vectors; at += 2) {
+      words[at] = load_unzipped<false>(first + at * lanes<float>);
+      words[at + 1] = load_unzipped<true>(first + at * lanes<float>);
+    }
+  } else if constexpr (Format::per_word == 1) {
     SDPA_UNROLLED
     for (int at = 0; at < vectors; ++at)
       words[at] = load_along<Stored, Format, partial>(first + at * lanes<float>, left);
@@ -87,22 +119,27 @@ HWY_NOINLINE void score_tiles(Matrix<float> queries, const RowList& keys, void* 
     Floats sums[height * count];
     SDPA_UNROLLED
     for (Floats& sum : sums) sum = splat(0.0F);
-    const auto step = [&]<bool partial>(Index word) HWY_ATTR {
-      const Index column = word * Format::per_word;
-      Floats loaded[count];
-      SDPA_UNROLLED
-      for (int key = 0; key < count; ++key) {
-        const Stored* source = static_cast<const Stored*>(rows[first + key]) + column;
-        loaded[key] = load_along<Stored, Format, partial>(source, width - column);
-      }
-      SDPA_UNROLLED
-      for (int row = 0; row < height; ++row) {
-        const Floats query = load(queries.row(row) + word);
-        SDPA_UNROLLED
-        for (int key = 0; key < count; ++key)
-          sums[row * count + key] = Format::multiply_add(query, loaded[key], sums[row * count + key]);
-      }
-    };
+    const auto step = [&]<bool partial>(Index word, bool odd = false) HWY_ATTR
+        __attribute__((always_inline)) {
+          const Index column = word * Format::per_word;
+          Floats loaded[count];
+          SDPA_UNROLLED
+          for (int key = 0; key < count; ++key) {
+            const Stored* source = static_cast<const Stored*>(rows[first + key]) + column;
+            if constexpr (unzips<Stored> && !partial) {
+              loaded[key] = odd ? load_unzipped<true>(source - lanes<float>) : load_unzipped<false>(source);
+            } else {
+              loaded[key] = load_along<Stored, Format, partial>(source, width - column);
+            }
+          }
+          SDPA_UNROLLED
+          for (int row = 0; row < height; ++row) {
+            const Floats query = load(queries.row(row) + word);
+            SDPA_UNROLLED
+            for (int key = 0; key < count; ++key)
+              sums[row * count + key] = Format::multiply_add(query, loaded[key], sums[row * count + key]);
+          }
+        };
     const auto fetch_line = [&](Index index) HWY_ATTR {
       SDPA_UNROLLED
       for (int key = 0; key < count / passes; ++key)
@@ -112,7 +149,7 @@ HWY_NOINLINE void score_tiles(Matrix<float> queries, const RowList& keys, void* 
       fetch_line(index);
       SDPA_UNROLLED
       for (Index part = 0; part < line / stride; ++part)
-        step.template operator()<false>((index * (line / stride) + part) * lanes<float>);
+        step.template operator()<false>((index * (line / stride) + part) * lanes<float>, part % 2 != 0);
     }
     if (HWY_UNLIKELY(lines * line < width)) {
       fetch_line(lines);
@@ -190,15 +227,11 @@ template <class Stored, class Format, int height, int passes, int vectors, bool 
 HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, RowCursor& cursor, Index column,
                                 Matrix<float> to) {
   constexpr Index per_word = Format::per_word;
-  constexpr Index line = cache_line / sizeof(Stored);
   Floats sums[height * vectors];
   SDPA_UNROLLED
   for (Floats& sum : sums) sum = splat(0.0F);
   const Index left = values.width - column;
-  const auto step = [&](Index word, Index second) HWY_ATTR {
-    SDPA_UNROLLED
-    for (Index key = 0; key < per_word; ++key)
-      cursor.fetch_lines<(vectors * lanes<float> + passes * line - 1) / (passes * line)>();
+  const auto step = [&](Index word, Index second) HWY_ATTR __attribute__((always_inline)) {
     Floats loaded[vectors];
     load_across<Stored, Format, partial>(values.rows[word * per_word], values.rows[second], column, left,
                                          loaded);
@@ -212,9 +245,28 @@ HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, Ro
     }
   };
   const Index words = values.count / per_word;
-  for (Index word = 0; word < words; ++word) step(word, word * per_word + per_word - 1);
+  // Fetching keeps pace with reading. Any faster, and memory would be swamped for a while and then idle.
+  constexpr Index share = vectors * lanes<float> * sizeof(Stored) / passes;
+  constexpr Index group = std::clamp<Index>(2 * cache_line / share, 1, 4);
+  Index word = 0;
+  for (; word + group <= words; word += group) {
+    SDPA_UNROLLED
+    for (Index key = 0; key < per_word; ++key)
+      cursor.fetch_lines<(group * share + cache_line - 1) / cache_line>();
+    SDPA_UNROLLED
+    for (Index at = 0; at < group; ++at) step(word + at, (word + at) * per_word + per_word - 1);
+  }
+  for (; word < words; ++word) step(word, word * per_word + per_word - 1);
   // An odd last key is paired with itself, under a weight of zero.
   if (words * per_word < values.count) step(words, values.count - 1);
+  if constexpr (unzips<Stored> && vectors > 1) {
+    SDPA_UNROLLED
+    for (int sum = 0; sum < height * vectors; sum += 2) {
+      const Floats even = sums[sum];
+      sums[sum] = hn::InterleaveWholeLower(Tag<float>(), even, sums[sum + 1]);
+      sums[sum + 1] = hn::InterleaveWholeUpper(Tag<float>(), even, sums[sum + 1]);
+    }
+  }
   SDPA_UNROLLED
   for (int sum = 0; sum < height * vectors; ++sum) {
     float* target = to.row(sum / vectors) + column + sum % vectors * lanes<float>;
@@ -272,7 +324,8 @@ void accumulate_stream(Matrix<float> weights, Index rows, const RowList& values,
 }
 
 template <class Stored, class Format = Singles>
-constexpr StreamLoops stream_table{score_stream<Stored, Format>, accumulate_stream<Stored, Format>};
+constexpr StreamLoops stream_table{pack_queries<Stored, Format>, score_stream<Stored, Format>,
+                                   accumulate_stream<Stored, Format>};
 
 }  // namespace sdpa::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

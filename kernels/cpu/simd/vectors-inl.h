@@ -60,16 +60,6 @@ HWY_INLINE void store(Vector<T> vector, T* to) {
 
 HWY_INLINE void fetch(const void* address) { __builtin_prefetch(address, 0, 3); }
 
-HWY_INLINE void fetch_some(Lookahead& lookahead) {
-  void* const* end =
-      lookahead.next + std::min<Index>(lookahead.rows_per_tile, lookahead.end - lookahead.next);
-  for (void* const* row = lookahead.next; row != end; ++row) {
-    for (Index byte = 0; byte < lookahead.row_bytes; byte += cache_line)
-      fetch(static_cast<const char*>(*row) + byte);
-  }
-  lookahead.next = end;
-}
-
 template <class T, class Stored>
 HWY_INLINE Vector<T> load_as(const Stored* from) {
   if constexpr (std::is_same_v<T, Stored>) {
