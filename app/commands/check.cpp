@@ -90,7 +90,7 @@ std::string command_for(const std::filesystem::path& sweep_file, const CheckArgu
   return command;
 }
 
-void report_finding(const Finding& finding, const CheckArguments& arguments, const Setup& setup) {
+void report_finding(const CheckFinding& finding, const CheckArguments& arguments, const Setup& setup) {
   const TerminalStyle style = style_of(STDOUT_FILENO);
   const Row& row = finding.row;
   Table table{{{}, {}}};
@@ -127,7 +127,7 @@ void report_tally(const std::string& backend, const Checker& checker) {
 bool check_backend(Contender& contender, const Probes& probes, const CheckArguments& arguments,
                    const Setup& setup) {
   ProgressBar progress(!setup.quiet);
-  Checker checker(contender, setup.trial, [&](const Finding& finding) {
+  Checker checker(contender, setup.trial, [&](const CheckFinding& finding) {
     progress.clear();
     report_finding(finding, arguments, setup);
   });

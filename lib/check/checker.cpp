@@ -33,7 +33,8 @@ std::filesystem::path make_scratch_folder() {
 
 }  // namespace
 
-Checker::Checker(Contender& contender, TrialSettings settings, std::function<void(const Finding&)> on_finding)
+Checker::Checker(Contender& contender, TrialSettings settings,
+                 std::function<void(const CheckFinding&)> on_finding)
     : contender_(contender),
       settings_(std::move(settings)),
       on_finding_(std::move(on_finding)),
@@ -63,7 +64,7 @@ void Checker::investigate(const Probe& probe, const Row& row) {
            kind_of(outcome_of(candidate)) == kind_of(row);
   });
   const auto same = std::ranges::find(tally_.findings, key_of(smallest),
-                                      [](const Finding& finding) { return key_of(finding.smallest); });
+                                      [](const CheckFinding& finding) { return key_of(finding.smallest); });
   if (same != tally_.findings.end()) {
     ++same->count;
     return;

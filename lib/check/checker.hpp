@@ -10,7 +10,7 @@
 namespace sdpa {
 
 /// Failures that shrink to the same case are one finding.
-struct Finding {
+struct CheckFinding {
   Case first;  ///< The case on which it first showed.
   Probe smallest;
   Row row;  ///< Of the smallest.
@@ -22,13 +22,13 @@ struct CheckTally {
   int failed = 0;
   int refused = 0;
   std::map<std::string, int> refusals;  ///< By reason.
-  std::vector<Finding> findings;
+  std::vector<CheckFinding> findings;
 };
 
 class Checker {
  public:
   /// `on_finding` is called as soon as a new one has been shrunk.
-  Checker(Contender& contender, TrialSettings settings, std::function<void(const Finding&)> on_finding);
+  Checker(Contender& contender, TrialSettings settings, std::function<void(const CheckFinding&)> on_finding);
   ~Checker();
   Checker(const Checker&) = delete;
   Checker& operator=(const Checker&) = delete;
@@ -48,7 +48,7 @@ class Checker {
 
   Contender& contender_;
   TrialSettings settings_;
-  std::function<void(const Finding&)> on_finding_;
+  std::function<void(const CheckFinding&)> on_finding_;
   std::filesystem::path scratch_;
   std::map<std::string, Row> outcomes_;  ///< Shrinking meets the same small cases again and again.
   double failing_seconds_ = 0;
