@@ -31,8 +31,7 @@ def test_the_pinned_kernels(bench):
     assert_outcomes(rows["torch:flash"], {**BEYOND_SDPA, **refused({**flash, "ragged": "no flash kernel"})})
     assert_outcomes(rows["torch:math"], {**BEYOND_SDPA, "huge": ("out_of_memory", "memory limit")})
     # It must not fall back to a kernel that the CPU has.
-    no_kernel = refused(dict.fromkeys(cases, "no efficient kernel"))
-    assert_outcomes(rows["torch:efficient"], {**no_kernel, **BEYOND_SDPA})
+    assert_outcomes(rows["torch:efficient"], refused(dict.fromkeys(cases, "efficient kernel only for CUDA")))
 
     assert rows["torch:flash"]["plain"]["implementation"].startswith("PyTorch 2.")
     assert rows["torch:flash"]["backward"]["gradient_deviation"]["dk"]["rmse"] > 0

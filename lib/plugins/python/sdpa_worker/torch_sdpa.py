@@ -53,6 +53,8 @@ class TorchSdpa(Backend):
     def open(self, context: abi.Context) -> str:
         self.arrays = TorchArrays(context)
         self.torch = self.arrays.torch
+        if self.kernel in ("efficient", "cudnn") and not self.arrays.on_cuda:
+            raise Refusal(f"the device is cpu; PyTorch has its {self.kernel} kernel only for CUDA")
         attention = require("torch.nn.attention", "--upgrade torch")
         if not hasattr(attention.SDPBackend, KERNELS[self.kernel]):
             raise Refusal(
