@@ -37,6 +37,16 @@ HWY_INLINE Floats load_unzipped(const hwy::bfloat16_t* from) {
   return odd ? hn::PromoteOddTo(Tag<float>(), both) : hn::PromoteEvenTo(Tag<float>(), both);
 }
 
+/// As load_along, or one of the two vectors that it unzips with its neighbour.
+template <class Stored, class Format, bool partial>
+HWY_INLINE Floats load_key(const Stored* from, Index left, bool odd) {
+  if constexpr (unzips<Stored> && !partial) {
+    return odd ? load_unzipped<true>(from - lanes<float>) : load_unzipped<false>(from);
+  } else {
+    return load_along<Stored, Format, partial>(from, left);
+  }
+}
+
 /// Queries in the order in which score_tiles reads a key, which may unzip its whole cache lines.
 template <class Stored, class Format>
 void pack_queries(const RowList& from, Matrix<float> to) {
@@ -119,27 +129,22 @@ HWY_NOINLINE void score_tiles(Matrix<float> queries, const RowList& keys, void* 
     Floats sums[height * count];
     SDPA_UNROLLED
     for (Floats& sum : sums) sum = splat(0.0F);
-    const auto step = [&]<bool partial>(Index word, bool odd = false) HWY_ATTR
-        __attribute__((always_inline)) {
-          const Index column = word * Format::per_word;
-          Floats loaded[count];
-          SDPA_UNROLLED
-          for (int key = 0; key < count; ++key) {
-            const Stored* source = static_cast<const Stored*>(rows[first + key]) + column;
-            if constexpr (unzips<Stored> && !partial) {
-              loaded[key] = odd ? load_unzipped<true>(source - lanes<float>) : load_unzipped<false>(source);
-            } else {
-              loaded[key] = load_along<Stored, Format, partial>(source, width - column);
-            }
-          }
-          SDPA_UNROLLED
-          for (int row = 0; row < height; ++row) {
-            const Floats query = load(queries.row(row) + word);
-            SDPA_UNROLLED
-            for (int key = 0; key < count; ++key)
-              sums[row * count + key] = Format::multiply_add(query, loaded[key], sums[row * count + key]);
-          }
-        };
+    const auto step = [&]<bool partial>(Index word, bool odd = false) SDPA_INLINED {
+      const Index column = word * Format::per_word;
+      Floats loaded[count];
+      SDPA_UNROLLED
+      for (int key = 0; key < count; ++key) {
+        const Stored* source = static_cast<const Stored*>(rows[first + key]) + column;
+        loaded[key] = load_key<Stored, Format, partial>(source, width - column, odd);
+      }
+      SDPA_UNROLLED
+      for (int row = 0; row < height; ++row) {
+        const Floats query = load(queries.row(row) + word);
+        SDPA_UNROLLED
+        for (int key = 0; key < count; ++key)
+          sums[row * count + key] = Format::multiply_add(query, loaded[key], sums[row * count + key]);
+      }
+    };
     const auto fetch_line = [&](Index index) HWY_ATTR {
       SDPA_UNROLLED
       for (int key = 0; key < count / passes; ++key)
@@ -231,7 +236,7 @@ HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values, Ro
   SDPA_UNROLLED
   for (Floats& sum : sums) sum = splat(0.0F);
   const Index left = values.width - column;
-  const auto step = [&](Index word, Index second) HWY_ATTR __attribute__((always_inline)) {
+  const auto step = [&](Index word, Index second) SDPA_INLINED {
     Floats loaded[vectors];
     load_across<Stored, Format, partial>(values.rows[word * per_word], values.rows[second], column, left,
                                          loaded);
@@ -286,7 +291,7 @@ HWY_NOINLINE void accumulate_rows(Matrix<float> weights, Index rows, const RowLi
     const RowList part = values.part(first, std::min(stretch, values.count - first));
     const Matrix<float> factors = weights.from(0, first / Format::per_word);
     RowCursor cursor(part.rows + stretch, part.count, width * Index{sizeof(Stored)});
-    const auto tiles = [&]<int span, bool partial>(Index column) HWY_ATTR __attribute__((always_inline)) {
+    const auto tiles = [&]<int span, bool partial>(Index column) SDPA_INLINED {
       for (Index row = 0; row < (passes == 1 ? 1 : rows); row += height) {
         accumulate_tile<Stored, Format, height, passes, span, partial>(factors.from(row), part, cursor,
                                                                        column, sums.from(row));

@@ -18,8 +18,9 @@
 
 #include "kernels/cpu/loops.hpp"
 
-// Arrays of vectors stay in registers only if every loop over them is unrolled.
+// Arrays of vectors stay in registers only if every loop over them is unrolled, and every lambda inlined.
 #define SDPA_UNROLLED _Pragma("GCC unroll 32")
+#define SDPA_INLINED HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
