@@ -13,6 +13,8 @@ function(sdpa_test name)
   target_compile_options(test_${name} PRIVATE -O0)
   add_dependencies(tests test_${name})
   add_test(NAME ${name} COMMAND test_${name})
+  # Started first, since the longest suites are among these and would leave cores idle at the end.
+  set_tests_properties(${name} PROPERTIES COST 1)
 endfunction()
 
 sdpa_add_subdirectories()
