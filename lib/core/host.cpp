@@ -71,6 +71,12 @@ std::string processor_name() {
                      system_value("/proc/cpuinfo", "CPU part"));
 }
 
+std::string processor_generation() {
+  const std::string family = system_value("/proc/cpuinfo", "cpu family");
+  if (family.empty()) return "";
+  return fmt::format("family {} model {}", family, system_value("/proc/cpuinfo", "model\t"));
+}
+
 std::string operating_system() {
   utsname system{};
   uname(&system);

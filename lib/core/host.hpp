@@ -7,6 +7,9 @@
 namespace sdpa {
 
 std::string processor_name();
+/// Its family and model numbers, since a virtual machine may give every generation the same name. Empty where
+/// the name is made of such numbers.
+std::string processor_generation();
 std::string operating_system();
 /// Physical cores that this process may run on, within its container's CPU quota.
 int usable_cores();

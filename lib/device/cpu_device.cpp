@@ -47,7 +47,12 @@ class CpuDevice final : public Device {
   explicit CpuDevice(ThreadPool& threads) : threads_(threads) {}
 
   DeviceId id() const override { return {}; }
-  DeviceInfo info() const override { return {.name = processor_name()}; }
+  DeviceInfo info() const override {
+    DeviceInfo found{.name = processor_name()};
+    if (const std::string generation = processor_generation(); !generation.empty())
+      found.details["device_generation"] = generation;
+    return found;
+  }
   ThreadPool& host_threads() const override { return threads_; }
   std::int64_t free_memory() const override { return free_host_memory(); }
 

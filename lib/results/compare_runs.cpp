@@ -54,8 +54,8 @@ std::vector<std::string> obstacles(const Results& base, const Results& next,
   std::vector<std::string> lines =
       differences(timing_mode(base), timing_mode(next), {"timing.cache", "timing.cuda_graph"});
   for (const auto& [before, after] : pairs) {
-    for (std::string& line :
-         differences(settings_of(*before), settings_of(*after), {"device", "emulated", "threads"})) {
+    for (std::string& line : differences(settings_of(*before), settings_of(*after),
+                                         {"device", "device_generation", "emulated", "threads"})) {
       if (std::ranges::find(lines, line) == lines.end()) lines.push_back(std::move(line));
     }
   }

@@ -63,7 +63,8 @@ void check_one_sweep(const std::vector<NamedResults>& parts, std::vector<std::st
     }
     for (const std::string& line :
          differences(settings_of(parts[0].results.environment), settings_of(part.results.environment),
-                     {"device", "emulated", "threads", "instruction_set", "sdpa_bench", "commit"})) {
+                     {"device", "device_generation", "emulated", "threads", "instruction_set", "sdpa_bench",
+                      "commit"})) {
       warnings.push_back(
           fmt::format("{} and {} differ in {}", printable(parts[0].label), printable(part.label), line));
     }

@@ -3,6 +3,7 @@ import json
 import math
 import re
 import statistics
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +28,10 @@ def test_figures_follow_from_the_samples(bench):
     assert (results["format"], results["version"], results["complete"]) == ("sdpa-bench/results", 1, True)
     assert {"cpu", "instruction_set", "compiler", "commit"} <= results["environment"].keys()
     assert results["environment"]["threads"] == 2
+    numbers = re.search(r"cpu family\s*: (\d+)\nmodel\s*: (\d+)", Path("/proc/cpuinfo").read_text())
+    assert results["environment"].get("device_generation") == (
+        numbers and numbers.expand(r"family \1 model \2")
+    )
     assert statuses(results) == [("flash", "ok"), ("math", "ok")] * 2
     assert results["results"][0]["id"] == "b2 h4/2 q33 kv33 d16 float16 causal=top_left"
     with open(bench.out / "results.csv", encoding="utf-8-sig") as file:

@@ -96,6 +96,7 @@ def test_names_tell_equal_cases_apart(compare):
     ("change", "named"),
     [
         ({"device": "Other CPU"}, "Other CPU"),
+        ({"device_generation": "family 26 model 2"}, "family 26 model 2"),
         ({"threads": 8}, "threads"),
         ({"config": {"timing": {"cache": "cold"}}}, "timing.cache"),
         ({"config": {"timing": {"cache": "warm", "cuda_graph": True}}}, "timing.cuda_graph"),

@@ -200,9 +200,11 @@ TEST_CASE("a killed run keeps its finished rows, and resumes only as the same ru
 
   Results other = header_of(results);
   other.environment.threads = 4;
+  other.environment.details["device_generation"] = "family 26 model 2";
   other.config = R"({"timing":{"cache":"cold"}})";
   const std::string refusal = refusal_of([&] { ResultsFolder(scratch.path, Existing::resume, other); });
   CHECK(has(refusal, R"(threads: "2", then "4")"));
+  CHECK(has(refusal, "family 26 model 2"));
   CHECK(has(refusal, R"(timing.cache: "warm", then "cold")"));
 
   ResultsFolder folder(scratch.path, Existing::resume, header_of(results));

@@ -10,6 +10,7 @@
 #include "core/text.hpp"
 #include "report/wording.hpp"
 #include "results/ranking.hpp"
+#include "results/settings.hpp"
 
 namespace sdpa::charts {
 namespace {
@@ -59,7 +60,10 @@ std::vector<std::string> words_shared_by(const std::vector<const ChartCase*>& gr
 bool are_rivals(const std::vector<NamedResults>& runs) {
   std::map<std::string, const NamedResults*> owners;
   for (const NamedResults& run : runs) {
-    if (run.results.environment.device != runs[0].results.environment.device) return true;
+    if (!differences(settings_of(run.results.environment), settings_of(runs[0].results.environment),
+                     {"device", "device_generation"})
+             .empty())
+      return true;
     for (const Row& row : run.results.rows) {
       if (owners.try_emplace(row.backend + '\n' + case_key(row), &run).first->second != &run) return true;
     }
