@@ -9,3 +9,5 @@ add_executable(test_conformance EXCLUDE_FROM_ALL)
 target_link_libraries(test_conformance PRIVATE sdpa_conformance)
 add_dependencies(tests test_conformance)
 add_test(NAME conformance COMMAND test_conformance)
+# The longest suite starts first.
+set_tests_properties(conformance PROPERTIES COST 2)
