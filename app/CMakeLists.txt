@@ -17,10 +17,10 @@ add_library(sdpa_app OBJECT ${sources} ${build_info})
 target_include_directories(sdpa_app PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sdpa_app PRIVATE CLI11::CLI11)
 target_link_libraries(sdpa_app PUBLIC sdpa_backends sdpa_check sdpa_device sdpa_plugins sdpa_html sdpa_sweep)
-# Argument parsing takes no measurable time, and a third as long to compile unoptimised.
 # Every command uses the same private names.
 file(GLOB commands commands/*.cpp)
 set_source_files_properties(${commands} ${build_info} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Argument parsing takes no measurable time, and a third as long to compile unoptimised.
 set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(sdpa-bench)

@@ -62,9 +62,7 @@ void check_one_sweep(const std::vector<NamedResults>& parts, std::vector<std::st
                       printable(parts[0].label), printable(part.label), join(lines, "\n  ")));
     }
     for (const std::string& line :
-         differences(settings_of(parts[0].results.environment), settings_of(part.results.environment),
-                     {"device", "device_generation", "emulated", "threads", "instruction_set", "sdpa_bench",
-                      "commit"})) {
+         changes_within_a_run(parts[0].results.environment, part.results.environment)) {
       warnings.push_back(
           fmt::format("{} and {} differ in {}", printable(parts[0].label), printable(part.label), line));
     }

@@ -83,9 +83,7 @@ void ResultsFolder::resume(const Implementations& implementations) {
                     printable(path_.string())));
   }
   // The host's name is no part of this: a requeued job may land on any node of the same kind.
-  auto changes = differences(
-      settings_of(earlier.environment), settings_of(results_.environment),
-      {"device", "device_generation", "emulated", "threads", "instruction_set", "sdpa_bench", "commit"});
+  auto changes = changes_within_a_run(earlier.environment, results_.environment);
   for (std::string& change : differences(settings_of(earlier), settings_of(results_))) {
     changes.push_back(change.starts_with("sweep_hash:") ? "the sweep's cases or backends"
                                                         : std::move(change));
