@@ -3,6 +3,8 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-mis
 # Most of a file's time to compile goes on templates that its neighbours use too, so the files of a target with
 # UNITY_BUILD are compiled as one. Private names must then differ within a folder.
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# Relative paths let two checkouts share a compiler cache.
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
 
 # sdpa_library(NAME [PUBLIC targets...] [PRIVATE targets...] [EXCLUDE regex])
 # Makes the sources of the current folder into the static library sdpa_NAME.

@@ -74,7 +74,7 @@ def main(build: Path, deps: Path, names: list[str]) -> int:
     commands = {Path(entry["file"]).resolve(): entry["command"] for entry in database}
     # Files that are compiled as one are checked as one.
     whole_of = {
-        Path(part).resolve(): str(whole)
+        (ROOT / part).resolve(): str(whole)
         for whole in commands
         if whole.parent.name == "Unity"
         for part, _ in INCLUDE.findall(whole.read_text())
