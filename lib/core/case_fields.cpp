@@ -14,6 +14,7 @@ namespace {
 using Words = std::vector<std::string>;
 const Words mask_words{"none", "bool", "additive", "padding"};
 const Words layout_words{"bhsd", "bshd"};
+const Words view_words{"packed", "fused", "offset", "strided", "mixed", "far"};
 const Words distribution_words{"normal", "uniform", "outliers"};
 const Words slot_words{"finite", "nan"};
 const Words pass_words{"forward", "backward", "forward_backward"};
@@ -235,6 +236,8 @@ const std::vector<CaseField>& case_fields() {
        }},
       compound_field<&Problem::block_sparsity, as_block_sparsity>("block_sparsity"),
       switch_field<&Problem::return_lse>("return_lse"),
+      choice_field<&Problem::view, view_words>("view"),
+      switch_field<&Problem::bias_grad>("bias_grad"),
       {"calls", false, [](const Case& item) -> FieldValue { return item.calls; },
        [](Case& item, const FieldValue& value) { item.calls = as_integer(value, 1); }},
   };

@@ -13,6 +13,9 @@ namespace sdpa {
 /// The order of dimensions in memory. A TensorView's shape is (batch, heads, length, dim) in both.
 enum class Layout : std::uint8_t { bhsd, bshd };
 
+/// How the inputs lie in the device's memory. The outputs are always packed.
+enum class View : std::uint8_t { packed, fused, offset, strided, mixed, far };
+
 enum class Pass : std::uint8_t { forward, backward, forward_backward };
 
 struct MaskShape {
@@ -69,6 +72,8 @@ struct Problem : kernels::PlainOptions {
   std::optional<DType> kv_dtype;  ///< Only where it differs from `dtype`.
   std::optional<Documents> documents;
   std::optional<BlockSparsity> block_sparsity;
+  View view = View::packed;
+  bool bias_grad = false;  ///< The backward pass also gives the gradients of an additive mask and the sinks.
 
   bool operator==(const Problem&) const = default;
 
@@ -82,6 +87,7 @@ struct Problem : kernels::PlainOptions {
   Problem unquantised() const;
   bool has_structured_mask() const { return documents || prefix_len > 0 || chunk_size > 0 || block_sparsity; }
   bool has_backward() const { return pass != Pass::forward; }
+  bool has_additive_mask() const { return mask && mask->dtype != DType::boolean; }
   std::int64_t seq_len_of(std::int64_t entry) const { return ragged ? ragged->seq_lens[entry] : seq_len; }
   std::int64_t kv_len_of(std::int64_t entry) const { return ragged ? ragged->kv_lens[entry] : kv_len; }
   /// Summed over the batch, for one head.

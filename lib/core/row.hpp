@@ -67,6 +67,7 @@ struct Deviation {
 
 struct GradientDeviation {
   Deviation dq, dk, dv;
+  std::optional<Deviation> dmask{}, dsinks{};  ///< Under bias_grad.
 
   bool operator==(const GradientDeviation&) const = default;
 };

@@ -24,6 +24,8 @@ struct Tensors {
   TensorView document_offsets;           ///< int32 (1, 1, 1, documents + 1): running totals of their lengths.
   TensorView block_mask;  ///< bool (1, heads, blocks of queries, blocks of keys), contiguous; true attends.
   TensorView lse;         ///< float32 (1, batch, heads, seq_len); ragged: (1, 1, heads, all queries).
+  TensorView dmask,
+      dsinks;  ///< Under bias_grad, with the shapes and types of an additive mask and the sinks.
 };
 
 struct TensorSpec {

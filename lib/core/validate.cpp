@@ -82,6 +82,10 @@ Fault find_option_fault(const Problem& problem) {
   if (!(problem.dropout >= 0 && problem.dropout < 1)) {
     return fmt::format("dropout is {}; it must be from 0 up to, but not including, 1", problem.dropout);
   }
+  if (problem.bias_grad && !problem.has_backward())
+    return "bias_grad asks for gradients, so pass must be backward or forward_backward";
+  if (problem.bias_grad && !problem.has_additive_mask() && !problem.sinks)
+    return "bias_grad asks for the gradients of an additive mask and of sinks, and the case has neither";
   return std::nullopt;
 }
 

@@ -6,11 +6,12 @@
 
 namespace sdpa {
 
-/// The largest error in dq, dk and dv. Absent without a backward pass.
+/// The largest error in any gradient. Absent without a backward pass.
 inline std::optional<double> gradient_error(const Row& row) {
   if (!row.gradient_deviation) return std::nullopt;
-  const auto& [dq, dk, dv] = *row.gradient_deviation;
-  return std::max({dq.max_abs, dk.max_abs, dv.max_abs});
+  const auto& [dq, dk, dv, dmask, dsinks] = *row.gradient_deviation;
+  return std::max({dq.max_abs, dk.max_abs, dv.max_abs, dmask.value_or(Deviation()).max_abs,
+                   dsinks.value_or(Deviation()).max_abs});
 }
 
 }  // namespace sdpa

@@ -63,7 +63,7 @@ TEST_CASE("the reference agrees with PyTorch's float64 outputs and gradients") {
     }
     const Judgement judgement = bench.judged();
     CHECK(join(judgement.faults, "; ").empty());
-    const auto& [dq, dk, dv] = *judgement.gradient_deviation;
+    const auto& [dq, dk, dv, dmask, dsinks] = *judgement.gradient_deviation;
     for (const Deviation& deviation : {*judgement.deviation, dq, dk, dv}) {
       CHECK(deviation.max_abs.value() <= 1e-12);
       CHECK(deviation.rows_checked == deviation.rows_total);
