@@ -61,6 +61,7 @@ struct Deviation {
   std::int64_t non_finite = 0;  ///< In the whole tensor, where the reference is finite.
   std::int64_t rows_checked = 0;
   std::int64_t rows_total = 0;
+  std::int64_t rows_screened = 0;
 
   bool operator==(const Deviation&) const = default;
 };
