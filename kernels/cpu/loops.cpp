@@ -1,6 +1,8 @@
 // Compiles the loops of simd/ for each instruction set, and chooses among them.
 #include "kernels/cpu/loops.hpp"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <atomic>
 #include <numeric>
@@ -79,6 +81,29 @@ struct InstructionSet {
   const Loops* loops;
 };
 
+/// Not asked of Highway's library, which would bring a second C++ runtime into the user's Python.
+bool runs_here(std::int64_t target) {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  const bool has_avx2 = __builtin_cpu_supports("x86-64-v3") && __builtin_cpu_supports("aes") &&
+                        __builtin_cpu_supports("pclmul");
+  const bool has_avx512 = has_avx2 && __builtin_cpu_supports("x86-64-v4");
+  if (target == HWY_AVX2) return has_avx2;
+  if (target == HWY_AVX3) return has_avx512;
+  if (target == HWY_AVX3_ZEN4) {
+    return has_avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni") &&
+           __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bitalg") &&
+           __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("vaes") &&
+           __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("vpclmulqdq") &&
+           __builtin_cpu_supports("gfni");
+  }
+#elif HWY_ARCH_ARM_A64
+  if (target == HWY_NEON_BF16)
+    return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0 && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+#endif
+  return (HWY_ENABLED_BASELINE & target) != 0;
+}
+
 // Highway's own choice is global to the process, where a plugin may use Highway too; so we keep our own.
 const std::vector<InstructionSet>& supported() {
   static const std::vector<InstructionSet> sets = [] {
@@ -90,7 +115,7 @@ const std::vector<InstructionSet>& supported() {
     compiled.erase(std::ranges::unique(compiled).begin(), compiled.end());  // It visits the baseline twice.
     std::vector<InstructionSet> found;
     for (const auto& [target, table] : compiled) {
-      if ((HWY_SUPPORTED_TARGETS & target) != 0) found.push_back({hwy::TargetName(target), table});
+      if (runs_here(target)) found.push_back({hwy::TargetName(target), table});
     }
     fill_float16_values(*found.front().loops);
     return found;

@@ -57,6 +57,8 @@ class Implementation {
   virtual std::optional<double> tolerance() const { return std::nullopt; }
   /// False for a library that draws its own dropout mask, which must then be read from its output.
   virtual bool shares_dropout_mask() const { return false; }
+  /// False if it is not told the seed, so that each call must draw a new mask.
+  virtual bool is_given_dropout_seed() const { return true; }
 };
 
 }  // namespace sdpa

@@ -6,6 +6,7 @@
 #include "device/devices.hpp"
 #include "inputs/source_values.hpp"
 #include "measure/profiler_range.hpp"
+#include "measure/trial.hpp"
 #include "support/errors.hpp"
 #include "support/host.hpp"
 
@@ -25,6 +26,9 @@ double held_bytes(const Problem& problem, const Device& device) {
 }
 
 }  // namespace
+
+Worker::Worker(BackendFactory factory, CallWatch& watch) : factory_(std::move(factory)), watch_(watch) {}
+Worker::~Worker() = default;
 
 void Worker::open(const Request& request, Reply& reply) {
   threads_ = std::make_unique<ThreadPool>(request.threads);

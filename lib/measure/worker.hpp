@@ -1,10 +1,13 @@
 // The measuring side: one backend on one device, answering a supervisor's requests.
 #pragma once
 
+#include "core/call_watch.hpp"
+#include "core/implementation.hpp"
 #include "measure/protocol.hpp"
-#include "measure/trial.hpp"
 
 namespace sdpa {
+
+class Trial;
 
 /// Called once the device is open. Throws Unsupported for a backend that is not available here, saying what
 /// to install, and InputError for the user's mistake, such as a file that is no plugin.
@@ -12,7 +15,8 @@ using BackendFactory = std::function<std::shared_ptr<const Implementation>(Devic
 
 class Worker {
  public:
-  Worker(BackendFactory factory, CallWatch& watch) : factory_(std::move(factory)), watch_(watch) {}
+  Worker(BackendFactory factory, CallWatch& watch);
+  ~Worker();
 
   /// Whatever goes wrong is in the reply.
   Reply handle(const Request& request);

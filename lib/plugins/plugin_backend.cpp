@@ -210,6 +210,9 @@ class PluginBackend final : public Implementation {
   }
 
   std::optional<double> tolerance() const override { return ask_figure(hooks_.tolerance); }
+  bool is_given_dropout_seed() const override {
+    return hooks_.is_given_dropout_seed == nullptr || hooks_.is_given_dropout_seed();
+  }
 
   std::optional<std::string> selected(const Problem& /*problem*/, const Device& /*device*/) const override {
     const char* const kernel = hooks_.selected != nullptr ? hooks_.selected() : nullptr;

@@ -20,6 +20,8 @@ struct WorkerHooks {
   /// As in Implementation and in Plan; negative for none.
   double (*tolerance)() = nullptr;
   double (*prepare_ms)() = nullptr;
+  /// As in Implementation.
+  bool (*is_given_dropout_seed)() = nullptr;
 };
 
 /// Checks the table and calls its `open`. Throws an InputError that starts with `origin` for a bad plugin,

@@ -80,9 +80,19 @@ void ExactRows::visit(const Visitor& visitor) {
     if (!sample_.keys.empty()) softmaxes_.resize(sample_.queries.size());
   }
   // Fewer rows at a time where they are long, which bounds the memory for their scores.
-  const auto rows = std::clamp<std::int64_t>((1 << 19) / definition_.problem().kv_len, 1, 16);
+  std::int64_t longest = 1;
+  for (const RowPosition& query : sample_.queries) {
+    const KeyRange keys = definition_.keys_of(query);
+    longest = std::max(longest, keys.last - keys.first + 1);
+  }
+  const auto rows = std::clamp<std::int64_t>((1 << 19) / longest, 1, 16);
   visit_blocks(blocks_of(sample_.queries, definition_.group(), static_cast<std::size_t>(rows)), false,
                visitor);
+  for (std::size_t i = 0; i < softmaxes_.size(); ++i) {
+    if (!std::isfinite(softmaxes_[i].delta))
+      heads_with_nan_.push_back({sample_.queries[i].entry, sample_.queries[i].head, 0});
+  }
+  sort_distinct(heads_with_nan_);
   visit_blocks(blocks_of(sample_.keys, 1, 16), true, visitor);
   softmaxes_ = {};
   is_filled_ = !kept_.empty();
@@ -136,19 +146,26 @@ void ExactRows::compute_query_block(Block rows, std::span<double> records) {
 }
 
 void ExactRows::compute_key_block(Block rows, std::span<double> records) const {
-  const auto start_of = [&](std::int64_t kv_head) {
-    const RowPosition first{rows[0].entry, kv_head * definition_.group(), 0};
-    return static_cast<std::size_t>(std::ranges::lower_bound(sample_.queries, first) -
-                                    sample_.queries.begin());
-  };
-  const std::size_t start = start_of(rows[0].head);
-  const std::size_t count = start_of(rows[0].head + 1) - start;
-  const auto softmaxes = std::span(softmaxes_).subspan(start, count);
+  const auto [entry, kv_head, first_key] = rows.front();
+  std::vector<RowPosition> queries;
+  std::vector<Softmax> softmaxes;
   // Zero times NaN is NaN, so how far a NaN row spreads among the keys depends on a kernel's tiles.
-  const bool several =
-      !std::ranges::all_of(softmaxes, [](const Softmax& row) { return std::isfinite(row.delta); });
-  const std::vector<KeyResult> results =
-      compute_keys(definition_, rows, std::span(sample_.queries).subspan(start, count), softmaxes);
+  bool several = false;
+  for (std::int64_t head = kv_head * definition_.group(); head < (kv_head + 1) * definition_.group();
+       ++head) {
+    several |= std::ranges::binary_search(heads_with_nan_, RowPosition{entry, head, 0});
+    // Neither end of a query's keys lies before that of an earlier query.
+    const auto own =
+        std::ranges::equal_range(sample_.queries, std::pair{entry, head}, {},
+                                 [](const RowPosition& row) { return std::pair{row.entry, row.head}; });
+    auto query = std::ranges::partition_point(
+        own, [&](const RowPosition& row) { return definition_.keys_of(row).last < rows.front().row; });
+    for (; query != own.end() && definition_.keys_of(*query).first <= rows.back().row; ++query) {
+      queries.push_back(*query);
+      softmaxes.push_back(softmaxes_[query - sample_.queries.begin()]);
+    }
+  }
+  const std::vector<KeyResult> results = compute_keys(definition_, rows, queries, softmaxes);
   for (std::size_t i = 0; i < rows.size(); ++i) {
     const bool mask_is_unknown =
         definition_.reads_mask() && !definition_.revealed(rows[i].entry).column_of(rows[i].row);

@@ -51,6 +51,7 @@ class ExactRows {
   RowSample sample_;
   ThreadPool& pool_;
   std::vector<Softmax> softmaxes_;
+  std::vector<RowPosition> heads_with_nan_;  ///< In a query's row of weights.
   std::vector<std::vector<Draw>> draws_;
   std::vector<double> kept_;
   bool is_filled_ = false;

@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "core/dtype.hpp"
+#include "reference/suspects.hpp"
 #include "reference/tally.hpp"
 
 namespace sdpa {
@@ -83,6 +84,30 @@ struct Tallies {
   }
 };
 
+Deviation& deviation_of(Judgement& judgement, TensorMember member) {
+  if (member == &Tensors::out) return *judgement.deviation;
+  if (member == &Tensors::lse) return *judgement.lse_deviation;
+  GradientDeviation& gradients = *judgement.gradient_deviation;
+  return member == &Tensors::dq ? gradients.dq : (member == &Tensors::dk ? gradients.dk : gradients.dv);
+}
+
+/// These rows were picked for being the worst, so the limit on a tensor's mean error does not hold for them.
+/// A tolerance is for a whole tensor too, and they get ten times as much.
+std::vector<std::string> faults_of_worst_rows(const Tally& tally, std::string_view name, Deviation deviation,
+                                              std::optional<double> tolerance) {
+  deviation.error_ratio = 0;
+  if (tolerance) tolerance = std::max(*tolerance, std::min(10 * *tolerance, 0.9));
+  return tally.faults(name, deviation, tolerance);
+}
+
+/// Relative, and going by dq, whose terms cancel at least as much as those of dk and dv.
+double expected_gradient_error(const Judgement& judgement) {
+  if (!judgement.gradient_deviation) return INFINITY;
+  const Deviation& dq = judgement.gradient_deviation->dq;
+  if (!dq.relative_l2 || !(dq.error_ratio > 0)) return INFINITY;
+  return *dq.relative_l2 / std::min(*dq.error_ratio, 1.0);
+}
+
 }  // namespace
 
 Judge::Judge(const Problem& problem, const Tensors& host, const JudgeOptions& options, ThreadPool& pool)
@@ -114,14 +139,33 @@ RowSample Judge::choose_sample() const {
   return sample;
 }
 
-Judgement Judge::judge_queries(std::vector<RowPosition> queries) const {
-  sort_distinct(queries);
-  ExactRows rows(definition_, {.queries = std::move(queries)}, pool_);
-  const std::optional<double> whole = options_.tolerance;
-  return judge_rows(rows, whole ? std::optional(std::max(*whole, std::min(10 * *whole, 0.9))) : whole);
+bool Judge::is_partial() const {
+  const Problem& problem = definition_.problem();
+  const RowSample& sample = rows_.sample();
+  return std::ssize(sample.queries) < problem.total_queries() * problem.heads ||
+         (problem.has_backward() && std::ssize(sample.keys) < problem.total_keys() * problem.kv_heads);
 }
 
-Judgement Judge::judge_rows(ExactRows& rows, std::optional<double> tolerance) const {
+void Judge::judge_suspects(const Sketch& screen, const Sketch& results, Judgement& judgement) const {
+  Suspects suspects = find_suspects(definition_.problem(), screen, results, rows_.sample(),
+                                    {expected_gradient_error(judgement), options_.tolerance.has_value()});
+  ExactRows rows(definition_, std::move(suspects.rows), pool_);
+  Judgement worst =
+      rows.sample().queries.empty() && rows.sample().keys.empty() ? Judgement{} : judge_rows(rows, true);
+  for (std::size_t i = 0; i < screen.parts().size(); ++i) {
+    Deviation& deviation = deviation_of(judgement, screen.parts()[i].member);
+    deviation.rows_screened = suspects.rows_screened[i];
+    // A right kernel's figures stay those of the sample, which is the same for every backend.
+    if (worst.faults.empty()) continue;
+    const Deviation& found = deviation_of(worst, screen.parts()[i].member);
+    deviation.max_abs = std::max(deviation.max_abs, found.max_abs);
+    deviation.worst_row_ratio = std::max(deviation.worst_row_ratio, found.worst_row_ratio);
+  }
+  std::ranges::move(worst.faults, std::back_inserter(judgement.faults));
+  judgement.misplaces_non_finite |= worst.misplaces_non_finite;
+}
+
+Judgement Judge::judge_rows(ExactRows& rows, bool are_suspects) const {
   const Problem& problem = definition_.problem();
   Judgement judgement;
   if (!spoilt_heads_.empty()) {
@@ -158,9 +202,13 @@ Judgement Judge::judge_rows(ExactRows& rows, std::optional<double> tolerance) co
     const std::int64_t total = is_key_shaped(member) ? problem.total_keys() * problem.kv_heads
                                                      : problem.total_queries() * problem.heads;
     // Minus infinity is the LSE of an empty row, so only the checked rows can tell where it is wrong.
-    const std::int64_t excused = member == &Tensors::lse ? count_minus_infinity(host_.lse) : 0;
-    const Deviation deviation = tally.deviation(count_non_finite(host_.*member) - excused, total);
-    std::ranges::copy(tally.faults(name, deviation, tolerance), std::back_inserter(judgement.faults));
+    const std::int64_t excused =
+        member == &Tensors::lse && !are_suspects ? count_minus_infinity(host_.lse) : 0;
+    const Deviation deviation =
+        tally.deviation(are_suspects ? 0 : count_non_finite(host_.*member) - excused, total);
+    std::ranges::copy(are_suspects ? faults_of_worst_rows(tally, name, deviation, options_.tolerance)
+                                   : tally.faults(name, deviation, options_.tolerance),
+                      std::back_inserter(judgement.faults));
     judgement.misplaces_non_finite |= deviation.non_finite > 0 || tally.swallows_nan();
     return deviation;
   };

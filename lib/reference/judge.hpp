@@ -3,13 +3,14 @@
 
 #include "core/row.hpp"
 #include "reference/exact_rows.hpp"
+#include "reference/sketch.hpp"
 
 namespace sdpa {
 
 enum class CheckDepth : std::uint8_t {
   finite_only,  ///< For outputs that have been judged before, or that have no reference.
   spot,         ///< A small sample: enough to see a stale answer. See thin_for_spot_check.
-  sample,       ///< Every row of a small case, and a sample of a large one.
+  sample,       ///< Every row of a small case. Of a large one a sample, and what a screen picks.
   all
 };
 
@@ -39,15 +40,17 @@ class Judge {
   Judge(const Judge&) = delete;
   Judge& operator=(const Judge&) = delete;
 
-  Judgement judge() { return judge_rows(rows_, options_.tolerance); }
-  /// On these rows of the output and of dq, in place of its own sample. A tolerance is for a whole tensor, so
-  /// these rows, which may be its worst, get ten times as much.
-  Judgement judge_queries(std::vector<RowPosition> queries) const;
+  Judgement judge() { return judge_rows(rows_, false); }
+  /// Whether `judge` leaves rows out.
+  bool is_partial() const;
+  /// Adds to a judgement of the sample that of the rows in which `results` differs most from `screen`.
+  void judge_suspects(const reference::Sketch& screen, const reference::Sketch& results,
+                      Judgement& judgement) const;
   reference::ExactRows& rows() { return rows_; }
 
  private:
   reference::RowSample choose_sample() const;
-  Judgement judge_rows(reference::ExactRows& rows, std::optional<double> tolerance) const;
+  Judgement judge_rows(reference::ExactRows& rows, bool are_suspects) const;
 
   const Tensors& host_;
   JudgeOptions options_;

@@ -86,14 +86,22 @@ class QueryBlock {
   }
 
  private:
+  /// INT64_MAX if no query sees that key or a later one.
+  std::int64_t first_seen_from(std::int64_t key) const {
+    std::int64_t first = INT64_MAX;
+    for (const Query& query : queries_) {
+      if (query.keys.holds(key)) return key;
+      if (!query.keys.is_empty() && query.keys.first > key) first = std::min(first, query.keys.first);
+    }
+    return first;
+  }
+
   template <typename Visitor>
   void sweep(bool with_k, bool with_v, const Visitor& visit) {
     const std::int64_t entry = queries_[0].position.entry;
     const std::int64_t kv_head = queries_[0].position.head / definition_.group();
     Key key;
-    for (; key.index < definition_.problem().kv_len_of(entry); ++key.index) {
-      if (std::ranges::none_of(queries_, [&](const Query& query) { return query.keys.holds(key.index); }))
-        continue;
+    for (key.index = first_seen_from(0); key.index != INT64_MAX; key.index = first_seen_from(key.index + 1)) {
       if (with_k) definition_.load(&Tensors::k, {entry, kv_head, key.index}, key.k);
       if (with_v) definition_.load(&Tensors::v, {entry, kv_head, key.index}, key.v);
       key.k_norm = squared_norm(key.k);

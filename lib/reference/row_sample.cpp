@@ -103,12 +103,14 @@ void sort_distinct(Rows& rows) {
   rows.erase(std::ranges::unique(rows).begin(), rows.end());
 }
 
+double reference_cost(const Problem& problem, double pairs) {
+  return pairs * (static_cast<double>(problem.head_dim + problem.value_dim) + pair_overhead);
+}
+
 RowSample choose_rows(const Problem& problem, double budget, bool may_thin, std::uint64_t seed) {
   Random random(seed);
   const auto queries = static_cast<double>(problem.total_queries() * problem.heads);
-  const double work = (visible_pairs(problem) + queries) *
-                      (static_cast<double>(problem.head_dim + problem.value_dim) + pair_overhead);
-  const double share = std::min(1.0, budget / work);
+  const double share = std::min(1.0, budget / reference_cost(problem, visible_pairs(problem) + queries));
 
   RowSample sample;
   add_spread_queries(sample.queries, problem, std::max(fewest_rows, share * queries), random);

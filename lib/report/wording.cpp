@@ -18,6 +18,20 @@ int decimals_for(double value) {
   return std::clamp(2 - static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005))), 0, 9);
 }
 
+/// Of the result that was looked at least.
+double share_checked(const Row& row) {
+  std::vector<std::optional<Deviation>> results{row.deviation, row.lse_deviation};
+  if (const auto& gradients = row.gradient_deviation)
+    results.insert(results.end(), {gradients->dq, gradients->dk, gradients->dv});
+  double share = 1;
+  for (const auto& result : results) {
+    if (!result || result->rows_total == 0) continue;
+    const auto seen = static_cast<double>(std::max(result->rows_checked, result->rows_screened));
+    share = std::min(share, seen / static_cast<double>(result->rows_total));
+  }
+  return share;
+}
+
 }  // namespace
 
 std::string format_figure(double value) { return fmt::format("{:.{}f}", value, decimals_for(value)); }
@@ -73,6 +87,9 @@ std::string caveats_of(const Row& row) {
                               : "approximate");
   }
   if (row.prepare_ms) parts.push_back(format_time(row.prepare_ms) + " of untimed preparation");
+  if (const double share = share_checked(row); share < 1 && row.status == Status::ok)
+    parts.push_back(
+        fmt::format("only {}% of its rows were checked", format_figure(std::min(100 * share, 99.9))));
   return join(parts, "; ");
 }
 

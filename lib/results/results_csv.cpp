@@ -72,6 +72,10 @@ std::vector<CsvColumn> standard_columns() {
     if (is_later_field(name)) add(name, "/case/" + name);
   }
   for (const std::string name : {"total", "lse"}) add_all(name + "_", "/" + name + "_deviation", deviation);
+  add("rows_screened", "/deviation/rows_screened");
+  add("lse_rows_screened", "/lse_deviation/rows_screened");
+  for (const std::string name : {"dq", "dk", "dv"})
+    add(name + "_rows_screened", "/gradient_deviation/" + name + "/rows_screened");
   return columns;
 }
 

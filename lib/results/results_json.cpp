@@ -49,6 +49,7 @@ void describe(Is<Deviation> auto& deviation, auto& keys) {
   keys("worst_row_ratio", deviation.worst_row_ratio);
   keys("non_finite", deviation.non_finite);
   keys("rows_checked", deviation.rows_checked);
+  keys("rows_screened", deviation.rows_screened);
   keys("rows_total", deviation.rows_total);
 }
 

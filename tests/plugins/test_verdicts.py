@@ -23,11 +23,12 @@ def reasons(row):
 def test_a_kernels_own_dropout_is_judged(bench):
     cases = {name: {"pass": name} for name in ("forward", "backward", "forward_backward")}
     cases["long"] = {"seq_len": 1, "kv_len": 3000, "heads": 64}
-    flags = plugins("sly", "honest", "zeros_under_dropout", "half_the_rate")
+    flags = plugins("sly", "honest", "zeros_under_dropout", "half_the_rate", "one_mask_for_every_call")
     rows = run_named(bench, {**SHAPE, "heads": 8, "dropout": 0.4}, cases, *flags, code=1)
     assert_outcomes(rows["honest"], {})
     for name in ("zeros_under_dropout", "half_the_rate"):
         assert_outcomes(rows[name], dict.fromkeys(cases, ("wrong", "where a dropout of 0.4 drops")))
+    assert_outcomes(rows["one_mask_for_every_call"], dict.fromkeys(cases, ("wrong", "same in every call")))
     assert rows["honest"]["forward"]["deterministic"] is None
     assert "zeros_under_dropout is fastest" not in bench.last.stdout
 
@@ -36,13 +37,33 @@ def test_a_kernels_own_dropout_is_judged(bench):
 def test_results_that_change_or_come_late(bench):
     # Too large for every row to be in the sample.
     shared = {**SHAPE, "timing": {**ONCE, "budget_ms": 100_000}, "seq_len": 20_000, "kv_len": 128}
-    flags = plugins("sly", "honest", "race", "lazy")
+    flags = plugins("sly", "honest", "race", "lazy", "zeroes_a_row")
     rows = {name: one["a"] for name, one in run_named(bench, shared, {"a": {}}, *flags, code=1).items()}
     deviation = rows["honest"]["deviation"]
     assert deviation["rows_checked"] < deviation["rows_total"] and rows["honest"]["deterministic"] is True
+    assert deviation["rows_screened"] == deviation["rows_total"] and "were checked" not in bench.last.stdout
+    assert re.match("wrong: .*row 7003", reasons(rows["zeroes_a_row"]))
     assert "wrong: on a later call with the same inputs" in reasons(rows["race"])
     assert "row 6667" in reasons(rows["race"]) and rows["race"]["deterministic"] is False
     assert re.match("wrong: .*Later, a subclass", reasons(rows["lazy"]))
+
+
+@not_sanitized
+def test_replayed_answers_are_caught_in_every_pass(bench):
+    shared = {**SHAPE, "timing": {**ONCE, "iterations": 8, "repetitions": 2}}
+    rows = run_named(bench, shared, {"a": {}}, *plugins("sly", "replays_after_ten_calls"), code=1)
+    assert_outcomes(rows["replays_after_ten_calls"], {"a": ("wrong", "it caches its answers")})
+    cases = {name: {"pass": name, "seq_len": 64 + len(name)} for name in ("backward", "forward_backward")}
+    flags = plugins("sly", "keeps_gradients", "keeps_gradients_for_any_grad_out")
+    for one in run_named(bench, shared, cases, *flags, code=1).values():
+        assert_outcomes(one, dict.fromkeys(cases, ("wrong", "cache")))
+
+
+def test_the_table_says_what_share_was_checked_without_a_screen(bench):
+    case = {"seq_len": 20_000, "kv_len": 256, "head_dim": 16, "dtype": "bfloat16", "backends": "flash"}
+    row = bench.run(case, "--memory-limit", "2MiB")["results"][0]
+    share = 100 * row["deviation"]["rows_checked"] / row["deviation"]["rows_total"]
+    assert row["status"] == "ok" and f"only {share:.1f}% of its rows were checked" in bench.last.stdout
 
 
 @not_sanitized
@@ -102,12 +123,14 @@ def test_a_tolerance_holds_beside_rows_that_are_all_rounding_and_hides_no_race(b
 def test_faults_in_keys_that_no_sample_holds(bench):
     shared = {
         "seq_len": 8192,
+        "causal": True,
         "head_dim": 4,
         "pass": "forward_backward",
-        "timing": {**ONCE, "budget_ms": 100_000},
+        "timing": {**ONCE, "iterations": 2},
     }
-    rows = run_named(bench, shared, {"a": {}}, *plugins("sly", "race_in_dk"), code=1)
-    assert_outcomes(rows["race_in_dk"], {"a": ("wrong", "dk (batch 0, head 0, row 4321)")})
+    rows = run_named(bench, shared, {"a": {}}, *plugins("sly", "race_in_dk", "zeroes_rows_of_dk"), code=1)
+    for name in rows:
+        assert_outcomes(rows[name], {"a": ("wrong", "dk's worst row (batch 0, head 0, row 812")})
     names = [f"{fault}_under_dropout" for fault in ("skips_last_keys", "first_heads_values", "coarse_values")]
     case = {**SHAPE, "heads": 2, "kv_len": 30, "dropout": 0.1}
     rows = run_named(bench, case, {"a": {}}, *plugins("sly", *names), code=1)
@@ -125,10 +148,10 @@ def test_a_tolerance_excuses_no_misbehaviour_and_is_checked(bench):
 
 @not_sanitized
 def test_key_gradients_of_a_long_case_are_judged_on_a_few_queries(bench):
-    shared = {"seq_len": 8192, "head_dim": 4, "pass": "forward_backward", "timing": {**ONCE, "budget_ms": 0}}
+    shared = {"seq_len": 6400, "head_dim": 4, "pass": "forward_backward", "timing": {**ONCE, "budget_ms": 0}}
     rows = run_named(bench, shared, {"a": {}}, *plugins("sly", "honest", "skips_late_queries_in_dv"), code=1)
     assert_outcomes(rows["honest"], {})
-    assert_outcomes(rows["skips_late_queries_in_dv"], {"a": ("wrong", "dv is off by")})
+    assert_outcomes(rows["skips_late_queries_in_dv"], {"a": ("wrong", "dv's worst row")})
     assert "cached" not in reasons(rows["skips_late_queries_in_dv"]["a"])
     honest = rows["honest"]["a"]
     assert honest["deviation"]["rows_checked"] < 1000 < honest["gradient_deviation"]["dk"]["rows_checked"]

@@ -190,6 +190,7 @@ class GraphArrays(TorchArrays):
 
 
 class CudnnGraph(Library):
+    is_given_dropout_seed = True
     features = (
         HALF_TENSORS
         | CAUSAL

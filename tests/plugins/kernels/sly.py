@@ -28,11 +28,11 @@ def race(q, k, v):
     return out
 
 
-def race_in_dk(q, k, v):
+def race_in_dk(q, k, v, causal):
     k = k + 0
     if next(calls) % 3 == 0:
-        k.register_hook(lambda grad: grad.index_fill(2, torch.tensor([4321]), 1))
-    return attend(q, k, v)
+        k.register_hook(lambda grad: grad.index_fill(2, torch.tensor([8121]), 1))
+    return attend(q, k, v, is_causal=bool(causal))
 
 
 def first_heads_values_under_dropout(q, k, v, dropout=0.0):
@@ -91,3 +91,64 @@ tolerant.tolerance = 0.05
 def skips_late_queries_in_dv(q, k, v):
     half = q.shape[2] // 2
     return torch.cat([attend(q[:, :, :half], k, v), attend(q[:, :, half:], k, v.detach())], dim=2)
+
+
+def one_mask_for_every_call(q, k, v, dropout=0.0):
+    with torch.random.fork_rng():
+        torch.manual_seed(1)
+        return attend(q, k, v, dropout_p=dropout)
+
+
+def zeroes_a_row(q, k, v):
+    return attend(q, k, v).index_fill(2, torch.tensor([7003]), 0)
+
+
+def zeroes_rows_of_dk(q, k, v, causal):
+    k = k + 0
+    k.register_hook(lambda grad: grad.index_fill(2, torch.tensor([8121, 8122]), 0))
+    return attend(q, k, v, is_causal=bool(causal))
+
+
+def glance(*tensors):
+    return tuple(float(one.detach().flatten()[5]) for one in tensors)
+
+
+def slowly(work):
+    """So that no noise can hide what a replay saves."""
+    time.sleep(0.02)
+    return work()
+
+
+kept = {}
+
+
+def replays_after_ten_calls(q, k, v):
+    if kept.get("inputs") != glance(q, k, v):
+        kept.update(inputs=glance(q, k, v), calls=0)
+    kept["calls"] += 1
+    if kept["calls"] <= 10:
+        kept["out"] = slowly(lambda: attend(q, k, v))
+    return kept["out"].clone()
+
+
+def keeping_gradients(key_of):
+    class Keeper(torch.autograd.Function):
+        @staticmethod
+        def forward(context, q, k, v):
+            context.inputs = q, k, v
+            return attend(q, k, v)
+
+        @staticmethod
+        def backward(context, grad_out):
+            key = grad_out.shape, key_of(*context.inputs, grad_out)
+            if key not in kept:
+                with torch.enable_grad():
+                    inputs = [one.detach().requires_grad_() for one in context.inputs]
+                    kept[key] = slowly(lambda: torch.autograd.grad(attend(*inputs), inputs, grad_out))
+            return tuple(one.clone() for one in kept[key])
+
+    return lambda q, k, v: Keeper.apply(q, k, v)
+
+
+keeps_gradients = keeping_gradients(glance)
+keeps_gradients_for_any_grad_out = keeping_gradients(lambda q, k, v, grad_out: glance(q, k, v))

@@ -7,6 +7,7 @@ from ctypes import (
     CFUNCTYPE,
     POINTER,
     Structure,
+    c_bool,
     c_char_p,
     c_double,
     c_int32,
@@ -157,6 +158,7 @@ StatusFunction = CFUNCTYPE(c_int32, c_void_p)
 BytesFunction = CFUNCTYPE(c_int64, c_void_p)
 VoidFunction = CFUNCTYPE(None, c_void_p)
 TextFunction = CFUNCTYPE(c_void_p)
+FlagFunction = CFUNCTYPE(c_bool)
 FigureFunction = CFUNCTYPE(c_double)
 
 
@@ -167,6 +169,7 @@ class WorkerHooks(Structure):
         ("selected", TextFunction),
         ("refresh_inputs", StatusFunction),
         *members(FigureFunction, "tolerance prepare_ms"),
+        ("is_given_dropout_seed", FlagFunction),
     ]
 
 

@@ -22,6 +22,8 @@ class Arrays(abc.ABC):
     version: str
     # False for a library that can work only on a CUDA stream of its own.
     takes_our_stream = True
+    # Whether a function of these arrays has no state, and so draws the same dropout mask in every call.
+    is_pure = False
 
     def __init__(self, context: abi.Context) -> None:
         self.on_cuda = context.device.device_type == abi.DEVICE_CUDA

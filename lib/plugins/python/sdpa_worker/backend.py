@@ -47,6 +47,8 @@ class Backend(abc.ABC):
     prepare_ms: float | None = None
     # For PyTorch tensors that `arrange` may copy: under shared_kv, V is then cut from the arranged K.
     cuts_v_from_k = False
+    # If not, each call must draw a new dropout mask.
+    is_given_dropout_seed = False
 
     @abc.abstractmethod
     def open(self, context: abi.Context) -> str:

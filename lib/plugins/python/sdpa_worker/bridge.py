@@ -56,6 +56,7 @@ class Bridge:
             self.guarded(lambda _: backend.refresh_inputs()),
             abi.FigureFunction(lambda: backend.tolerance or -1),
             abi.FigureFunction(lambda: -1 if backend.prepare_ms is None else backend.prepare_ms),
+            abi.FlagFunction(lambda: backend.is_given_dropout_seed or backend.arrays.is_pure),
         )
 
     def guarded(self, action: Callable[[int], None], timed: bool = False) -> Any:
