@@ -107,7 +107,7 @@ Action parse_arguments(int count, const char* const* given) {
   program.get_formatter()->enable_footer_formatting(false);
   program.footer(
       "Start with `sdpa-bench run`; `sdpa-bench COMMAND --help` has examples.\n"
-      "Exit codes: 0 done, 1 a check failed, 2 bad usage or input, 130 interrupted.");
+      "Exit codes: 0 done, 1 a check failed, 2 bad usage or input, 3 a gate is undecided, 130 interrupted.");
 
   std::map<const CLI::App*, Action> actions;
   for (const Command& command : commands()) {

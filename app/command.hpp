@@ -8,7 +8,13 @@
 
 namespace sdpa::app {
 
-enum class Exit : std::uint8_t { success = 0, check_failed = 1, bad_input = 2, interrupted = 130 };
+enum class Exit : std::uint8_t {
+  success = 0,
+  check_failed = 1,
+  bad_input = 2,
+  undecided = 3,
+  interrupted = 130
+};
 
 /// A command's arguments. Values arrive as text, to be read like a sweep file's (core/field_value.hpp), so
 /// that both accept the same spellings and give the same messages. Only arguments.cpp compiles CLI11.

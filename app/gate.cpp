@@ -32,7 +32,9 @@ Exit Gate::conclude(const Comparison& comparison) const {
                "warning: {} inconclusive, so a regression could be hiding; --strict makes that a failure\n",
                count_of(count, "row") + (count == 1 ? " is" : " are"));
   }
-  return comparison.passes() ? Exit::success : Exit::check_failed;
+  const Outcome outcome = comparison.outcome();
+  if (outcome == Outcome::undecided) return Exit::undecided;
+  return outcome == Outcome::pass ? Exit::success : Exit::check_failed;
 }
 
 }  // namespace sdpa::app

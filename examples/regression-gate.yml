@@ -1,5 +1,5 @@
 # Copy this to .github/workflows/ in a repository that has an attention kernel as an sdpa-bench plugin.
-# It builds the kernel at the pull request's base and at its head, and measures the two in turns on one runner.
+# It builds the kernel with and without the pull request, and measures the two in turns on one runner.
 # It needs no secret, variable or right to write, since a pull request from a fork gets none.
 name: Attention regression gate
 on: pull_request
@@ -25,10 +25,11 @@ jobs:
       - uses: actions/checkout@v4
         with:
           path: new
-      - uses: actions/checkout@v4
-        with:
-          path: base
-          ref: ${{ github.event.pull_request.base.sha }}
+          fetch-depth: 2
+      # That is GitHub's trial merge. Its first parent differs from it by the pull request alone, where the
+      # event's base.sha can be older, and would count others' commits against it.
+      - name: Check out the base
+        run: git -C new worktree add --detach ../base HEAD^1
       - uses: actions/checkout@v4
         with:
           path: sdpa-bench
@@ -42,7 +43,7 @@ jobs:
             python3 -m venv --system-site-packages "venv-$side"
             (export PATH="$PWD/venv-$side/bin:$PATH" && cd "$side" && bash -ec "$BUILD")
           done
-      # Exit code 1, for a slower, less accurate or broken kernel, fails the job. The table shows on the job's page.
+      # A slower, less accurate or broken kernel fails the job, as does no decision. The table shows on the job's page.
       - name: Measure
         run: |
           sdpa-bench/build/sdpa-bench ab "base/$PLUGIN" "new/$PLUGIN" "new/$SWEEP" \

@@ -8,6 +8,7 @@
 #include "report/wording.hpp"
 #include "results/read_results.hpp"
 #include "results/results_folder.hpp"
+#include "run/run_outcome.hpp"
 #include "support/errors.hpp"
 
 namespace sdpa::app {
@@ -51,7 +52,9 @@ Exit merge(const MergeArguments& request) {
   std::fflush(stdout);
   for (const std::string& warning : merged.warnings) fmt::print(stderr, "warning: {}\n", warning);
   for (const std::string& fault : merged.faults) fmt::print(stderr, "{}\n", fault);
-  return merged.faults.empty() ? Exit::success : Exit::check_failed;
+  const auto shortcomings = shortcomings_of(rows, {.every_plugin_runs = complete});
+  for (const std::string& line : shortcomings) fmt::print(stderr, "error: {}\n", line);
+  return merged.faults.empty() && shortcomings.empty() ? Exit::success : Exit::check_failed;
 }
 
 Action define_merge(Arguments& arguments) {
@@ -65,7 +68,7 @@ Action define_merge(Arguments& arguments) {
 }
 
 const bool merge_added =
-    add_command({100, "merge", "Join the shards of a sweep, and name missing or doubled rows",
+    add_command({100, "merge", "Join the shards of a sweep, and fail on missing, doubled or failed rows",
                  "  sdpa-bench merge results/shard-* --out results/whole", define_merge});
 
 }  // namespace

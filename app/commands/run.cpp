@@ -12,6 +12,7 @@
 #include "report/terminal.hpp"
 #include "report/totals_table.hpp"
 #include "report/wording.hpp"
+#include "run/run_outcome.hpp"
 #include "run/run_sweep.hpp"
 #include "support/errors.hpp"
 #include "worker/interruption.hpp"
@@ -30,13 +31,12 @@ struct RunArguments {
   bool force = false;
 };
 
-Exit conclude(const std::vector<Row>& rows, bool strict) {
-  const auto is_ok = [](const Row& row) { return row.status == Status::ok; };
-  if (std::ranges::any_of(rows, is_failure, &Row::status)) return Exit::check_failed;
-  if (std::ranges::all_of(rows, is_ok)) return Exit::success;
-  if (!strict && std::ranges::any_of(rows, is_ok)) return Exit::success;
-  note(strict ? "error: with --strict, every row must be ok" : "error: no row ran");
-  return Exit::check_failed;
+Exit conclude(const std::vector<Row>& rows, const RunArguments& arguments) {
+  const auto lines = shortcomings_of(rows, {.every_row_is_ok = arguments.strict,
+                                            .every_backend_loads = arguments.sweep.flagged("backends"),
+                                            .every_plugin_runs = arguments.output.shard.count == 1});
+  for (const std::string& line : lines) note("error: " + line);
+  return lines.empty() ? Exit::success : Exit::check_failed;
 }
 
 Exit run(RunArguments& arguments) {
@@ -94,7 +94,7 @@ Exit run(RunArguments& arguments) {
       (caches.empty() && (has_calls(results.rows) || baseline == "torch:auto")))
     show(render_totals(results, baseline, style_of(STDOUT_FILENO)));
   show(fmt::format("{}Results are in {}\n", render_summary(results, style_of(STDOUT_FILENO)), place));
-  const Exit outcome = conclude(results.rows, arguments.strict);
+  const Exit outcome = conclude(results.rows, arguments);
   if (!arguments.chart.empty() &&
       std::ranges::any_of(results.rows, [](const Row& row) { return row.timing || row.deviation; })) {
     const std::vector<NamedResults> runs{{place, results}};

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compare/judge_runs.hpp"
+#include "results/conditions.hpp"
 #include "results/ranking.hpp"
 #include "results/settings.hpp"
 #include "support/errors.hpp"
@@ -37,12 +38,6 @@ std::vector<const Row*> match_rows(const std::vector<Row>& base, const std::vect
   return partners;
 }
 
-Settings timing_mode(const Results& results) {
-  Settings settings = settings_of(results);
-  settings.try_emplace("timing.cuda_graph", "false");
-  return settings;
-}
-
 std::vector<std::string> obstacles(const Results& base, const Results& next,
                                    const std::vector<const Row*>& partners) {
   std::set<std::pair<const Environment*, const Environment*>> pairs;
@@ -51,11 +46,9 @@ std::vector<std::string> obstacles(const Results& base, const Results& next,
       pairs.emplace(&environment_of(base.rows[i], base), &environment_of(*partners[i], next));
   }
   if (pairs.empty()) pairs.emplace(&base.environment, &next.environment);
-  std::vector<std::string> lines = differences(timing_mode(base), timing_mode(next),
-                                               {"timing.cache", "timing.cuda_graph", "timing.timer"});
+  std::vector<std::string> lines;
   for (const auto& [before, after] : pairs) {
-    for (std::string& line : differences(settings_of(*before), settings_of(*after),
-                                         {"device", "device_generation", "emulated", "threads"})) {
+    for (std::string& line : differences(Conditions(*before, base.config), Conditions(*after, next.config))) {
       if (std::ranges::find(lines, line) == lines.end()) lines.push_back(std::move(line));
     }
   }
@@ -106,7 +99,6 @@ Comparison compare_runs(const NamedResults& base, const NamedResults& next, cons
   const std::vector<Row>& rows = base.results.rows;
   const std::vector<const Row*> partners = match_rows(rows, next.results.rows);
   Comparison comparison{base.label, next.label, options.threshold, options.strict};
-  comparison.excuses_old_failures = true;
   comparison.warnings = check_comparable(base, next, partners, options.ignore_environment);
 
   const auto both_timed = [&](std::size_t i) {
@@ -121,22 +113,19 @@ Comparison compare_runs(const NamedResults& base, const NamedResults& next, cons
   }
   const RunRules rules = rules_for(options.threshold, base_times, new_times);
 
+  // A run stores its --tolerance among its settings, and a kernel's own only in the rows.
+  const Settings settings = settings_of(next.results);
   for (std::size_t i = 0; i < rows.size(); ++i) {
+    const bool tolerance_is_granted = settings.contains("tolerance." + rows[i].backend);
     const Finding by_time = both_timed(i) ? judge_runs(*rows[i].timing, *partners[i]->timing, rules)
                                           : Finding{.note = "not timed"};
     comparison.add(partners[i] == nullptr ? unmatched(rows[i], Verdict::missing)
-                                          : compare_rows(rows[i], *partners[i], by_time));
+                                          : compare_rows(rows[i], *partners[i], by_time,
+                                                         {comparison.threshold, tolerance_is_granted}));
   }
   const std::set<const Row*> matched(partners.begin(), partners.end());
   for (const Row& row : next.results.rows) {
     if (!matched.contains(&row)) comparison.add(unmatched(row, Verdict::added));
-  }
-  const auto still_fails = [](const ComparedRow& row) {
-    return row.finding.verdict == Verdict::same && is_failure(row.new_status);
-  };
-  if (const auto count = std::ranges::count_if(comparison.rows, still_fails); count > 0) {
-    comparison.warnings.push_back(
-        fmt::format("{} of the rows failed in both runs; --strict makes that a failure here", count));
   }
   return comparison;
 }

@@ -25,6 +25,10 @@ enum class Verdict : std::uint8_t {
 const std::string& name_of(Verdict verdict);
 bool fails(Verdict verdict, bool strict);
 
+/// Of a whole gate. It is `undecided` if no row failed, but a regression may well be there.
+enum class Outcome : std::uint8_t { pass, fail, undecided };
+const std::string& name_of(Outcome outcome);
+
 /// A bound on the chance of any false `slower` in a whole sweep of unchanged code, whatever the threshold.
 constexpr double false_alarm_rate = 0.05;
 
@@ -40,6 +44,8 @@ struct Finding {
   /// The typical times that the ratio is of, in milliseconds.
   std::optional<std::array<double, 2>> times_ms;
   std::vector<double> round_ratios;  ///< The evidence of `ab`.
+
+  void add_note(const std::string& text) { note += (note.empty() ? "" : "; ") + text; }
 };
 
 struct ComparedRow {
@@ -58,8 +64,6 @@ struct Comparison {
   std::string new_label;
   double threshold = 0.05;
   bool strict = false;
-  /// A stored run has reported its own failures, so the same one again is no regression.
-  bool excuses_old_failures = false;
   std::vector<ComparedRow> rows;
   std::vector<std::string> warnings;
 
@@ -68,13 +72,21 @@ struct Comparison {
   std::size_t count(Verdict verdict) const;
   /// Without this the gate has checked nothing, and fails.
   bool compared_any() const;
-  bool passes() const;
-  /// It passes, but only since every row is inconclusive.
+  /// Whether every row that ran on both sides is inconclusive.
   bool decided_nothing() const;
+  /// The inconclusive rows that look overwhelmingly slower, and slower than the threshold allows.
+  std::size_t count_suspects() const;
+  Outcome outcome() const;
+};
+
+/// What the user, and not the kernel, allows the new side.
+struct Allowance {
+  double threshold = 0.05;
+  bool has_tolerance = false;
 };
 
 /// A row with its names and its finding by status and accuracy, which overrules `by_time`.
-ComparedRow compare_rows(const Row& base, const Row& next, Finding by_time);
+ComparedRow compare_rows(const Row& base, const Row& next, Finding by_time, Allowance allowance);
 
 /// From "5%" or "0.05". Throws an InputError.
 double parse_threshold(const std::string& text);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "results/conditions.hpp"
 #include "results/ranking.hpp"
 #include "results/settings.hpp"
 #include "statistics/statistics.hpp"
@@ -15,27 +16,6 @@ namespace {
 
 /// The chance of any step in a whole history of plain noise.
 constexpr double false_step_rate = 0.01;
-
-/// For each run, those of the conditions that `compare` heeds in which the runs differ.
-std::vector<std::string> differing_conditions(const std::vector<NamedResults>& runs) {
-  std::vector<Settings> settings;
-  for (const NamedResults& run : runs) {
-    settings.push_back(settings_of(run.results.environment));
-    settings.back().merge(settings_of(run.results));
-    settings.back().try_emplace("timing.cuda_graph", "false");
-  }
-  std::vector<std::string> conditions(runs.size());
-  for (const std::string name :
-       {"device", "device_generation", "threads", "timing.cache", "timing.cuda_graph", "timing.timer"}) {
-    const auto is_as_first = [&](const Settings& one) {
-      return setting(one, name) == setting(settings[0], name);
-    };
-    if (std::ranges::all_of(settings, is_as_first)) continue;
-    for (std::size_t run = 0; run < runs.size(); ++run)
-      conditions[run] += (conditions[run].empty() ? "" : ", ") + name + '=' + setting(settings[run], name);
-  }
-  return conditions;
-}
 
 /// Of the logarithms. With `of_control`, NaN unless every point has a control time.
 double level_of_points(std::span<const TrendPoint> points, bool of_control) {
@@ -76,7 +56,10 @@ void sort_by_date(std::vector<NamedResults>& runs) {
 }
 
 std::vector<Trend> find_trends(const std::vector<NamedResults>& runs, double threshold) {
-  const std::vector<std::string> conditions = differing_conditions(runs);
+  std::vector<Conditions> of_runs;
+  of_runs.reserve(runs.size());
+  for (const NamedResults& run : runs) of_runs.emplace_back(run.results);
+  const std::vector<std::string> conditions = distinctions(of_runs);
   std::vector<Trend> trends;
   std::unordered_map<std::string, std::size_t> places;
   for (std::size_t run = 0; run < runs.size(); ++run) {

@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "compare/comparison.hpp"
+#include "compare/change.hpp"
 
 namespace sdpa {
 
@@ -21,7 +21,7 @@ class PairJudge {
 
   /// One list of samples for each turn; the turns of the two sides pair up.
   void add_round(const Samples& base, const Samples& next, bool same_processes = false);
-  std::size_t rounds() const { return log_ratios_.size(); }
+  std::size_t rounds() const { return medians_.ratios.size(); }
   /// It may be asked after every round: stopping at the first verdict keeps the false-alarm rate.
   /// Until the last look, a side that is no slower but may be faster stays undecided.
   Finding judge(bool last_look) const;
@@ -30,12 +30,19 @@ class PairJudge {
   bool wants_new_processes() const;
 
  private:
-  Verdict verdict(double luck_reach, bool last_look) const;
+  /// The logarithms of each round's ratio, and of the two sides' geometric mean.
+  struct Rounds {
+    std::vector<double> ratios;
+    std::vector<double> levels;
+  };
+
+  Change change_in(const Rounds& evidence, double luck_reach, bool last_look) const;
+  Finding judge_with(double luck_reach, bool last_look) const;
 
   double threshold_;
   std::size_t cases_;
-  std::vector<double> log_ratios_;
-  std::vector<double> log_levels_;  ///< Of the two sides' geometric mean.
+  Rounds medians_;
+  Rounds means_;
   std::vector<double> rounds_of_each_pair_;
 };
 

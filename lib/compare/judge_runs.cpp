@@ -20,28 +20,30 @@ constexpr double most_missed = 0.035;
 constexpr double blind_drift = 0.025;
 /// A kernel may feel this many times what the control workload does.
 constexpr double most_sensitivity = 1.3;
+/// Other work may have interrupted one run and not the other, which the control workload does not show.
+constexpr double interruption_ratio_between_runs = 1.5;
 
 bool has_control(const Timing& timing) { return !timing.control_ms.empty(); }
 
 /// The logarithm of a row's time; if `relative`, over the control workload's. It needs two repetitions.
-Estimate level_of(const Timing& timing, bool relative) {
+Estimate level_of(const Timing& timing, Average average, bool relative) {
   const bool paired = timing.control_ms.size() == timing.samples_ms.size();
   const double usual_control = relative ? median_of(timing.control_ms) : 1;
   std::vector<double> values(timing.samples_ms.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double control = relative && paired ? timing.control_ms[i] : usual_control;
-    values[i] = log_time(median_of(timing.samples_ms[i])) - log_time(control);
+    values[i] = log_time(average_of(timing.samples_ms[i], average)) - log_time(control);
   }
   return robust_mean(std::move(values), 5);
 }
 
 /// The logarithm of the fastest repetition of `slow` over the slowest of `fast`. Zero with fewer than three.
-double least_gap(const Timing& fast, const Timing& slow) {
+double least_gap(const Timing& fast, const Timing& slow, Average average) {
   if (std::min(fast.samples_ms.size(), slow.samples_ms.size()) < 3) return 0;
   double slowest = 0;
   double fastest = INFINITY;
-  for (const auto& repetition : fast.samples_ms) slowest = std::max(slowest, median_of(repetition));
-  for (const auto& repetition : slow.samples_ms) fastest = std::min(fastest, median_of(repetition));
+  for (const auto& repetition : fast.samples_ms) slowest = std::max(slowest, average_of(repetition, average));
+  for (const auto& repetition : slow.samples_ms) fastest = std::min(fastest, average_of(repetition, average));
   return log_time(fastest) - log_time(slowest);
 }
 
@@ -75,9 +77,57 @@ SharedNoise noise_of(const std::vector<const Timing*>& run, bool relative) {
   std::vector<Estimate> levels;
   for (const Timing* timing : run) {
     if (timing->samples_ms.size() > 1 && (!relative || has_control(*timing)))
-      levels.push_back(level_of(*timing, relative));
+      levels.push_back(level_of(*timing, Average::median, relative));
   }
   return fit_shared_noise(levels);
+}
+
+/// A change in the repetitions' averages, as measured and as corrected by the control workload.
+struct RunChange {
+  Change change;
+  std::string advice;  ///< What would settle it.
+};
+
+RunChange change_between(const Timing& base, const Timing& next, Average average, const RunRules& rules) {
+  const auto change_in = [&](const RunRules::Noise& noise, bool relative) {
+    return difference(noise.base.moderate(level_of(base, average, relative)),
+                      noise.next.moderate(level_of(next, average, relative)));
+  };
+  const Estimate measured = change_in(rules.measured, false);
+  const Estimate corrected =
+      has_control(base) && has_control(next) ? change_in(rules.corrected, true) : measured;
+  const double machine = measured.centre - corrected.centre;
+  const double least = corrected.centre - (most_sensitivity - 1) * std::max(machine, 0.0);
+  const double most = corrected.centre - (most_sensitivity - 1) * std::min(machine, 0.0);
+  // Noise that the control explains, or that is only the control's, does not count.
+  const auto own_reach = [&](double rate) { return std::min(measured.reach(rate), corrected.reach(rate)); };
+  const auto normal_reach = [](double rate, double deviation) {
+    return student_critical_value(rate, 1e3) * deviation;
+  };
+
+  constexpr double row_tail = 0.025;
+  const double reach = std::hypot(own_reach(row_tail), normal_reach(row_tail, least_drift));
+  Change change{level_of(base, average, false).centre, level_of(next, average, false).centre,
+                std::min(measured.centre - reach, least - own_reach(row_tail)),
+                std::max(measured.centre + reach, most + own_reach(row_tail))};
+  const double tail = false_alarm_rate / static_cast<double>(rules.rows);
+  const double drift_reach = normal_reach(tail, rules.drift);
+  if (std::abs(measured.centre) <= own_reach(tail) ||
+      std::max(least, -most) <= std::hypot(corrected.reach(tail), drift_reach))
+    change.include_no_change();
+  change.bound_by_evidence(std::min(least_gap(base, next, average), least),
+                           std::max(-least_gap(next, base, average), most));
+
+  if (std::abs(machine) > measured.reach(tail) && std::abs(machine) > std::log1p(rules.threshold) / 2) {
+    return {change,
+            fmt::format("the control workload changed by {:+.0f}%, so the machine was not the same; `ab` "
+                        "would settle it",
+                        100 * std::expm1(machine))};
+  }
+  if (measured.reach(tail) <= drift_reach)
+    return {change, "separate runs drift by about this much; `ab` would settle it"};
+  return {change, fmt::format("the repetitions are too noisy; --repetitions {} or `ab` may settle it",
+                              4 * std::min(base.samples_ms.size(), next.samples_ms.size()))};
 }
 
 }  // namespace
@@ -95,59 +145,23 @@ Finding judge_runs(const Timing& base, const Timing& next, const RunRules& rules
   const std::size_t repetitions = std::min(base.samples_ms.size(), next.samples_ms.size());
   const std::string too_few = fmt::format("{} repetition{} too few; run both again with --repetitions 10",
                                           repetitions, repetitions == 1 ? " is" : "s are");
-  if (repetitions < 2)
-    return {.ratio = std::exp(log_time(next.median_ms) - log_time(base.median_ms)), .note = too_few};
-
-  const auto change_in = [&](const RunRules::Noise& noise, bool relative) {
-    return difference(noise.base.moderate(level_of(base, relative)),
-                      noise.next.moderate(level_of(next, relative)));
+  const auto judge = [&](const Change& medians, const Change& means) {
+    return judge_change(medians, means, rules.threshold, interruption_ratio_between_runs);
   };
-  const Estimate change = change_in(rules.measured, false);
-  const Estimate corrected =
-      has_control(base) && has_control(next) ? change_in(rules.corrected, true) : change;
-  const double machine = change.centre - corrected.centre;
-  const double least = corrected.centre - (most_sensitivity - 1) * std::max(machine, 0.0);
-  const double most = corrected.centre - (most_sensitivity - 1) * std::min(machine, 0.0);
-  const auto drift_reach = [&](double tail) { return student_critical_value(tail, 1e3) * rules.drift; };
-  const auto full_reach = [&](double tail) { return std::hypot(corrected.reach(tail), drift_reach(tail)); };
-
-  const double limit = std::log1p(rules.threshold);
-  const double tail = false_alarm_rate / static_cast<double>(rules.rows);
-  // Noise that the control explains does not count against the measured change.
-  const auto own_reach = [&](double rate) { return std::min(change.reach(rate), corrected.reach(rate)); };
-  // Past the threshold at this row's rate. Past no change at the whole sweep's, as measured and as corrected.
-  const auto is_beyond = [&](double measured, double less_machine) {
-    return measured > std::max(limit + own_reach(false_alarm_rate), own_reach(tail)) &&
-           less_machine > std::max(limit, full_reach(tail));
-  };
-  const double plain_reach =
-      std::hypot(change.reach(false_alarm_rate), student_critical_value(false_alarm_rate, 1e3) * least_drift);
-  Finding finding{
-      .ratio = std::exp(change.centre),
-      .ci95 = {{std::exp(std::min(least, change.centre) - full_reach(0.025)),
-                std::exp(std::max(most, change.centre) + full_reach(0.025))}},
-      .times_ms = {{std::exp(level_of(base, false).centre), std::exp(level_of(next, false).centre)}}};
-  const double overwhelming = limit + std::log(overwhelming_ratio);
-  if (is_beyond(change.centre, least) || std::min(least_gap(base, next), least) > overwhelming) {
-    finding.verdict = Verdict::slower;
-  } else if (is_beyond(-change.centre, -most) || std::min(least_gap(next, base), -most) > overwhelming) {
-    finding.verdict = Verdict::faster;
-  } else if (repetitions < repetitions_for_same) {
-    finding.note = too_few;
-  } else if (change.centre + plain_reach <= limit &&
-             corrected.centre + change.reach(false_alarm_rate) <= limit) {
-    finding.verdict = Verdict::same;
-    if (change.centre < -limit) finding.note = "no slower, and perhaps faster";
-  } else if (std::abs(machine) > change.reach(tail) && std::abs(machine) > limit / 2) {
-    finding.note = fmt::format(
-        "the control workload changed by {:+.0f}%, so the machine was not the same; `ab` would settle it",
-        100 * std::expm1(machine));
-  } else if (change.reach(tail) > drift_reach(tail)) {
-    finding.note =
-        fmt::format("the repetitions are too noisy; --repetitions {} or `ab` may settle it", 4 * repetitions);
-  } else {
-    finding.note = "separate runs drift by about this much; `ab` would settle it";
+  if (repetitions < 2) {
+    Finding finding = judge({log_time(base.median_ms), log_time(next.median_ms)},
+                            {log_time(base.mean_ms), log_time(next.mean_ms)});
+    finding.add_note(too_few);
+    return finding;
   }
+
+  const RunChange medians = change_between(base, next, Average::median, rules);
+  const RunRules unpooled{rules.threshold, rules.rows, rules.drift};
+  Finding finding = judge(medians.change, change_between(base, next, Average::mean, unpooled).change);
+  if (finding.verdict == Verdict::same && repetitions < repetitions_for_same)
+    finding = {.ratio = finding.ratio, .times_ms = finding.times_ms};
+  if (finding.verdict == Verdict::inconclusive)
+    finding.add_note(repetitions < repetitions_for_same ? too_few : medians.advice);
   return finding;
 }
 

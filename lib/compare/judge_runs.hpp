@@ -6,7 +6,7 @@
 // covers the rest.
 #pragma once
 
-#include "compare/comparison.hpp"
+#include "compare/change.hpp"
 #include "statistics/shared_noise.hpp"
 
 namespace sdpa {
@@ -20,7 +20,7 @@ struct RunRules {
   struct Noise {
     SharedNoise base, next;
   };
-  Noise measured, corrected;
+  Noise measured, corrected;  ///< Of the repetitions' medians.
 };
 
 /// Both need samples.

@@ -12,6 +12,19 @@
 namespace sdpa {
 namespace {
 
+const std::string legend = "Times are medians.";
+
+struct Look {
+  const char* word;
+  const char* sign;
+  Tone tone;
+};
+
+Look look_of(Outcome outcome) {
+  if (outcome == Outcome::undecided) return {"Undecided", "⚠️", Tone::warning};
+  return outcome == Outcome::pass ? Look{"Passed", "✅", Tone::good} : Look{"Failed", "❌", Tone::bad};
+}
+
 std::vector<Column> figure_columns() {
   return {{"backend"},
           {"base", Align::right, 0, 1},
@@ -42,11 +55,8 @@ std::string as_table(const Comparison& comparison, TerminalStyle style) {
     if (!row.finding.note.empty()) table.add({"", {row.finding.note, Tone::faint}});
   }
   return paragraph(fmt::format("{} → {}", comparison.base_label, comparison.new_label), Tone::strong, style) +
-         '\n' + render_table(table, style) + '\n' +
-         paragraph(
-             describe_outcome(comparison),
-             comparison.decided_nothing() ? Tone::warning : (comparison.passes() ? Tone::good : Tone::bad),
-             style);
+         '\n' + render_table(table, style) + '\n' + paragraph(legend, Tone::faint, style) +
+         paragraph(describe_outcome(comparison), look_of(comparison.outcome()).tone, style);
 }
 
 /// Failures come first, and unchanged rows are folded away. GitHub takes 65,536 characters in a comment.
@@ -69,10 +79,9 @@ std::string as_markdown(const Comparison& comparison) {
   std::ranges::stable_partition(changed,
                                 [](const ComparedRow& row) { return fails(row.finding.verdict, false); });
 
-  std::string text = fmt::format("### {} {}\n\nBase: {}. New: {}.\n",
-                                 comparison.decided_nothing() ? "⚠️" : (comparison.passes() ? "✅" : "❌"),
+  std::string text = fmt::format("### {} {}\n\nBase: {}. New: {}. {}\n", look_of(comparison.outcome()).sign,
                                  describe_outcome(comparison), escape_markdown(comparison.base_label),
-                                 escape_markdown(comparison.new_label));
+                                 escape_markdown(comparison.new_label), legend);
   for (const std::string& warning : comparison.warnings)
     text += "\n> Warning: " + escape_markdown(warning) + '\n';
   if (!changed.empty()) text += '\n' + table_of(changed);
@@ -108,11 +117,11 @@ std::string as_junit(const Comparison& comparison) {
                          escape_xml(row.backend), escape_xml(case_label(row.name, row.id)), time, body);
   }
   std::size_t tests = comparison.rows.size();
-  if (failures == 0 && !comparison.passes()) {
+  if (failures == 0 && comparison.outcome() != Outcome::pass) {
     ++tests;
     ++failures;
     cases += fmt::format(
-        "    <testcase classname=\"sdpa-bench\" name=\"some row was compared\"><failure "
+        "    <testcase classname=\"sdpa-bench\" name=\"the gate passes\"><failure "
         "message=\"{}\"/></testcase>\n",
         describe_outcome(comparison));
   }
@@ -168,10 +177,16 @@ std::string describe_outcome(const Comparison& comparison) {
     if (const std::size_t count = comparison.count(verdict); count > 0)
       parts.push_back(fmt::format("{} {}", count, verdict_label(verdict)));
   }
+  const Outcome outcome = comparison.outcome();
+  const bool is_undecided = outcome == Outcome::undecided;
+  const std::size_t suspects = comparison.count_suspects();
   return fmt::format(
-      "{}: {} (threshold {:g}%)",
-      comparison.decided_nothing() ? "Nothing was decided" : (comparison.passes() ? "Passed" : "Failed"),
-      join(parts, ", "), 100 * comparison.threshold);
+      "{}: {} (threshold {:g}%){}",
+      is_undecided && comparison.decided_nothing() ? "Nothing was decided" : look_of(outcome).word,
+      join(parts, ", "), 100 * comparison.threshold,
+      is_undecided && suspects > 0
+          ? fmt::format("; {} may be {} times slower or more", count_of(suspects, "row"), overwhelming_ratio)
+          : "");
 }
 
 std::string format_change(std::optional<double> ratio) {

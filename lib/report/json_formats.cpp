@@ -25,6 +25,31 @@ std::string benchmark_name(const Row& row) {
       fmt::format("{}/{}{}", row.backend, row.item.name.empty() ? "" : row.item.name + "/", row.id));
 }
 
+/// A name of its own, so that no tool takes the entry for a time of the row.
+std::string failure_name(const Row& row) { return benchmark_name(row) + "_failed"; }
+
+std::string failure_text(const Row& row) {
+  return printable(name_of(row.status) + ": " + join(row.reasons, "; "));
+}
+
+/// As Google Benchmark writes an error. compare.py needs the times.
+Json gbench_failure(const Row& row, std::size_t family) {
+  return {{"name", failure_name(row)},
+          {"family_index", family},
+          {"per_family_instance_index", 0},
+          {"run_name", benchmark_name(row)},
+          {"run_type", "iteration"},
+          {"repetitions", 1},
+          {"repetition_index", 0},
+          {"threads", 1},
+          {"error_occurred", true},
+          {"error_message", failure_text(row)},
+          {"iterations", 0},
+          {"real_time", 0.0},
+          {"cpu_time", 0.0},
+          {"time_unit", "us"}};
+}
+
 void add_gbench_entries(const Row& row, std::size_t family, Json& entries) {
   const Timing& timing = *row.timing;
   const std::string name = benchmark_name(row);
@@ -75,8 +100,8 @@ std::string comparison_to_json(const Comparison& comparison) {
                     {"note", row.finding.note}});
     if (!row.finding.round_ratios.empty()) rows.back()["round_ratios"] = row.finding.round_ratios;
   }
-  const Json root{{"verdict", comparison.passes() ? "pass" : "fail"},
-                  {"decided", !comparison.decided_nothing()},
+  const Json root{{"verdict", name_of(comparison.outcome())},
+                  {"decided", comparison.outcome() != Outcome::undecided},
                   {"base", comparison.base_label},
                   {"new", comparison.new_label},
                   {"threshold", comparison.threshold},
@@ -94,6 +119,7 @@ std::string results_to_gbench(const Results& results) {
   std::size_t family = 0;
   for (const Row& row : results.rows) {
     if (is_timed(row)) add_gbench_entries(row, family++, entries);
+    if (is_failure(row.status)) entries.push_back(gbench_failure(row, family++));
   }
   return dump_json({{"context", std::move(context)}, {"benchmarks", std::move(entries)}}, 2) + '\n';
 }
@@ -102,6 +128,10 @@ std::string results_to_github_action(const Results& results) {
   const std::string conditions = join(conditions_of(results), ", ");
   Json entries = Json::array();
   for (const Row& row : results.rows) {
+    if (is_failure(row.status)) {
+      entries.push_back(
+          {{"name", failure_name(row)}, {"unit", "failures"}, {"value", 1}, {"extra", failure_text(row)}});
+    }
     if (!is_timed(row)) continue;
     Json entry{{"name", benchmark_name(row)}, {"unit", "ms"}, {"value", row.timing->mean_ms}};
     if (row.timing->std_ms) entry["range"] = "± " + format_figure(*row.timing->std_ms);

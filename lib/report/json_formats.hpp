@@ -10,7 +10,7 @@ namespace sdpa {
 
 std::string comparison_to_json(const Comparison& comparison);
 
-// These two leave out every row that is not both correct and timed.
+// In these two, a row that failed has an entry that says so, and no time. A refused row has none.
 
 /// As Google Benchmark writes it: an entry for each repetition, then the aggregates.
 std::string results_to_gbench(const Results& results);

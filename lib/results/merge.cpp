@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "results/conditions.hpp"
 #include "results/provenance.hpp"
 #include "results/settings.hpp"
 #include "support/errors.hpp"

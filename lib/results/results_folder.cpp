@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <nlohmann/json.hpp>
 
+#include "results/conditions.hpp"
 #include "results/provenance.hpp"
 #include "results/read_results.hpp"
 #include "results/results_csv.hpp"

@@ -73,12 +73,6 @@ std::vector<std::string> differences(const Settings& before, const Settings& aft
   return differences(before, after, names);
 }
 
-std::vector<std::string> changes_within_a_run(const Environment& before, const Environment& after) {
-  return differences(
-      settings_of(before), settings_of(after),
-      {"device", "device_generation", "emulated", "threads", "instruction_set", "sdpa_bench", "commit"});
-}
-
 std::string config_without(const std::string& config, const std::string& key) {
   Json object = parse_json(config, "config");
   object.erase(key);

@@ -1,4 +1,4 @@
-// Reading a run's `config`, and telling how two runs' conditions differ.
+// A run's `config` and `environment` as text, for showing them and for telling how two differ.
 #pragma once
 
 #include <map>
@@ -22,8 +22,6 @@ std::vector<std::string> differences(const Settings& before, const Settings& aft
                                      const std::vector<std::string>& names);
 /// The same over every name.
 std::vector<std::string> differences(const Settings& before, const Settings& after);
-/// The same over what all the rows of one run should share: the device and the build, but not the host.
-std::vector<std::string> changes_within_a_run(const Environment& before, const Environment& after);
 
 /// The config without one of its top-level keys.
 std::string config_without(const std::string& config, const std::string& key);

@@ -49,7 +49,7 @@ class Duel {
     for (Side& side : sides_) {
       if (side.row.status == Status::ok && !side.turns.empty()) add_timing(side.row, std::move(side.turns));
     }
-    return {compare_rows(sides_[0].row, sides_[1].row, std::move(finding_)),
+    return {compare_rows(sides_[0].row, sides_[1].row, std::move(finding_), plan_.allowance),
             {sides_[0].row, sides_[1].row},
             std::move(new_warnings)};
   }

@@ -13,6 +13,7 @@ struct DuelPlan {
   TrialSettings trial;
   /// Of measuring, which leaves out starting and checking. No round starts after it but the first few.
   double most_seconds = 10;
+  Allowance allowance;
 };
 
 struct DuelOutcome {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "io/safetensors.hpp"
@@ -38,9 +39,17 @@ bool is_executable(const std::string& word) {
 
 const std::vector<std::string> side_names{"base", "new"};
 
-/// `backend` is what an executable is to run.
-BackendSpec spec_of(const std::string& word, const std::string& backend, const BackendOptions& given,
-                    const Setup& setup) {
+BackendOptions options_of_side(std::size_t side, const Setup& setup) {
+  return setup.backends.for_side(side_names[side], side_names[1 - side]);
+}
+
+bool is_python_file(const std::string& word) {
+  return looks_like_plugin(word) && parse_plugin_argument(word).file.ends_with(".py");
+}
+
+/// `rival` is the other side's word, and `backend` is what an executable is to run.
+BackendSpec spec_of(const std::string& word, const std::string& rival, const std::string& backend,
+                    const BackendOptions& given, const Setup& setup) {
   BackendOptions options = given;
   if (!is_executable(word)) {
     if (!names_a_plugin(word)) return backend_spec(word, options);
@@ -50,6 +59,8 @@ BackendSpec spec_of(const std::string& word, const std::string& backend, const B
           "--param gives a side several values; give each one, as in --param base.block=64 --param "
           "new.block=128");
     }
+    if (is_python_file(word) && is_python_file(rival))
+      specs[0].command.push_back("--rival=" + parse_plugin_argument(rival).file);
     return specs[0];
   }
   // Either would quietly measure this build in the other's place.
@@ -67,8 +78,9 @@ BackendSpec spec_of(const std::string& word, const std::string& backend, const B
 
 Contender start_side(std::size_t side, const AbConfig& config, const std::string& backend,
                      const Setup& setup) {
-  const BackendOptions options = setup.backends.for_side(side_names[side], side_names[1 - side]);
-  Contender contender(spec_of(side == 0 ? config.base : config.next, backend, options, setup), setup.workers);
+  const BackendOptions options = options_of_side(side, setup);
+  const std::array words{config.base, config.next};
+  Contender contender(spec_of(words.at(side), words.at(1 - side), backend, options, setup), setup.workers);
   contender.set_tolerance(options.tolerance_of(contender.name()));
   return contender;
 }
@@ -185,6 +197,8 @@ AbOutcome run_ab(const Setup& setup, const AbConfig& config, const RoundListener
         // Another build may have another reference.
         if (references && !is_executable(config.base) && !is_executable(config.next))
           plan.trial.reference_folder = references->path();
+        plan.allowance = {config.gate.threshold,
+                          options_of_side(1, setup).tolerance_of(pair.next.name()).has_value()};
         DuelOutcome played = duel(item, pair.base, pair.next, plan, PairJudge(config.gate.threshold, rows),
                                   [&](std::size_t rounds) { on_round(done, rows, rounds, item); });
         row = std::move(played.compared);

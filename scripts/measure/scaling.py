@@ -14,8 +14,8 @@ def measure(command: list[str]) -> tuple[float, float]:
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    # Timings this short are noise, so `compare` may well find a regression.
-    if os.waitstatus_to_exitcode(status) not in (0, 1):
+    # Timings this short are noise, so `compare` may well find a regression, or decide nothing.
+    if os.waitstatus_to_exitcode(status) not in (0, 1, 3):
         raise SystemExit(f"error: {' '.join(command)} failed")
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 

@@ -19,6 +19,8 @@ struct Machine {
   double between_repetitions = 0.01;
   double disturbed_repetitions = 0;  ///< The share that take half as long again.
   double erratic_row_factor = 1;     ///< Every eighth row's repetitions differ by this many times as much.
+  std::size_t calls = 1;             ///< In a repetition.
+  double interrupted_calls = 0;      ///< The share that wait for other work, and take ten times as long.
   std::mt19937 random{7};
 
   double noise(double deviation) { return std::exp(deviation * std::normal_distribution<double>()(random)); }
@@ -29,6 +31,10 @@ struct Machine {
     for (auto& repetition : samples) {
       const bool disturbed = std::bernoulli_distribution(disturbed_repetitions)(random);
       repetition = {level * noise(factor * between_repetitions) * (disturbed ? 1.5 : 1)};
+      repetition.resize(calls, repetition[0]);
+      for (double& call : repetition) {
+        if (interrupted_calls > 0 && std::bernoulli_distribution(interrupted_calls)(random)) call *= 10;
+      }
     }
     return samples;
   }
@@ -53,7 +59,7 @@ struct Machine {
     int count = 0;
     for (int trial = 0; trial < 200; ++trial) {
       const NamedResults base = run(rows, 1);
-      count += compare_runs(base, run(rows, first_ms, others_ms), {}).passes() ? 0 : 1;
+      count += compare_runs(base, run(rows, first_ms, others_ms), {}).outcome() == Outcome::fail ? 1 : 0;
     }
     return count;
   }
@@ -79,6 +85,27 @@ struct Machine {
 
 Finding only_finding(const NamedResults& base, const NamedResults& next) {
   return compare_runs(base, next, {}).rows.at(0).finding;
+}
+
+void check_agreement(const Finding& finding, double threshold) {
+  if (!finding.ci95) {
+    CHECK(finding.verdict == Verdict::inconclusive);
+    return;
+  }
+  const auto [low, high] = *finding.ci95;
+  Verdict shown = high <= 1 + threshold ? Verdict::same : Verdict::inconclusive;
+  if (low > 1 + threshold) shown = Verdict::slower;
+  if (high < 1 / (1 + threshold)) shown = Verdict::faster;
+  CHECK((finding.verdict == shown && low <= *finding.ratio && *finding.ratio <= high));
+}
+
+/// The first `slow` of every `period` calls take `factor` times as long.
+Samples slowed(Samples samples, std::size_t slow, std::size_t period, double factor) {
+  std::size_t count = 0;
+  for (auto& repetition : samples) {
+    for (double& call : repetition) call *= count++ % period < slow ? factor : 1;
+  }
+  return samples;
 }
 
 }  // namespace
@@ -177,4 +204,85 @@ TEST_CASE("one pair of processes does not fail a gate, and the next can") {
   CHECK(judge.wants_new_processes());
   add_rounds();
   CHECK(judge.judge(false).verdict == Verdict::slower);
+}
+
+TEST_CASE("every verdict can be read off its interval") {
+  Machine machine;
+  for (std::size_t trial = 0; trial < 600; ++trial) {
+    machine.between_runs = trial % 2 == 0 ? 0 : 0.2;
+    machine.between_repetitions = std::array{0.002, 0.03, 0.5}[trial % 3];
+    machine.calls = 10;
+    machine.interrupted_calls = 0;
+    const std::size_t repetitions = 1 + trial % 7;
+    const double ratio = machine.noise(trial % 5 == 0 ? 1 : 0.1);
+    const NamedResults base = machine.run(3, 1, 1, repetitions);
+    machine.interrupted_calls = trial % 11 < 3 ? 0.1 * static_cast<double>(trial % 4) : 0;
+    NamedResults next = machine.run(3, ratio, 1, repetitions);
+    auto& control = next.results.rows[1].timing->control_ms;
+    control.resize(repetitions, control[0]);
+    for (double& time : control) time *= machine.noise(1);
+    for (const ComparedRow& row : compare_runs(base, next, {}).rows) check_agreement(row.finding, 0.05);
+
+    PairJudge judge(0.05, 20);
+    for (std::size_t round = 0; round < 3 + repetitions; ++round) {
+      const Samples turns = machine.process(1, 4);
+      judge.add_round(turns, machine.process(ratio, 4));
+    }
+    check_agreement(judge.judge(true), 0.05);
+    if (const Finding early = judge.judge(false); early.verdict != Verdict::inconclusive)
+      check_agreement(early, 0.05);
+  }
+}
+
+TEST_CASE("a slowdown in a minority of the calls is slower") {
+  struct Slowdown {
+    std::size_t slow, period;
+    double factor;
+  };
+  for (const auto [slow, period, factor] : {Slowdown{2, 5, 10}, {2, 5, 3}, {1, 10, 10}, {1, 50, 100}}) {
+    Machine machine{.calls = 100};
+    const auto run = [](Samples samples) {
+      return NamedResults{"run", results_of({timed_row("flash", std::move(samples))})};
+    };
+    const NamedResults base = run(machine.process(1, 5));
+    const Finding finding = only_finding(base, run(slowed(machine.process(1, 5), slow, period, factor)));
+    CHECK(finding.verdict == Verdict::slower);
+    CHECK(has(finding.note, "means"));
+
+    machine.calls = 1;
+    PairJudge judge(0.05, 4);
+    while (judge.rounds() < 40 && judge.judge(false).verdict == Verdict::inconclusive) {
+      const Samples turns = machine.process(1, 50);
+      judge.add_round(turns, slowed(machine.process(1, 50), slow, period, factor));
+    }
+    CHECK(judge.judge(false).verdict == Verdict::slower);
+  }
+}
+
+TEST_CASE("calls that other work interrupts raise no false alarm") {
+  const Machine busy{.calls = 20, .interrupted_calls = 0.05};
+  CHECK(Machine(busy).failures(4, 1) == 0);
+  Machine overloaded{.calls = 20};
+  for (int trial = 0; trial < 50; ++trial) {
+    overloaded.interrupted_calls = 0.1;
+    const NamedResults base = overloaded.run(1, 1);
+    overloaded.interrupted_calls = 0.25;
+    CHECK(only_finding(base, overloaded.run(1, 1)).verdict != Verdict::slower);
+  }
+  CHECK(Machine(busy).failures(4, 1.2, 1.2) >= 190);
+  CHECK(Machine(busy).duels_judged(Verdict::slower, 1, 1) <= 2);
+  CHECK(Machine(busy).duels_judged(Verdict::same, 1, 1) >= 380);
+  CHECK(Machine(busy).duels_judged(Verdict::slower, 1.08, 1) >= 380);
+}
+
+TEST_CASE("a loss in dK shows although other keys were checked") {
+  Row base = timed_row("flash", {{1}});
+  base.gradient_deviation = {*base.deviation, *base.deviation, *base.deviation};
+  Row next = base;
+  Deviation& dk = next.gradient_deviation->dk;
+  dk.rows_checked /= 2;
+  *dk.rmse *= 10;
+  CHECK(compare_rows(base, next, {}, {}).finding.verdict == Verdict::inconclusive);
+  *dk.error_ratio *= 10;
+  CHECK(compare_rows(base, next, {}, {}).finding.verdict == Verdict::less_accurate);
 }

@@ -101,5 +101,26 @@ def test_no_command_hides_in_an_indented_block():
 def test_the_python_packages_example(bench):
     (code,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S)
     env = {**os.environ, "PYTHONPATH": str(bench.build / "lib/sdpa-bench/python"), "CUDA_VISIBLE_DEVICES": ""}
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=bench.folder, env=env, text=True)
-    assert output.count(" ok ") == 4 and output.split()[-1] in ("pass", "fail")
+    # As the stand-in does, so that the machine's load decides nothing.
+    lenient = "import sdpa_bench as s; s.ab = lambda *a, ab=s.ab, **k: ab(*a, **k | {'threshold': 10_000})\n"
+    output = subprocess.check_output(
+        [sys.executable, "-c", lenient + code], cwd=bench.folder, env=env, text=True
+    )
+    assert output.count(" ok ") == 4 and output.split()[-1] == "pass"
+
+
+def test_the_stand_in_lets_a_gate_fail(bench):
+    lay_out(bench)
+    command = [
+        "build/sdpa-bench",
+        "ab",
+        "math",
+        "flash",
+        "sweep.json",
+        "--dtype=float64",
+        "--threshold",
+        "3%",
+    ]
+    env = {**os.environ, "SDPA_BUILD": str(bench.build)}
+    done = subprocess.run(command, cwd=bench.folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and "3 broken" in done.stdout

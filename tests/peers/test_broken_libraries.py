@@ -20,7 +20,8 @@ def install(bench, files):
 
 
 def assert_only_it_is_refused(bench, backend, files, words):
-    rows = bench.run(SMALL, "--backends", f"{backend},flash", *PYTHON, env=install(bench, files))["results"]
+    flags = "--backends", f"{backend},flash", *PYTHON
+    rows = bench.run(SMALL, *flags, env=install(bench, files), code=1)["results"]
     assert [row["status"] for row in rows] == ["unsupported", "ok"] * 2
     assert all(words in "\n".join(row["reasons"]) for row in rows[::2])
 

@@ -23,7 +23,7 @@ MASKED = (
 
 def test_an_absent_engine_names_the_command_that_installs_it(bench):
     backends = "ggml:cpu,openvino:cpu,onnxruntime:cpu,flash"
-    *engines, ours = bench.run(TINY, "--backends", backends, *PYTHON)["results"]
+    *engines, ours = bench.run(TINY, "--backends", backends, *PYTHON, code=1)["results"]
     assert ours["status"] == "ok" and len(engines) == 3
     for row in engines:
         assert row["status"] == "unsupported" and "scripts/install-cpu-peers" in row["reasons"][0]
@@ -46,7 +46,7 @@ def test_telemetry_is_off_before_the_library_loads(bench, library, source, words
     (site / f"{library}.py").write_text(source)
     (site / "openvino_telemetry.py").write_text("")
     env = {"PYTHONPATH": str(site), "ORT_DISABLE_TELEMETRY": "0"}
-    row, _ = bench.run(TINY, "--backends", f"{library}:cpu,flash", *PYTHON, env=env)["results"]
+    row, _ = bench.run(TINY, "--backends", f"{library}:cpu,flash", *PYTHON, env=env, code=1)["results"]
     assert row["status"] == "unsupported" and words in row["reasons"][0]
 
 

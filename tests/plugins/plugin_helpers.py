@@ -1,4 +1,5 @@
 import os
+import shlex
 import sys
 import venv
 from pathlib import Path
@@ -28,6 +29,15 @@ def environment_with_kernel(folder, words):
     """A venv in which pkg:attend refuses every case in these words."""
     venv.create(folder, system_site_packages=True, symlinks=True)
     (next(folder.glob("lib/*/site-packages")) / "pkg.py").write_text(refusing_kernel(words))
+
+
+def scripted_build(bench, name, times):
+    """A side for `ab`: this build, but its calls take these milliseconds in turn."""
+    script = Path(__file__).with_name("scripted_worker.py")
+    command = shlex.join(map(str, [sys.executable, "-S", script, times, bench.executable]))
+    (bench.folder / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    (bench.folder / name).chmod(0o755)
+    return bench.folder / name
 
 
 def run_named(bench, shared, cases, *arguments, **options):

@@ -119,7 +119,9 @@ def test_either_causal_corner_serves_for_equal_lengths(bench):
 
 
 def test_a_plugin_that_is_unavailable_refuses_each_row(bench):
-    rows = bench.run(SMALL, "--plugin", library(bench, "faulty"), env={"FAULT": "unavailable"})["results"]
+    rows = bench.run(SMALL, "--plugin", library(bench, "faulty"), env={"FAULT": "unavailable"}, code=1)[
+        "results"
+    ]
     assert (rows[-1]["backend"], rows[-1]["status"]) == ("faulty", "unsupported")
     assert rows[-1]["reasons"] == ["install a better machine"]
 

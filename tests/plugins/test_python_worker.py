@@ -71,7 +71,7 @@ def test_a_library_that_is_not_installed_says_what_to_install(bench):
 
 def test_without_python_the_rest_still_runs(bench):
     no_python = {"PATH": str(bench.folder)}
-    ours, theirs = bench.run(SMALL, "--backends", "flash,torch:flash", env=no_python)["results"]
+    ours, theirs = bench.run(SMALL, "--backends", "flash,torch:flash", env=no_python, code=1)["results"]
     assert (ours["status"], theirs["status"]) == ("ok", "unsupported")
     assert "no python3 on PATH" in theirs["reasons"][0]
     assert "no python3" in bench("run", "--plugin", f"{KERNELS}/rogue.py:rogue", code=2, env=no_python).stderr

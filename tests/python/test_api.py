@@ -10,7 +10,7 @@ import numpy as np
 import pandas
 import pytest
 from conftest import BUILD
-from plugin_helpers import ONCE, environment_with_kernel, not_sanitized
+from plugin_helpers import ONCE, environment_with_kernel, not_sanitized, scripted_build
 
 pytestmark = not_sanitized
 PACKAGES = BUILD / "lib/sdpa-bench/python"
@@ -76,16 +76,25 @@ def test_a_failed_check_has_the_shrunk_case(sdpa_bench):
     ]
 
 
-def test_ab_gives_a_verdict(sdpa_bench):
-    slow = numpy_kernel(lambda out, keys: __import__("time").sleep(0.02) or out)
-    comparison = sdpa_bench.ab(numpy_kernel(), slow, {**SWEEP, "seq_len": 4}, threshold=0.03)
-    assert (comparison.verdict, comparison.rows[0]["verdict"]) == ("fail", "slower")
-    assert comparison.decided
+@pytest.mark.parametrize(("time", "verdict", "of_row"), [(1, "pass", "same"), (92, "fail", "slower")])
+def test_ab_is_true_only_if_it_passed(bench, sdpa_bench, time, verdict, of_row):
+    sides = scripted_build(bench, "base", [1]), scripted_build(bench, "new", [time])
+    comparison = sdpa_bench.ab(*sides, {**SWEEP, "seq_len": 4}, threshold=0.03, backends="flash")
+    assert (comparison.verdict, comparison.rows[0]["verdict"]) == (verdict, of_row)
+    assert comparison.decided and bool(comparison) == (verdict == "pass")
+
+
+def test_ab_takes_functions(sdpa_bench):
+    comparison = sdpa_bench.ab(numpy_kernel(), numpy_kernel(lambda out, keys: -out), {**SWEEP, "seq_len": 4})
+    assert not comparison and comparison.rows[0]["verdict"] == "broken"
 
 
 def test_ab_says_when_it_decided_nothing(sdpa_bench):
-    hurried = {"max_seconds": 1e-6, "threshold": 0}
-    assert not sdpa_bench.ab("flash", "flash", {**SWEEP, "seq_len": 4}, **hurried).decided
+    # The two sides do not fit in memory together.
+    sweep = {**SWEEP, "heads": 64, "seq_len": 16, "head_dim": 64}
+    with pytest.warns(UserWarning):
+        comparison = sdpa_bench.ab("flash", "flash", sweep, memory_limit="1.8MiB")
+    assert not comparison and (comparison.verdict, comparison.decided) == ("undecided", False)
 
 
 def test_a_partial_keeps_its_functions_attributes(sdpa_bench):

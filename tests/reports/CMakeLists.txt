@@ -1,4 +1,4 @@
-# For the tests of `ab`, and for scripts/measure/calibrate-gates.
+# For scripts/measure/calibrate-gates.
 add_custom_target(calibration_plugins)
 add_dependencies(tests calibration_plugins)
 
@@ -10,7 +10,7 @@ endfunction()
 
 add_library(flash_on_cpu OBJECT EXCLUDE_FROM_ALL flash_on_cpu.cpp)
 target_link_libraries(flash_on_cpu PUBLIC sdpa_plugin_header sdpa_kernels_cpu)
-foreach(percent 0 8 20 100)
+foreach(percent 0 8 20)
   add_library(extra_work_objects_${percent} OBJECT EXCLUDE_FROM_ALL extra_work.cpp)
   target_compile_definitions(extra_work_objects_${percent} PRIVATE EXTRA_PERCENT=${percent})
   target_link_libraries(extra_work_objects_${percent} PRIVATE sdpa_plugin_header sdpa_kernels_common)

@@ -9,7 +9,8 @@ import statistics
 HOSTILE = '=cmd|"/c calc"!A1 <script>alert(1)</script> & ]]> `x` *y* [z](http://e) @all \x1b[2J \uffff\n模型'
 
 
-def row(backend, milliseconds, *, status="ok", noise=0.01, repetitions=5, seed=0, **fields):
+def row(backend, milliseconds, *, status="ok", noise=0.01, repetitions=5, seed=0, factors=(1,), **fields):
+    """The calls of a repetition take `factors` times as long, in turn."""
     case = {"name": "", "batch": 1, "heads": 8, "seq_len": 128, "head_dim": 64, "dtype": "float32", **fields}
     case = {"kv_heads": case["heads"], "kv_len": case["seq_len"], "value_dim": case["head_dim"], **case}
     identity = "b{batch} h{heads} q{seq_len} kv{kv_len} d{head_dim} {dtype}".format(**case)
@@ -22,7 +23,8 @@ def row(backend, milliseconds, *, status="ok", noise=0.01, repetitions=5, seed=0
     if status not in ("ok", "wrong"):
         return made
     draw = random.Random(f"{seed}{identity}{backend}")
-    samples = [[milliseconds * draw.lognormvariate(0, noise) for _ in range(20)] for _ in range(repetitions)]
+    times = [milliseconds * factors[call % len(factors)] for call in range(20)]
+    samples = [[time * draw.lognormvariate(0, noise) for time in times] for _ in range(repetitions)]
     flat = sorted(itertools.chain(*samples))
     mean = statistics.fmean(flat)
     error = (

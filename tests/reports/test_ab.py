@@ -3,15 +3,23 @@ import shutil
 import subprocess
 
 import pytest
-from plugin_helpers import KERNELS, PYTHON, environment_with_kernel, not_sanitized, refusing_kernel
+from plugin_helpers import (
+    KERNELS,
+    PYTHON,
+    environment_with_kernel,
+    not_sanitized,
+    refusing_kernel,
+    scripted_build,
+)
 
 CASE = {"batch": 2, "heads": 2, "seq_len": 32, "head_dim": 16}
 
 
 def ab(bench, base, new, *arguments, case=CASE, code=0):
     """By default no slowdown could fail, so that the machine's load decides nothing."""
-    flags = ["--config", bench.sweep(case), "--format", "json", "--max-seconds", 0.01, "--threads", 1]
-    flags += [] if "--threshold" in arguments else ["--threshold", "100000%"]
+    flags = ["--config", bench.sweep(case), "--format", "json", "--threads", 1]
+    flags += [] if "--max-seconds" in arguments else ["--max-seconds", 0.01]
+    flags += [] if "--threshold" in arguments else ["--threshold", "1000000%"]
     return json.loads(bench("ab", base, new, *flags, *arguments, code=code).stdout)
 
 
@@ -42,7 +50,8 @@ def test_a_refusal_on_the_new_side_is_broken(bench):
 
 def test_sides_that_fit_only_alone_are_inconclusive(bench):
     case = {"heads": 64, "seq_len": 16, "head_dim": 64}
-    (row,) = ab(bench, "flash", "flash", "--memory-limit", "1.8MiB", "--strict", case=case, code=1)["rows"]
+    (row,) = ab(bench, "flash", "flash", "--memory-limit", "1.8MiB", case=case, code=3)["rows"]
+    ab(bench, "flash", "flash", "--memory-limit", "1.8MiB", "--strict", case=case, code=1)
     assert row["verdict"] == "inconclusive" and "memory" in row["note"]
 
 
@@ -67,12 +76,15 @@ def test_a_row_that_is_wrong_on_both_sides_fails(bench):
     assert outcome["rows"][1]["verdict"] == "broken" and "wrong on both sides" in outcome["rows"][1]["note"]
 
 
-def test_a_plugin_that_does_its_work_twice_is_slower(bench):
-    plain, twice = (bench.build / f"tests/reports/libextra_work_{percent}.so" for percent in (0, 100))
-    sweep = bench.sweep(CASE | {"batch": 8, "timing": {"warmup_ms": 1, "iterations": 90, "repetitions": 6}})
-    # It samples until it knows, so a busy machine delays the verdict and does not change it.
-    flags = ["--config", sweep, "--threads", 1, "--max-seconds", 300]
-    assert "Failed: 1 slower" in bench("ab", plain, twice, *flags, code=1).stdout
+@pytest.mark.parametrize(
+    ("times", "verdict", "ratio"),
+    [([1], "same", 1), ([2], "slower", 2), ([0.5], "faster", 0.5), ([10, 1, 10, 1, 1], "slower", 4.6)],
+)
+def test_the_verdict_follows_the_times(bench, times, verdict, ratio):
+    sides = scripted_build(bench, "base", [1]), scripted_build(bench, "new", times)
+    flags = "--backends", "flash", "--threshold", "5%", "--max-seconds", 600, "--iterations", 200
+    (row,) = ab(bench, *sides, *flags, code=int(verdict == "slower"))["rows"]
+    assert (row["verdict"], row["ratio"]) == (verdict, pytest.approx(ratio))
 
 
 def test_the_evidence_is_kept_and_the_figures_agree(bench):
@@ -111,6 +123,19 @@ def test_a_tolerance_lets_the_new_side_be_less_accurate(bench):
     sides = "math", f"{KERNELS}/sly.py:int8_scores"
     (row,) = ab(bench, *sides, "--tolerance", "new=0.05", *PYTHON)["rows"]
     assert "within its tolerance" in row["note"]
+
+
+@not_sanitized
+def test_a_kernels_own_tolerance_does_not(bench):
+    (bench.folder / "my.py").write_text(
+        "import numpy as np\n"
+        "def mine(q, k, v):\n"
+        "    weights = np.exp(q @ k.swapaxes(-1, -2) / 4)\n"
+        "    return weights / weights.sum(-1, keepdims=True) @ v * np.float32(1.002)\n"
+        "mine.arrays, mine.tolerance = 'numpy', 0.5\n"
+    )
+    (row,) = ab(bench, "math", "my.py:mine", "--tolerance", "base=0.5", *PYTHON, code=1)["rows"]
+    assert row["verdict"] == "less_accurate" and "--tolerance" in row["note"]
 
 
 @not_sanitized

@@ -72,7 +72,7 @@ def test_missing_and_new_rows_and_nothing_to_compare(compare):
         (None, "crashed", "broken"),
         ("wrong", "crashed", "broken"),
         ("unsupported", "wrong", "broken"),
-        ("wrong", "wrong", "same"),
+        ("wrong", "wrong", "broken"),
         ("unsupported", "unsupported", "same"),
         (None, "unsupported", "new"),
     ],
@@ -83,7 +83,6 @@ def test_a_row_that_is_not_ok_on_the_new_side(compare, before, after, verdict):
     )
     done = compare(base, new, "--format", "json", code=int(verdict == "broken"))
     assert verdicts(done) == ["same", verdict]
-    assert ("failed in both runs" in done.stderr) == (before == after == "wrong")
     assert verdicts(compare(base, new, "--format", "json", "--strict", code=1)) == ["same", "broken"]
 
 
@@ -132,9 +131,56 @@ def test_names_stay_text_in_every_format(compare):
 def test_a_gate_that_decided_nothing_does_not_say_passed(compare):
     undecided, same = row("a", 2, repetitions=1), row("b", 1)
     for form in ("table", "markdown"):
-        text = compare([undecided], [undecided], "--format", form).stdout
+        text = compare([undecided], [undecided], "--format", form, code=3).stdout
         assert "Nothing was decided: 1 inconclusive" in text and "Passed" not in text and "✅" not in text
     assert "Passed: 1 inconclusive, 1 same" in compare([undecided, same], [undecided, same]).stdout
+    assert "<failure" in compare([undecided], [undecided], "--format", "junit", code=3).stdout
+
+
+@pytest.mark.parametrize(
+    ("time", "flags", "code"), [(10, [], 3), (1.6, [], 3), (1.4, [], 0), (1.6, ["--threshold=100%"], 0)]
+)
+def test_an_undecided_row_that_looks_far_slower_does_not_pass(compare, time, flags, code):
+    base, new = ([row("a", one, repetitions=1), row("b", 1)] for one in (1, time))
+    outcome = json.loads(compare(base, new, "--format", "json", *flags, code=code).stdout)
+    assert (outcome["verdict"], outcome["decided"]) == (("undecided", False) if code else ("pass", True))
+    assert ("1 row may be 1.5 times slower" in compare(base, new, *flags, code=code).stdout) == (code == 3)
+
+
+@pytest.mark.parametrize(("repetitions", "verdict", "code"), [(5, "slower", 1), (1, "inconclusive", 3)])
+def test_two_calls_in_five_become_ten_times_slower(compare, repetitions, verdict, code):
+    base = [row("a", 1, repetitions=repetitions), row("b", 1)]
+    new = [row("a", 1, repetitions=repetitions, factors=(10, 1, 10, 1, 1)), row("b", 1)]
+    one, _ = json.loads(compare(base, new, "--format", "json", code=code).stdout)["rows"]
+    assert (one["verdict"], one["ratio"]) == (verdict, pytest.approx(4.6, rel=0.02))
+    assert "these times are means" in one["note"]
+
+
+def test_same_lies_within_the_threshold_though_the_control_is_wild(compare):
+    base, new = row("a", 1), row("a", 1, seed=1)
+    new["timing"]["control_ms"] = [0.01, 0.04, 0.1, 0.25, 1]
+    (one,) = json.loads(compare([base], [new], "--format", "json").stdout)["rows"]
+    assert one["verdict"] == "same" and one["ci95"][1] <= 1.05
+    for form in ("table", "markdown"):
+        assert "Times are medians" in compare([base], [new], "--format", form).stdout
+
+
+@pytest.mark.parametrize(
+    "base", [row("a", 1), row("a", 1) | {"approximate": True, "tolerance": 0.5}, row("a", 1, status="wrong")]
+)
+def test_only_the_users_tolerance_excuses_a_loss(compare, base):
+    new = with_error(row("a", 1), 10_000) | {"approximate": True, "tolerance": 0.5}
+    sides = [base, row("b", 1)], [new, row("b", 1)]
+    assert verdicts(compare(*sides, "--format", "json", code=1))[0] == "less_accurate"
+    compare(*sides, config={"tolerance": {"b": 0.5}}, code=1)
+    assert "within its tolerance" in compare(*sides, config={"tolerance": {"a": 0.5}}).stdout
+
+
+def test_work_that_moves_into_prepare_is_no_gain(compare):
+    moved = row("a", 0.1) | {"prepare_ms": 2}
+    assert verdicts(compare([row("a", 1)], [moved], "--format", "json", code=3)) == ["inconclusive"]
+    assert verdicts(compare([row("a", 3)], [moved], "--format", "json")) == ["faster"]
+    assert verdicts(compare([moved], [moved | {"prepare_ms": 3}], "--format", "json")) == ["same"]
 
 
 def test_junit_has_the_new_sides_time_in_seconds(compare):

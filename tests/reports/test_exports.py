@@ -27,15 +27,18 @@ def test_a_csv_survives_a_european_spreadsheet(bench):
         assert bench("export", "saved.csv", "--format", "csv").stdout == clean
 
 
-def test_rows_that_did_not_run_are_left_out_of_the_time_series(bench):
+def test_a_time_series_shows_a_failure_and_no_time_for_it(bench):
     rows = [row("a", 2), row("b", 1, status="wrong"), row("c", 1, status="out_of_memory")]
     folder = save(bench.folder / "a", rows)
     mean = rows[0]["timing"]["mean_ms"]
 
-    (entry,) = json.loads(bench("export", folder, "--format", "github-action").stdout)
+    entry, failure = json.loads(bench("export", folder, "--format", "github-action").stdout)
     assert (entry["name"], entry["unit"], entry["value"]) == (f"a/{rows[0]['id']}", "ms", mean)
+    name, reason = f"b/{rows[1]['id']}_failed", "wrong: a made-up reason"
+    assert failure == {"name": name, "unit": "failures", "value": 1, "extra": reason}
 
-    entries = json.loads(bench("export", folder, "--format", "gbench").stdout)["benchmarks"]
+    *entries, failure = json.loads(bench("export", folder, "--format", "gbench").stdout)["benchmarks"]
+    assert (failure["name"], failure["error_occurred"], failure["error_message"]) == (name, True, reason)
     assert {one["run_name"] for one in entries} == {entry["name"]}
     assert [one.get("aggregate_name") for one in entries] == [None] * 5 + ["mean", "median", "stddev"]
     assert (entries[5]["real_time"], entries[5]["time_unit"]) == (pytest.approx(1e3 * mean), "us")

@@ -95,3 +95,11 @@ def test_a_later_release_is_read_but_not_merged(bench, shard):
     for version, is_later in (("10.0.0", True), ("0.0.20", False)):
         part = shard(1, [ROWS[2] | {"status": "throttled"}], sdpa_bench=version)
         assert ("upgrade" in bench("export", part, "--format", "csv", code=2).stderr) == is_later
+
+
+@pytest.mark.parametrize("status", ["wrong", "error", "crashed", "timeout"])
+def test_a_failed_row_fails_the_merge_and_is_kept(bench, shard, status):
+    failed = row("b", 1, seq_len=32, status=status) | {"index": 5}
+    done = bench("merge", shard(0, [ROWS[4], failed]), shard(1), shard(2), "--out", "whole", code=1)
+    assert f"b on {failed['id']}: {status}" in done.stderr
+    assert merged(bench)["complete"] and merged(bench)["results"][5]["status"] == status

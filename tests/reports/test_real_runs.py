@@ -31,7 +31,11 @@ def test_merged_shards_are_the_unsharded_run(bench):
         bench.run(SWEEP, "--shard", f"{index}/2")
     bench("merge", "out-2", "out-3", "--out", "merged")
     assert essence(json.loads((bench.folder / "merged/results.json").read_text())) == essence(whole)
-    bench("compare", "out-1", "merged", "--threshold", "100000%")
+    # Two repetitions decide nothing.
+    outcome = json.loads(
+        bench("compare", "out-1", "merged", "--threshold", "1000000%", "--format", "json", code=3).stdout
+    )
+    assert len(outcome["rows"]) == len(whole["results"])
 
 
 def test_a_version_1_file_is_still_read(bench):
@@ -43,4 +47,6 @@ def test_a_version_1_file_is_still_read(bench):
             pandas.read_csv(bench.folder / "again.csv")[expected.columns], expected
         )
         bench("report", source, "--out", "report.html")
-    assert json.loads(bench("compare", stored, stored, "--format", "json").stdout)["verdict"] == "pass"
+    # It has two repetitions, which decide nothing.
+    outcome = json.loads(bench("compare", stored, stored, "--format", "json", code=3).stdout)
+    assert [row["ratio"] for row in outcome["rows"]] == [None, 1, 1, 1]

@@ -1,23 +1,21 @@
 """Replays examples/regression-gate.yml on a small Python repository, as for a pull request from a fork."""
 
+import json
 import os
 import re
 import subprocess
 import sys
 
-import pytest
 import yaml
-from plugin_helpers import PYTHON, not_sanitized
+from plugin_helpers import not_sanitized
 
 pytestmark = not_sanitized
 KERNEL = """
-import time
 import numpy as np
 
 def attend(q, k, v):
-    time.sleep({seconds})
     weights = np.exp(q @ k.swapaxes(-1, -2) * q.shape[-1] ** -0.5)
-    return weights / weights.sum(-1, keepdims=True) @ v
+    return weights / weights.sum(-1, keepdims=True) @ v * {factor}
 
 attend.arrays = "numpy"
 """
@@ -42,10 +40,31 @@ FILES = {
 }
 
 
-def check_out(folder, seconds):
-    for name, text in {**FILES, "src/fast/__init__.py": KERNEL.format(seconds=seconds)}.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+def check_out_merge(folder, depth):
+    """A pull request that spoils the kernel, merged into a branch that has moved on since it was opened."""
+    origin = folder.with_name("origin")
+
+    def git(*words):
+        identity = "-c", "user.name=test", "-c", "user.email=test@localhost"
+        return subprocess.check_output(["git", "-C", origin, *identity, *words], text=True).strip()
+
+    def commit(files):
+        for name, text in files.items():
+            (origin / name).parent.mkdir(parents=True, exist_ok=True)
+            (origin / name).write_text(text)
+        git("add", ".")
+        git("commit", "-qm", "A change")
+        return git("rev-parse", "HEAD")
+
+    origin.mkdir()
+    git("init", "-q")
+    opened_on = commit({**FILES, "src/fast/__init__.py": KERNEL.format(factor=1)})
+    head = commit({"src/fast/__init__.py": KERNEL.format(factor=2)})
+    git("reset", "-q", "--hard", opened_on)
+    first_parent = commit({"other.txt": ""})
+    git("merge", "-q", "--no-edit", head)
+    git("clone", "-q", f"--depth={depth}", origin.as_uri(), folder)
+    return first_parent
 
 
 def check_out_ours(bench):
@@ -56,17 +75,16 @@ def check_out_ours(bench):
     (bench.folder / "sdpa-bench/scripts/setup").chmod(0o755)
 
 
-def replay(bench, seconds_at):
+def test_the_job_judges_the_merge_against_its_first_parent(bench):
     workflow = yaml.safe_load((bench.root / "examples/regression-gate.yml").read_text())
     assert workflow["permissions"] == {"contents": "read"}
     # A fork's pull request has no variables and no secrets.
     context = {f"env.{name}": value for name, value in workflow["env"].items()}
-    context["github.event.pull_request.base.sha"] = "base"
     env = {**os.environ, **workflow["env"], "GITHUB_STEP_SUMMARY": "summary.md"}
     env["PATH"] = f"{sys.prefix}/bin:{env['PATH']}"
     for step in workflow["jobs"]["gate"]["steps"]:
         given = {
-            key: re.sub(r"\$\{\{ (.*?) }}", lambda name: context[name[1]], value)
+            key: re.sub(r"\$\{\{ (.*?) }}", lambda name: context[name[1]], str(value))
             for key, value in step.get("with", {}).items()
         }
         if "run" in step:
@@ -80,23 +98,8 @@ def replay(bench, seconds_at):
         elif "repository" in given:
             check_out_ours(bench)
         else:
-            check_out(bench.folder / given["path"], seconds_at[given.get("ref", "head")])
-    return done.returncode, (bench.folder / "summary.md").read_text()
-
-
-def test_a_package_that_became_slower_fails_the_job(bench):
-    code, summary = replay(bench, {"base": 0.01, "head": 0.03})
-    assert code == 1 and "Failed: 1 slower" in summary and "same code" not in summary
-
-
-@pytest.mark.parametrize(
-    ("seconds", "words"), [(0.03, "Failed: 1 slower"), (0.01, "both sides are the same code")]
-)
-def test_two_checkouts_need_no_environments(bench, seconds, words):
-    check_out(bench.folder / "base", 0.01)
-    check_out(bench.folder / "new", seconds)
-    sides = [f"{side}/benchmarks/plugin.py:attend" for side in ("base", "new")]
-    flags = "new/benchmarks/gate.json", "--format", "markdown", "--threshold", "50%", *PYTHON
-    # As `pip install -e new` would.
-    env = {"PYTHONPATH": str(bench.folder / "new/src")}
-    assert words in bench("ab", *sides, *flags, env=env, code=int(seconds > 0.01)).stdout
+            first_parent = check_out_merge(bench.folder / given["path"], given.get("fetch-depth", 1))
+    summary = (bench.folder / "summary.md").read_text()
+    assert done.returncode == 1 and "1 broken" in summary and "was ok, now wrong" in summary
+    base = json.loads((bench.folder / "evidence/base/results.json").read_text())
+    assert base["environment"]["git_commit"] == first_parent

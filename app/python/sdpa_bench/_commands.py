@@ -145,8 +145,9 @@ def check(
 def ab(
     base: Backend, new: Backend, sweep: Sweep | None = None, *, threshold: float = 0.05, **options: Any
 ) -> Comparison:
-    """Measures the two in turns. The verdict is "fail" if `new` is slower, less accurate or broken.
+    """Measures the two in turns. The result is true only if its verdict is "pass".
 
+    It is "fail" if `new` is slower, less accurate or broken, and "undecided" if too little could be told.
     `threshold` is the slowdown that is still accepted, as a fraction: 0.03 for 3%.
     """
     with tempfile.TemporaryDirectory() as scratch:

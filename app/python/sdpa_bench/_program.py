@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, UNDECIDED, INTERRUPTED = 2, 3, 130
 
 
 class InputError(ValueError):
@@ -57,7 +57,7 @@ def flags_of(options: Mapping[str, Any]) -> list[str]:
 
 
 def call(*words: Any, given: str = "") -> subprocess.CompletedProcess[str]:
-    """Its exit code is 0 or 1. `given` is its standard input."""
+    """Its exit code is 0, 1 or 3. `given` is its standard input."""
     done = subprocess.run(
         [find_program(), *map(str, words)],
         input=given,
@@ -70,7 +70,7 @@ def call(*words: Any, given: str = "") -> subprocess.CompletedProcess[str]:
         raise KeyboardInterrupt
     if done.returncode == BAD_INPUT:
         raise InputError(done.stderr[done.stderr.find("error: ") :].removeprefix("error: ").strip())
-    if done.returncode not in (0, 1):
+    if done.returncode not in (0, 1, UNDECIDED):
         raise RuntimeError(f"sdpa-bench ended with code {done.returncode}: {done.stderr}")
     for line in done.stderr.splitlines():
         if line.startswith("warning: "):

@@ -68,10 +68,13 @@ class Results:
 class Comparison:
     """As `sdpa-bench ab --format json` prints it. Each row has a verdict of its own, such as "slower"."""
 
-    verdict: str  # "pass" or "fail"
+    verdict: str  # "pass", "fail" or "undecided"
     rows: list[dict[str, Any]]
     warnings: list[str] = field(default_factory=list)
-    decided: bool = True  # False if every row is inconclusive, which fails only with strict=True.
+    decided: bool = True  # False if the verdict is "undecided".
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
 
 
 def load(path: str | os.PathLike[str]) -> Results:

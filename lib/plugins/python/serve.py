@@ -1,5 +1,5 @@
 """Started by sdpa-bench in the user's interpreter: serve.py LIBRARY BACKEND, or
-serve.py LIBRARY (FILE | MODULE) FUNCTION [KEY=VALUE...] [--own-checkout] [--own-environment].
+serve.py LIBRARY (FILE | MODULE) FUNCTION [KEY=VALUE...] [--own-checkout] [--own-environment] [--rival=FILE].
 """
 
 import sys

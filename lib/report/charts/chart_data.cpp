@@ -8,8 +8,8 @@
 
 #include "core/case_fields.hpp"
 #include "report/wording.hpp"
+#include "results/conditions.hpp"
 #include "results/ranking.hpp"
-#include "results/settings.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -78,14 +78,11 @@ std::string what_sets_apart(const std::vector<const ChartCase*>& group, const st
                            : fmt::format("{} to {}", case_label(first), case_label(group.back()->first()));
 }
 
-/// Parts of one sweep on one kind of machine are shown as one run.
+/// Parts of one sweep under the same conditions are shown as one run.
 bool are_rivals(const std::vector<NamedResults>& runs) {
   std::map<std::string, const NamedResults*> owners;
   for (const NamedResults& run : runs) {
-    if (!differences(settings_of(run.results.environment), settings_of(runs[0].results.environment),
-                     {"device", "device_generation"})
-             .empty())
-      return true;
+    if (Conditions(run.results) != Conditions(runs[0].results)) return true;
     for (const Row& row : run.results.rows) {
       if (owners.try_emplace(row.backend + '\n' + case_key(row), &run).first->second != &run) return true;
     }

@@ -48,8 +48,8 @@ std::string render(Comparison comparison) {
   }
   const charts::Axis axis{1 / extent, extent, true};
 
-  std::string html =
-      html_element("p", describe_outcome(comparison), comparison.passes() ? "lead good" : "lead bad");
+  std::string html = html_element("p", describe_outcome(comparison),
+                                  comparison.outcome() == Outcome::pass ? "lead good" : "lead bad");
   html += html_element("p", fmt::format("The base is {}, and the new run is {}. Times are medians. The grey "
                                         "band is the threshold; right of it is slower.",
                                         comparison.base_label, comparison.new_label));

@@ -22,8 +22,8 @@ from typing import Any
 # For each device: the sweep, and the stem of the plugins' names.
 DEVICES = {"cpu": ("sweep.json", "libextra_work"), "cuda": ("sweep-cuda.json", "libextra_work_cuda")}
 HEADING = [
-    "| Gate | New code | Machine | Runs failed | Median change | Rows inconclusive |",
-    "|---|---|---|--:|--:|--:|",
+    "| Gate | New code | Machine | Runs failed | Runs undecided | Median change | Rows inconclusive |",
+    "|---|---|---|--:|--:|--:|--:|",
 ]
 MACHINES = {"quiet": "otherwise idle", "busy": "one busy process"}
 AB_THRESHOLD, AB_EXTRA_PERCENT = "3%", 8
@@ -60,7 +60,9 @@ class Tally:
 
     def cells(self) -> list[str]:
         change = statistics.median(row["ratio"] for row in self.rows()) - 1
-        return [f"{self.failures()} of {len(self.outcomes)}", f"{change:+.1%}", f"{self.undecided():.0%}"]
+        undecided_runs = sum(outcome["verdict"] == "undecided" for outcome in self.outcomes)
+        runs = f"{self.failures()} of {len(self.outcomes)}"
+        return [runs, str(undecided_runs), f"{change:+.1%}", f"{self.undecided():.0%}"]
 
 
 class Bench:
@@ -87,7 +89,7 @@ class Bench:
         return done.stdout
 
     def judge(self, *arguments: object) -> dict[str, Any]:
-        outcome: dict[str, Any] = json.loads(self.call(*arguments, "--format", "json", codes=(0, 1)))
+        outcome: dict[str, Any] = json.loads(self.call(*arguments, "--format", "json", codes=(0, 1, 3)))
         # A broken plugin would otherwise count as a catch.
         for row in outcome["rows"]:
             if row["verdict"] not in ("same", "faster", "slower", "inconclusive") or row["ratio"] is None:

@@ -24,7 +24,7 @@ HOPPER = os.environ.get("SDPA_TEST_FLASH_ATTENTION_3")
 
 def test_without_a_gpu_their_rows_are_unsupported(bench):
     names = ",".join(["flash", "flash-attn", *BACKENDS])
-    rows = run_named(bench, SHAPE, {"plain": {"dtype": "float16"}}, "--backends", names, *PEERS)
+    rows = run_named(bench, SHAPE, {"plain": {"dtype": "float16"}}, "--backends", names, *PEERS, code=1)
     assert [one["plain"]["status"] for one in rows.values()] == ["ok"] + ["unsupported"] * 4
     assert "name the backend flash-attn:4" in rows["flash-attn"]["plain"]["reasons"][0]
     assert all("the device is cpu" in rows[name]["plain"]["reasons"][0] for name in BACKENDS)

@@ -83,14 +83,15 @@ class UserFunction(Backend):
         self.name = name
         self.prefers_own_checkout = "--own-checkout" in options
         self.prefers_own_environment = "--own-environment" in options
-        pairs = (option.split("=", 1) for option in options if "=" in option)
-        self.parameters = {key: value_of(text) for key, text in pairs}
+        pairs = dict(option.split("=", 1) for option in options if "=" in option)
+        self.rival = pairs.pop("--rival", None)
+        self.parameters = {key: value_of(text) for key, text in pairs.items()}
         self.prepare_again: Callable[[], None] | None = None
 
     def open(self, context: abi.Context) -> str:
         # JAX would take most of the GPU's memory from the other backends as the file loads.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        module = load(self.source, self.prefers_own_checkout, self.prefers_own_environment)
+        module = load(self.source, self.prefers_own_checkout, self.prefers_own_environment, self.rival)
         file = getattr(module, "__file__", None)
         digest = code_hash(Path(file) if file else None)
         self.function = self.find_function(module)
