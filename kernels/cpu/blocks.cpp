@@ -100,6 +100,17 @@ RowList KeyLister::list(const ForwardParams& params, const Group& group, const R
   return {addresses_, length_of(keys), width, tensor.element};
 }
 
+RowList KeyLister::list_live(const ForwardParams& params, const Group& group, const Rows& tensor, Index width,
+                             Range keys) {
+  const RowList rows = list(params, group, tensor, width, keys);
+  if (params.shape.page_size == 0) return rows;
+  const Index first =
+      std::min(visible_keys(params.shape, group.sequence, 0).begin, group.sequence.kv_len - 1);
+  std::fill_n(addresses_, std::clamp<Index>(first - keys.begin, 0, rows.count),
+              address(tensor, key_offset(params, tensor, group.sequence, group.kv_head, first)));
+  return rows;
+}
+
 void clear_pages(const BackwardParams& params, const Workers& workers) {
   const Shape& shape = params.forward.shape;
   if (shape.page_size == 0) return;

@@ -90,6 +90,10 @@ class KeyLister {
   KeyLister(Arena& arena, Index capacity) : addresses_(arena.array<void*>(capacity)) {}
 
   RowList list(const ForwardParams& params, const Group& group, const Rows& tensor, Index width, Range keys);
+  /// For a kernel that reads hidden keys. Pages before the sequence's window may have been freed, and hold
+  /// anything, so the first key of the window stands in for those before it.
+  RowList list_live(const ForwardParams& params, const Group& group, const Rows& tensor, Index width,
+                    Range keys);
 
  private:
   void** addresses_;

@@ -30,6 +30,17 @@ Kernel flash();
 Kernel efficient();
 Kernel math();
 
+/// The gradients of all that is added to a score, and of each query's sink. Either may be null. Entries past
+/// a ragged sequence's lengths are not written.
+struct BiasGradients {
+  double* scores = nullptr;  ///< (batch, heads, seq_len, kv_len)
+  double* sinks = nullptr;   ///< (batch, heads, seq_len)
+};
+
+/// math's backward pass, which also writes those.
+void math_backward(const BackwardParams& params, const BiasGradients& biases, void* workspace,
+                   const Workers& workers);
+
 /// Those that are both compiled in and on this processor, best first.
 std::vector<std::string> instruction_sets();
 std::string current_instruction_set();

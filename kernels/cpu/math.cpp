@@ -60,7 +60,8 @@ class Steps {
     sum_over_keys(params, workers, scores_, {params.v, shape.value_dim}, value_factor<T>(params), params.out);
   }
 
-  void backward(const BackwardParams& all, const Workers& workers, Matrix<T> gradients) const {
+  void backward(const BackwardParams& all, const Workers& workers, Matrix<T> gradients,
+                const BiasGradients& biases) const {
     const ForwardParams& params = all.forward;
     const Shape& shape = params.shape;
     const Operand q{params.q, shape.head_dim};
@@ -70,8 +71,10 @@ class Steps {
     multiply_by_keys(params, workers, grad_out, params.v, gradients);
     for_each_row(params, workers, [&](Scratch<T>& scratch, Index row, Index at, Range keys) {
       T* weights = scores_.row(at);
-      normalise(params, scratch, row, keys, weights);
+      const Softmax<T> softmax = normalise(params, scratch, row, keys, weights);
       scratch.scorer.drop(shape, scratch.block, row, keys, gradients.row(at));
+      if (biases.scores != nullptr || biases.sinks != nullptr)
+        differentiate_biases(params, scratch, row, softmax, weights, gradients.row(at), biases);
       loops_.differentiate_weights(weights, gradients.row(at), scratch.scorer.derivatives(), padded(keys.end),
                                    keep);
       scratch.scorer.drop(shape, scratch.block, row, keys, weights);
@@ -139,6 +142,24 @@ class Steps {
     return softmax;
   }
 
+  /// A bias joins the score after the softcap, so its gradient lacks the softcap's derivative.
+  static void differentiate_biases(const ForwardParams& params, const Scratch<T>& scratch, Index row,
+                                   Softmax<T> softmax, const T* weights, const T* weight_gradients,
+                                   const BiasGradients& biases) {
+    const Shape& shape = params.shape;
+    const Sequence& sequence = scratch.block.group().sequence;
+    const QueryRow& query = scratch.block[row];
+    const Index at = (sequence.index * shape.heads + query.head) * shape.seq_len + query.query;
+    const double keep = keep_factor<double>(shape);
+    double delta = 0;
+    for (Index key = 0; key < sequence.kv_len; ++key) delta += double{weights[key]} * weight_gradients[key];
+    for (Index key = 0; biases.scores != nullptr && key < sequence.kv_len; ++key)
+      biases.scores[at * shape.kv_len + key] = keep * weights[key] * (weight_gradients[key] - delta);
+    if (biases.sinks == nullptr) return;
+    const T sink = correction<T>(params.sinks[query.head], softmax.maximum, scratch.scorer.exponent_factor());
+    biases.sinks[at] = -keep * delta * sink * inverse(softmax.sum);
+  }
+
   /// matrix = left * right^T
   void multiply_by_keys(const ForwardParams& params, const Workers& workers, const Operand& left,
                         const Rows& right, Matrix<T> matrix) const {
@@ -146,8 +167,9 @@ class Steps {
       const Group& group = scratch.block.group();
       loops_.widen(scratch.block.list(params.shape, left.tensor, left.width), scratch.rows);
       for (Range keys = keys_from(group, 0); length_of(keys) > 0; keys = keys_from(group, keys.end)) {
-        scratch.transposer.pack(loops_.widen, scratch.lister.list(params, group, right, left.width, keys),
-                                left.width, scratch.key_columns);
+        scratch.transposer.pack(loops_.widen,
+                                scratch.lister.list_live(params, group, right, left.width, keys), left.width,
+                                scratch.key_columns);
         for (Index row = 0; row < scratch.block.size(); row += strip_rows) {
           loops_.multiply({scratch.rows.row(row), scratch.rows.stride, 1, scratch.key_columns,
                            matrix.from(first + row, keys.begin),
@@ -165,7 +187,7 @@ class Steps {
       const Group& group = scratch.block.group();
       clear(scratch.rows, scratch.block.size());
       for (Range keys = keys_from(group, 0); length_of(keys) > 0; keys = keys_from(group, keys.end)) {
-        loops_.widen(scratch.lister.list(params, group, right.tensor, right.width, keys), scratch.keys);
+        loops_.widen(scratch.lister.list_live(params, group, right.tensor, right.width, keys), scratch.keys);
         loops_.multiply({matrix.row(first) + keys.begin, matrix.stride, 1, scratch.keys, scratch.rows,
                          scratch.block.size(), padded(right.width), length_of(keys), true});
       }
@@ -216,8 +238,8 @@ template <class T>
 struct Backward {
   Backward(Arena& arena, const Shape& shape, int threads)
       : steps(arena, shape, threads), gradients(Steps<T>::whole_matrix(arena, shape)) {}
-  void run(const BackwardParams& params, const Workers& workers) const {
-    steps.backward(params, workers, gradients);
+  void run(const BackwardParams& params, const Workers& workers, const BiasGradients& biases = {}) const {
+    steps.backward(params, workers, gradients, biases);
   }
 
   Steps<T> steps;
@@ -230,6 +252,15 @@ Kernel math_for(const Shape& shape) {
 }
 
 }  // namespace
+
+void math_backward(const BackwardParams& params, const BiasGradients& biases, void* workspace,
+                   const Workers& workers) {
+  const Shape& shape = params.forward.shape;
+  Arena arena(workspace);
+  if (shape.element == Element::float64)
+    return Backward<double>(arena, shape, workers.count).run(params, workers, biases);
+  Backward<float>(arena, shape, workers.count).run(params, workers, biases);
+}
 
 Kernel math() {
   return {[](const Shape& shape, int threads) { return math_for(shape).forward_workspace(shape, threads); },

@@ -7,10 +7,12 @@
 #include <map>
 #include <mutex>
 
+#include "backends/cpu_bias_gradients.hpp"
 #include "backends/cpu_launcher.hpp"
 #include "backends/cuda/cuda_launcher.hpp"
 #include "backends/cuda/runtime.hpp"
 #include "backends/kernel_params.hpp"
+#include "backends/packed_inputs.hpp"
 #include "backends/selection.hpp"
 #include "core/declaration.hpp"
 #include "core/dtype.hpp"
@@ -33,13 +35,13 @@ const Declaration& declaration_of(const Variant& variant, DeviceKind device) {
       {float16, bfloat16, float8_e4m3},
       "ragged causal scale layout pass window_left window_right sinks shared_kv return_lse");
   if (variant.kind == Variant::Kind::hopper) return hopper;
-  static const std::string options = fmt::format("{} {}", basic_options, serving_options);
+  static const std::string options = fmt::format("{} {} view", basic_options, serving_options);
   static const std::vector caches(cache_dtypes.begin(), cache_dtypes.end());
   // flash, efficient and math.
   static const std::array on_cpu{
       Declaration({float32, float16, bfloat16, float8_e4m3}, options, "", caches),
       Declaration({float32, float16, bfloat16, float8_e4m3}, options, "", caches),
-      Declaration({float32, float16, bfloat16, float64, float8_e4m3}, options, "", caches)};
+      Declaration({float32, float16, bfloat16, float64, float8_e4m3}, options + " bias_grad", "", caches)};
   static const std::vector byte_caches{float8_e4m3, float8_e5m2, int8};
   static const std::vector plain_caches{float16, bfloat16, float8_e4m3, float8_e5m2, int8};
   static const std::array on_cuda{
@@ -57,8 +59,12 @@ std::unique_ptr<Launcher> make_launcher(const Variant& variant, const Device& de
 struct Memory {
   std::int64_t scratch = 0;
   std::int64_t row_statistics = 0;
+  std::int64_t copies = 0;
+  std::int64_t bias_gradients = 0;
 
-  Memory(const Launcher& launcher, const Problem& problem, const Device& device) {
+  Memory(const Launcher& launcher, const Problem& problem, const Device& device)
+      : copies(PackedInputs::bytes_for(problem)),
+        bias_gradients(problem.bias_grad ? CpuBiasGradients::bytes_for(problem) : 0) {
     const kernels::Shape shape = kernel_shape(problem);
     scratch = launcher.forward_workspace(shape, device);
     if (!problem.has_backward()) return;
@@ -66,7 +72,12 @@ struct Memory {
     row_statistics = problem.heads * shape.total_queries * 2 * (problem.dtype == DType::float64 ? 8 : 4);
   }
 
-  std::int64_t total() const { return std::min(scratch, INT64_MAX - row_statistics) + row_statistics; }
+  std::int64_t total() const {
+    std::int64_t sum = 0;
+    for (const std::int64_t part : {scratch, row_statistics, copies, bias_gradients})
+      sum = std::min(sum, INT64_MAX - part) + part;
+    return sum;
+  }
 };
 
 class OwnPlan final : public Plan {
@@ -76,19 +87,23 @@ class OwnPlan final : public Plan {
         device_(device),
         shape_(kernel_shape(problem)),
         pass_(problem.pass),
-        memory_(*launcher_, problem, device) {
+        memory_(*launcher_, problem, device),
+        packed_(problem, device) {
+    if (problem.bias_grad) bias_gradients_.emplace(problem, device);
     if (memory_.scratch > 0) scratch_ = device.allocate(memory_.scratch);
     if (memory_.row_statistics > 0) row_statistics_ = device.allocate(memory_.row_statistics);
   }
 
   void prepare_backward(const Tensors& tensors) override {
-    launcher_->forward(kernel_params(shape_, tensors, row_statistics_.get()).forward, scratch_.get(),
-                       device_);
+    launcher_->forward(kernel_params(shape_, packed_.copy(tensors), row_statistics_.get()).forward,
+                       scratch_.get(), device_);
   }
 
   void run(const Tensors& tensors) override {
-    const kernels::BackwardParams params = kernel_params(shape_, tensors, row_statistics_.get());
+    const kernels::BackwardParams params =
+        kernel_params(shape_, packed_.copy(tensors), row_statistics_.get());
     if (pass_ != Pass::backward) launcher_->forward(params.forward, scratch_.get(), device_);
+    if (bias_gradients_) return bias_gradients_->run(params, scratch_.get(), tensors);
     if (pass_ != Pass::forward) launcher_->backward(params, scratch_.get(), device_);
   }
 
@@ -100,6 +115,8 @@ class OwnPlan final : public Plan {
   kernels::Shape shape_;
   Pass pass_;
   Memory memory_;
+  PackedInputs packed_;
+  std::optional<CpuBiasGradients> bias_gradients_;
   Buffer scratch_;
   Buffer row_statistics_;
 };

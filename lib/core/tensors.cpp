@@ -79,6 +79,12 @@ std::vector<TensorSpec> tensor_specs(const Problem& problem) {
     specs.push_back({"dk", &Tensors::dk, keys(problem.head_dim), 4, true});
     specs.push_back({"dv", &Tensors::dv, keys(problem.value_dim), 4, true});
   }
+  if (problem.bias_grad && problem.has_additive_mask()) {
+    specs.push_back({"dmask", &Tensors::dmask,
+                     TensorView::contiguous(nullptr, problem.mask->dtype, problem.mask->shape), 4, true});
+  }
+  if (problem.bias_grad && problem.sinks)
+    specs.push_back({"dsinks", &Tensors::dsinks, table(DType::float32, 1, problem.heads), 1, true});
   return specs;
 }
 

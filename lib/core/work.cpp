@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/dtype.hpp"
+#include "core/placement.hpp"
 #include "core/tensors.hpp"
 #include "core/visibility.hpp"
 
@@ -164,10 +165,14 @@ double bytes_moved(const Problem& problem, KeptBlocks blocks) {
   }
   const double gradients = static_cast<double>(problem.total_keys() * problem.kv_heads) *
                            size(problem.cache_dtype(), problem.head_dim + problem.value_dim);
-  const double backward = forward + queries + gradients;
+  double backward = forward + queries + gradients;
+  if (problem.bias_grad && problem.has_additive_mask())
+    backward += size(problem.mask->dtype, element_count(problem.mask->shape));
   return (problem.pass == Pass::backward ? 0 : forward) + (problem.pass == Pass::forward ? 0 : backward);
 }
 
-double tensor_bytes(const Problem& problem) { return total_bytes(tensor_specs(problem)); }
+double tensor_bytes(const Problem& problem) {
+  return total_bytes(tensor_specs(problem)) + view_bytes(problem);
+}
 
 }  // namespace sdpa

@@ -5,14 +5,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-
-#include "core/dtype.hpp"
+#include <map>
 
 namespace sdpa {
 namespace {
-
-constexpr std::int64_t guard_bytes = 4096;
-constexpr std::uint8_t poison = 0xff;
 
 /// From the end, which a kernel that is still writing will reach last.
 std::uint64_t fingerprint_of(const TensorView& view) {
@@ -33,90 +29,97 @@ std::uint64_t fingerprint_of(const TensorView& view) {
 }  // namespace
 
 CaseTensors::CaseTensors(const Problem& problem, Device& device) : device_(device) {
-  for (const TensorSpec& spec : tensor_specs(problem)) {
-    if (spec.lies_in_k) {
-      for (Tensors* const views : {&device_views_, &host_views_}) {
-        views->v = views->k;
-        views->v.shape = spec.view.shape;
-      }
-      continue;
+  std::map<std::size_t, std::vector<Placement>> by_storage;
+  for (const Placement& place : placements(problem, device.id().kind)) {
+    if (!place.spec.lies_in_k) by_storage[place.storage].push_back(place);
+  }
+  for (const auto& [number, places] : by_storage) {
+    Group& group = groups_.emplace_back(Storage(places, device));
+    for (const Placement& place : places) {
+      Held& held = group.tensors.emplace_back(place);
+      device_views_.*place.spec.member = group.storage.on_device(place);
+      TensorView& host = host_views_.*place.spec.member = group.storage.image_of(place);
+      if (place.is_packed()) continue;
+      host = place.spec.view;
+      held.packed.assign(static_cast<std::size_t>(byte_size(host)) / sizeof(std::uint64_t) + 1, UINT64_MAX);
+      host.data = held.packed.data();
     }
-    const std::int64_t bytes = byte_size(spec.view);
-    Held& held = held_.emplace_back(spec, device.allocate(bytes + 2 * guard_bytes));
-    device.fill(held.buffer.get(), poison, bytes + 2 * guard_bytes);
-    TensorView view = spec.view;
-    view.data = static_cast<char*>(held.buffer.get()) + guard_bytes;
-    view.device = device.id();
-    device_views_.*spec.member = view;
-    if (device.id().kind != DeviceKind::cpu) {
-      held.mirror.assign(static_cast<std::size_t>(bytes) / sizeof(std::uint64_t) + 1, UINT64_MAX);
-      view.data = held.mirror.data();
-      view.device = {};
-    }
-    host_views_.*spec.member = view;
+  }
+  if (!problem.shared_kv) return;
+  for (Tensors* const views : {&device_views_, &host_views_}) {
+    views->v = views->k;
+    views->v.shape[3] = problem.value_dim;
   }
 }
 
 void CaseTensors::send_inputs() {
-  for (Held& held : held_) {
-    if (held.spec.is_output) continue;
-    const TensorView& host = host_views_.*held.spec.member;
-    held.fingerprint = fingerprint_of(host);
-    if (!held.mirror.empty())
-      device_.upload((device_views_.*held.spec.member).data, host.data, byte_size(host));
+  for (Group& group : groups_) {
+    if (group.is_output()) continue;
+    for (Held& held : group.tensors) {
+      held.fingerprint = fingerprint_of(host_view(held));
+      if (!held.packed.empty())
+        copy_tensor(host_view(held), group.storage.image_of(held.place), device_.host_threads());
+    }
+    group.storage.send();
   }
 }
 
 std::uint64_t CaseTensors::input_fingerprint() const {
   std::uint64_t fingerprint = 0;
-  for (const Held& held : held_) fingerprint = 31 * fingerprint + held.fingerprint;
+  for (const Group& group : groups_) {
+    for (const Held& held : group.tensors) fingerprint = 31 * fingerprint + held.fingerprint;
+  }
   return fingerprint;
 }
 
-std::uint64_t CaseTensors::fetch(Held& held) {
-  const TensorView& host = host_views_.*held.spec.member;
-  if (!held.mirror.empty())
-    device_.download(host.data, (device_views_.*held.spec.member).data, byte_size(host));
-  return fingerprint_of(host);
+void CaseTensors::fetch(Group& group) {
+  group.storage.fetch();
+  for (const Held& held : group.tensors) {
+    if (!held.packed.empty())
+      copy_tensor(group.storage.image_of(held.place), host_view(held), device_.host_threads());
+  }
 }
 
 std::uint64_t CaseTensors::fetch_outputs() {
   std::uint64_t fingerprint = 0;
-  for (Held& held : held_) {
-    if (held.spec.is_output) fingerprint = 31 * fingerprint + fetch(held);
+  for (Group& group : groups_) {
+    if (!group.is_output()) continue;
+    fetch(group);
+    fingerprint = 31 * fingerprint + fingerprint_of(host_view(group.tensors.front()));
   }
   return fingerprint;
 }
 
-std::vector<std::string> CaseTensors::find_damage() {
-  std::vector<std::string> reasons;
-  for (Held& held : held_) {
-    if (!held.spec.is_output && fetch(held) != held.fingerprint) {
-      reasons.push_back(fmt::format("it changed its input {}", held.spec.name));
-    }
-    for (const bool after : {false, true}) {
-      std::array<std::uint8_t, guard_bytes> guard{};
-      const std::int64_t start = after ? guard_bytes + byte_size(held.spec.view) : 0;
-      device_.download(guard.data(), static_cast<char*>(held.buffer.get()) + start, guard_bytes);
-      if (std::ranges::count(guard, poison) == guard_bytes) continue;
-      reasons.push_back(
-          fmt::format("it wrote {} of {}", after ? "past the end" : "before the start", held.spec.name));
-    }
+/// The padding is poison, so the storage has only as many other bytes as its tensors have.
+bool CaseTensors::padding_is_damaged(const Group& group) const {
+  if (group.tensors.front().packed.empty()) return false;
+  std::int64_t in_tensors = 0;
+  for (const Held& held : group.tensors) {
+    const auto* const bytes = static_cast<const std::uint8_t*>(host_view(held).data);
+    const std::int64_t size = byte_size(host_view(held));
+    in_tensors += size - std::count(bytes, bytes + size, Storage::poison);
   }
-  return reasons;
+  return group.storage.bytes_in_use() != in_tensors;
 }
 
-void CaseTensors::nudge_inputs(int round) {
-  for (const TensorView& view : {device_views_.q, device_views_.k, device_views_.v}) {
-    alignas(double) std::array<char, 64> element{};
-    if (size_of(view.dtype) == 1) {
-      element[0] = static_cast<char>(round + 1);  // These are too coarse to tell sixteenths apart.
-    } else {
-      store_elements(element.data(), view.dtype, 0,
-                     std::vector(traits_of(view.dtype).block, (round + 1) / 16.0));
+std::vector<std::string> CaseTensors::find_damage() {
+  std::vector<std::string> reasons;
+  for (Group& group : groups_) {
+    const std::string_view first = group.tensors.front().place.spec.name;
+    if (!group.is_output()) {
+      fetch(group);
+      for (const Held& held : group.tensors) {
+        if (fingerprint_of(host_view(held)) != held.fingerprint)
+          reasons.push_back(fmt::format("it changed its input {}", held.place.spec.name));
+      }
+      if (padding_is_damaged(group)) reasons.push_back(fmt::format("it wrote between the rows of {}", first));
     }
-    device_.upload(view.data, element.data(), size_of(view.dtype));
+    if (group.storage.guard_is_damaged(false))
+      reasons.push_back(fmt::format("it wrote before the start of {}", first));
+    if (group.storage.guard_is_damaged(true))
+      reasons.push_back(fmt::format("it wrote past the end of {}", group.tensors.back().place.spec.name));
   }
+  return reasons;
 }
 
 }  // namespace sdpa

@@ -3,16 +3,17 @@
 
 #include "core/device.hpp"
 #include "core/tensors.hpp"
+#include "inputs/storage.hpp"
 
 namespace sdpa {
 
 class CaseTensors {
  public:
-  /// Every byte starts as 0xff, which is NaN in each floating type. Throws OutOfMemory.
+  /// Every byte starts as 0xff, which is NaN in each floating type. Throws as Storage does.
   CaseTensors(const Problem& problem, Device& device);
 
   const Tensors& on_device() const { return device_views_; }
-  /// On the CPU this is the same memory.
+  /// Packed, whatever the view. On the CPU, a tensor that the view leaves packed is the same memory.
   const Tensors& on_host() const { return host_views_; }
 
   /// Makes the host's inputs the device's, and remembers them for `find_damage`.
@@ -23,22 +24,27 @@ class CaseTensors {
   std::uint64_t fetch_outputs();
   /// A reason for each input that has changed and each guard that was written to.
   std::vector<std::string> find_damage();
-  /// Changes the first element of q, k and v on the device, differently in each round, taking next to no
-  /// time.
-  void nudge_inputs(int round);
 
  private:
   struct Held {
-    TensorSpec spec;
-    Buffer buffer;
-    std::vector<std::uint64_t> mirror;
+    Placement place;
+    /// The host's packed copy, if the device's is not packed.
+    std::vector<std::uint64_t> packed;
     std::uint64_t fingerprint = 0;
   };
+  struct Group {
+    Storage storage;
+    std::vector<Held> tensors;
 
-  std::uint64_t fetch(Held& held);
+    bool is_output() const { return tensors.front().place.spec.is_output; }
+  };
+
+  const TensorView& host_view(const Held& held) const { return host_views_.*held.place.spec.member; }
+  void fetch(Group& group);
+  bool padding_is_damaged(const Group& group) const;
 
   Device& device_;
-  std::vector<Held> held_;
+  std::vector<Group> groups_;
   Tensors device_views_;
   Tensors host_views_;
 };

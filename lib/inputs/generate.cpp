@@ -6,6 +6,7 @@
 
 #include "core/addressing.hpp"
 #include "core/dtype.hpp"
+#include "core/placement.hpp"
 #include "inputs/kept_blocks.hpp"
 #include "inputs/tensor_file.hpp"
 #include "support/hash.hpp"
@@ -82,12 +83,16 @@ void write_block_table(const Problem& problem, Random random, const Tensors& hos
   }
 }
 
-void fill_unused_slots(const Problem& problem, const Tensors& host, TensorMember member, double value) {
-  const TensorView& view = host.*member;
+std::vector<double> filler_row(const TensorView& view, double value) {
   const double full_scale = traits_of(view.dtype).full_scale;
   // An integer cannot be NaN, and a scale may make 64 small.
   if (full_scale > 0 && (value > 0 || (std::isnan(value) && view.dtype == DType::int8))) value = full_scale;
-  const std::vector<double> filler(static_cast<std::size_t>(view.shape[3]), value);
+  return std::vector(static_cast<std::size_t>(view.shape[3]), value);
+}
+
+void fill_unused_slots(const Problem& problem, const Tensors& host, TensorMember member, double value) {
+  const TensorView& view = host.*member;
+  const std::vector<double> filler = filler_row(view, value);
   for (std::int64_t head = 0; head < problem.kv_heads; ++head) {
     for (std::int64_t entry = 0; entry < problem.batch; ++entry) {
       for (std::int64_t key = problem.kv_len_of(entry); key % *problem.page_size != 0; ++key)
@@ -96,6 +101,18 @@ void fill_unused_slots(const Problem& problem, const Tensors& host, TensorMember
     for (std::int64_t slot = 0; slot < problem.spare_pages * *problem.page_size; ++slot) {
       store_elements(view.data, view.dtype,
                      row_offset(view, slot / *problem.page_size, head, slot % *problem.page_size), filler);
+    }
+  }
+}
+
+void spoil_freed_pages(const Problem& problem, const Tensors& host, TensorMember member) {
+  const TensorView& view = host.*member;
+  const std::vector<double> filler = filler_row(view, NAN);
+  for (std::int64_t entry = 0; entry < problem.batch; ++entry) {
+    const std::int64_t freed = keys_in_freed_pages(problem, entry);
+    for (std::int64_t head = 0; head < problem.kv_heads; ++head) {
+      for (std::int64_t key = 0; key < freed; ++key)
+        store_elements(view.data, view.dtype, offset_of(host, member, {entry, head, key}), filler);
     }
   }
 }
@@ -158,6 +175,9 @@ SourceValues fill_inputs(const Case& item, std::uint64_t seed, const Tensors& ho
   if (file) file->check_unchanged(item.tensors_hash);
   if (edit) edit(source.tensors());
   source.quantise(problem, host, pool);
+  if (item.unused_slots == UnusedSlots::nan) {
+    for (const TensorMember member : {&Tensors::k, &Tensors::v}) spoil_freed_pages(problem, host, member);
+  }
   return source;
 }
 

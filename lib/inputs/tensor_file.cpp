@@ -38,6 +38,8 @@ void refuse_unknown(const std::string& path, const std::vector<std::string>& nam
                                             "dq",
                                             "dk",
                                             "dv",
+                                            "dmask",
+                                            "dsinks",
                                             "q_offsets",
                                             "kv_offsets",
                                             "block_table",

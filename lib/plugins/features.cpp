@@ -18,9 +18,17 @@ struct Choice {
   std::vector<std::pair<std::uint64_t, std::string>> values;
 };
 
+/// In the order of View.
+const std::vector<std::pair<std::uint64_t, std::string>> views{{0, "packed"},
+                                                               {SDPA_VIEW_FUSED, "fused"},
+                                                               {SDPA_VIEW_OFFSET, "offset"},
+                                                               {SDPA_VIEW_STRIDED, "strided"},
+                                                               {SDPA_VIEW_MIXED, "mixed"},
+                                                               {SDPA_VIEW_FAR, "far"}};
+
 const std::array choices{
     Choice{"the device", {{SDPA_CPU, "cpu"}, {SDPA_CUDA, "cuda"}}},
-    Choice{"layout", {{SDPA_LAYOUT_BHSD, "bhsd"}, {SDPA_LAYOUT_BSHD, "bshd"}}},
+    Choice{"layout", {{SDPA_LAYOUT_BHSD, "bhsd"}, {SDPA_LAYOUT_BSHD, "bshd"}}}, Choice{"view", views},
     Choice{"causal",
            {{0, "false"}, {SDPA_CAUSAL_TOP_LEFT, "top_left"}, {SDPA_CAUSAL_BOTTOM_RIGHT, "bottom_right"}}}};
 
@@ -84,7 +92,8 @@ std::vector<Option> options_of(const Problem& problem) {
           {SDPA_CHUNK_SIZE, problem.chunk_size > 0, fmt::format("chunk_size is {}", problem.chunk_size),
            "chunked mask"},
           {SDPA_BLOCK_SPARSITY, problem.block_sparsity.has_value(), "there is block_sparsity", "block mask"},
-          {SDPA_RETURN_LSE, problem.return_lse, "return_lse is true", "LSE output"}};
+          {SDPA_RETURN_LSE, problem.return_lse, "return_lse is true", "LSE output"},
+          {SDPA_BIAS_GRAD, problem.bias_grad, "bias_grad is true", "gradients for a mask or sinks"}};
 }
 
 std::uint64_t causal_feature(const Problem& problem, std::uint64_t offered) {
@@ -105,6 +114,7 @@ std::uint64_t needed_features(const Problem& problem, DeviceId device, std::uint
   for (const auto& [dtype, feature] : cache_features) needed |= dtype == problem.kv_dtype ? feature : 0;
   needed |= device.kind == DeviceKind::cpu ? SDPA_CPU : SDPA_CUDA;
   needed |= problem.layout == Layout::bhsd ? SDPA_LAYOUT_BHSD : SDPA_LAYOUT_BSHD;
+  needed |= views[static_cast<std::size_t>(problem.view)].first;
   for (const Option& option : options_of(problem)) needed |= option.is_set ? option.feature : 0;
   return needed;
 }
@@ -113,10 +123,11 @@ std::vector<std::string> missing_features(const Problem& problem, DeviceId devic
   offered = as_meant(offered);
   const std::uint64_t missing = needed_features(problem, device, offered) & ~offered;
   // The interface can carry these options, and the bits below say which of them this plugin takes.
-  std::vector<std::string> reasons = Declaration(offered_among(dtype_features, offered),
-                                                 fmt::format("{} {}", basic_options, serving_options), "",
-                                                 offered_among(cache_features, offered))
-                                         .refusals(problem);
+  std::vector<std::string> reasons =
+      Declaration(offered_among(dtype_features, offered),
+                  fmt::format("{} {} view bias_grad", basic_options, serving_options), "",
+                  offered_among(cache_features, offered))
+          .refusals(problem);
   for (const Choice& choice : choices) {
     std::string given;
     std::vector<std::string> accepted;

@@ -34,7 +34,9 @@ const DLTensor*& slot_of(SdpaTensors& tensors, std::string_view name) {
       {"v_scale", &SdpaTensors::v_scale},
       {"document_offsets", &SdpaTensors::document_offsets},
       {"block_mask", &SdpaTensors::block_mask},
-      {"lse", &SdpaTensors::lse}};
+      {"lse", &SdpaTensors::lse},
+      {"dmask", &SdpaTensors::dmask},
+      {"dsinks", &SdpaTensors::dsinks}};
   return tensors.*slots.at(name);
 }
 
@@ -48,7 +50,7 @@ PluginCall::PluginCall(const Problem& problem, const SdpaContext& context, Devic
                        std::uint64_t offered)
     : ragged_(problem.ragged),
       documents_(problem.documents.value_or(Documents()).lengths),
-      specs_(tensor_specs(problem)),
+      places_(placements(problem, device.kind)),
       problem_{.size = sizeof(SdpaProblem),
                .pass = static_cast<std::int32_t>(problem.pass),
                .features = needed_features(problem, device, offered),
@@ -77,24 +79,29 @@ PluginCall::PluginCall(const Problem& problem, const SdpaContext& context, Devic
                .block_size = problem.block_sparsity ? problem.block_sparsity->block : 0,
                .block_keep = problem.block_sparsity ? problem.block_sparsity->keep : 0},
       call_{.size = sizeof(SdpaCall), .context = &context, .problem = &problem_, .tensors = &tensors_} {
-  described_.reserve(specs_.size());
-  for (TensorSpec& spec : specs_) {
+  described_.reserve(places_.size());
+  for (Placement& place : places_) {
+    TensorSpec& spec = place.spec;
+    spec.view.strides = place.strides;
     if (TensorView& view = spec.view; has_blocks(view.dtype)) {
       view.shape[3] = bytes_of(view.dtype, view.shape[3]);
       for (std::size_t axis = 0; axis < 3; ++axis)
         view.strides[axis] = bytes_of(view.dtype, view.strides[axis]);
     }
-    slot_of(tensors_, spec.name) =
-        &described_.emplace_back(DLTensor{.device = context.device,
-                                          .ndim = spec.rank,
-                                          .dtype = to_dlpack(spec.view.dtype),
-                                          .shape = spec.view.shape.data() + (4 - spec.rank),
-                                          .strides = spec.view.strides.data() + (4 - spec.rank)});
+    slot_of(tensors_, spec.name) = &described_.emplace_back(
+        DLTensor{.device = context.device,
+                 .ndim = spec.rank,
+                 .dtype = to_dlpack(spec.view.dtype),
+                 .shape = spec.view.shape.data() + (4 - spec.rank),
+                 .strides = spec.view.strides.data() + (4 - spec.rank),
+                 .byte_offset = static_cast<std::uint64_t>(bytes_of(spec.view.dtype, place.offset))});
   }
 }
 
 void PluginCall::bind(const Tensors& tensors, void* workspace) {
-  for (std::size_t i = 0; i < specs_.size(); ++i) described_[i].data = (tensors.*specs_[i].member).data;
+  for (std::size_t i = 0; i < places_.size(); ++i)
+    described_[i].data =
+        static_cast<char*>((tensors.*places_[i].spec.member).data) - described_[i].byte_offset;
   tensors_.workspace = workspace;
 }
 

@@ -1,7 +1,7 @@
 // A Problem and its Tensors in the structs of plugin.h.
 #pragma once
 
-#include "core/tensors.hpp"
+#include "core/placement.hpp"
 #include "sdpa/plugin.h"
 
 namespace sdpa {
@@ -20,7 +20,7 @@ class PluginCall {
  private:
   std::optional<Ragged> ragged_;
   std::vector<std::int64_t> documents_;
-  std::vector<TensorSpec> specs_;
+  std::vector<Placement> places_;
   std::vector<DLTensor> described_;
   SdpaProblem problem_;
   SdpaTensors tensors_{.size = sizeof(SdpaTensors)};

@@ -169,22 +169,28 @@ double Definition::dot_variance(const Dot& dot, std::int64_t length) const {
          truncation_variance(dot);
 }
 
-ScoreGradient Definition::score_gradient(const Score& score, const Weight& weight, const Softmax& softmax,
-                                         double kept, const Dot& upstream) const {
+ScoreGradient Definition::bias_gradient(const Weight& weight, const Softmax& softmax, double kept,
+                                        const Dot& upstream) const {
   const double excess = kept * upstream.sum - softmax.delta;
   const double excess_variance =
       square(kept) * dot_variance(upstream, problem_.value_dim) + softmax.delta_variance;
   const double weight_variance = weight.variance +
                                  square(weight.value) * (softmax.sum_variance + 3 * roundings_.stored) +
                                  roundings_.underflow;
-  double variance = square(score.slope) * (weight_variance * square(excess) +
-                                           (square(weight.value) + weight.variance) * excess_variance);
+  return {weight.value * excess,
+          weight_variance * square(excess) + (square(weight.value) + weight.variance) * excess_variance};
+}
+
+ScoreGradient Definition::score_gradient(const Score& score, const Weight& weight, const Softmax& softmax,
+                                         double kept, const Dot& upstream) const {
+  const ScoreGradient inner = bias_gradient(weight, softmax, kept, upstream);
+  double variance = square(score.slope) * inner.variance;
   if (const auto cap = problem_.softcap) {
     // The slope has 1 - tanh^2 in it, which cancels.
     const double slope_variance = 4 * (roundings_.stored + score.variance / square(*cap));
-    variance += square(scale_ * weight.value * excess) * std::min(1.0, slope_variance);
+    variance += square(scale_ * inner.value) * std::min(1.0, slope_variance);
   }
-  return {score.slope * weight.value * excess, variance + roundings_.underflow * (1 + square(scale_))};
+  return {score.slope * inner.value, variance + roundings_.underflow * (1 + square(scale_))};
 }
 
 double Definition::sum_variance(double terms, double squared_terms, std::span<const double> result) const {

@@ -54,7 +54,6 @@ struct Weight {
   double variance = 0;  ///< From the score and the exponential.
 };
 
-/// The gradient with respect to q.k.
 struct ScoreGradient {
   double value = 0;
   double variance = 0;
@@ -89,7 +88,10 @@ class Definition {
   Dot product(std::span<const double> left, std::span<const double> right) const;
   /// The variance of a dot product of that length, as stored in the dtype.
   double dot_variance(const Dot& dot, std::int64_t length) const;
-  /// `upstream` is grad_out . v, before dropout.
+  /// With respect to what is added to a score. `upstream` is grad_out . v, before dropout.
+  ScoreGradient bias_gradient(const Weight& weight, const Softmax& softmax, double kept,
+                              const Dot& upstream) const;
+  /// With respect to q.k.
   ScoreGradient score_gradient(const Score& score, const Weight& weight, const Softmax& softmax, double kept,
                                const Dot& upstream) const;
   /// The variance, summed over a row, from adding up `terms` vectors and storing the result.

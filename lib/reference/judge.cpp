@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "core/dtype.hpp"
+#include "core/placement.hpp"
 #include "reference/suspects.hpp"
 #include "reference/tally.hpp"
 
@@ -18,6 +19,8 @@ using namespace reference;
 /// In choose_rows's units: about 0.3 s of one core, and more where truncation is followed.
 constexpr double sample_budget = 5e8;
 constexpr double spot_budget = 2e7;
+/// The gradients of the biases need every score, so a spot check has them only up to this many.
+constexpr std::int64_t spot_bias_scores = 1 << 20;
 
 /// A value is not finite if its exponent bits are all set.
 template <typename Bits>
@@ -54,14 +57,15 @@ std::int64_t count_minus_infinity(const TensorView& lse) {
                     static_cast<const float*>(lse.data) + element_count(lse.shape), -INFINITY);
 }
 
-/// A cache's unused slots belong to no sequence, and so spoil none.
+/// A cache's unused slots and freed pages belong to no sequence, and so spoil none.
 std::vector<bool> find_spoilt_heads(const Definition& definition, const Tensors& host) {
   const Problem& problem = definition.problem();
   if (count_non_finite(host.k) + (problem.shared_kv ? 0 : count_non_finite(host.v)) == 0) return {};
   std::vector<bool> spoilt(static_cast<std::size_t>(problem.batch * problem.kv_heads));
   std::vector<double> values;
   for (std::int64_t index = 0; index < std::ssize(spoilt); ++index) {
-    RowPosition key{index / problem.kv_heads, index % problem.kv_heads, 0};
+    RowPosition key{index / problem.kv_heads, index % problem.kv_heads,
+                    keys_in_freed_pages(problem, index / problem.kv_heads)};
     for (; key.row < problem.kv_len_of(key.entry) && !spoilt[index]; ++key.row) {
       for (const TensorMember member : {&Tensors::k, &Tensors::v}) {
         definition.load(member, key, values);
@@ -163,6 +167,37 @@ void Judge::judge_suspects(const Sketch& screen, const Sketch& results, Judgemen
   }
   std::ranges::move(worst.faults, std::back_inserter(judgement.faults));
   judgement.misplaces_non_finite |= worst.misplaces_non_finite;
+}
+
+Judgement Judge::judge() {
+  Judgement judgement = judge_rows(rows_, false);
+  if (definition_.problem().bias_grad) judge_biases(judgement);
+  return judgement;
+}
+
+void Judge::judge_biases(Judgement& judgement) {
+  const Problem& problem = definition_.problem();
+  const bool too_long_for_a_spot_check =
+      options_.depth == CheckDepth::spot &&
+      problem.total_queries() * problem.heads * problem.kv_len > spot_bias_scores;
+  const bool compared = judgement.gradient_deviation && !too_long_for_a_spot_check;
+  if (!compared && has_odd_inputs_) return;
+  // A dropout mask that is read from the output may differ from call to call.
+  if (compared && (!biases_ || options_.reads_mask)) biases_.emplace(definition_, host_, pool_);
+  const auto conclude = [&](std::string_view name, TensorMember member,
+                            std::optional<Deviation> GradientDeviation::* figure) {
+    const TensorView& view = host_.*member;
+    if (!view) return;
+    const Tally tally = compared ? biases_->tally(member, has_odd_inputs_) : Tally();
+    const Deviation deviation = tally.deviation(
+        count_non_finite(view), element_count(view.shape) / (member == &Tensors::dmask ? view.shape[3] : 1));
+    std::ranges::copy(tally.faults(name, deviation, options_.tolerance),
+                      std::back_inserter(judgement.faults));
+    judgement.misplaces_non_finite |= deviation.non_finite > 0 || tally.swallows_nan();
+    if (compared) (*judgement.gradient_deviation).*figure = deviation;
+  };
+  conclude("dmask", &Tensors::dmask, &GradientDeviation::dmask);
+  conclude("dsinks", &Tensors::dsinks, &GradientDeviation::dsinks);
 }
 
 Judgement Judge::judge_rows(ExactRows& rows, bool are_suspects) const {

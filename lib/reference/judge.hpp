@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/row.hpp"
+#include "reference/bias_gradients.hpp"
 #include "reference/exact_rows.hpp"
 #include "reference/sketch.hpp"
 
@@ -40,7 +41,7 @@ class Judge {
   Judge(const Judge&) = delete;
   Judge& operator=(const Judge&) = delete;
 
-  Judgement judge() { return judge_rows(rows_, false); }
+  Judgement judge();
   /// Whether `judge` leaves rows out.
   bool is_partial() const;
   /// Adds to a judgement of the sample that of the rows in which `results` differs most from `screen`.
@@ -51,6 +52,7 @@ class Judge {
  private:
   reference::RowSample choose_sample() const;
   Judgement judge_rows(reference::ExactRows& rows, bool are_suspects) const;
+  void judge_biases(Judgement& judgement);
 
   const Tensors& host_;
   JudgeOptions options_;
@@ -59,6 +61,7 @@ class Judge {
   std::vector<bool> spoilt_heads_;  ///< For each batch entry and KV head: K or V is not finite. Or empty.
   bool has_odd_inputs_;
   reference::ExactRows rows_;
+  std::optional<reference::BiasGradients> biases_;
 };
 
 inline Judgement judge(const Problem& problem, const Tensors& host, DeviceKind device, CheckDepth depth,

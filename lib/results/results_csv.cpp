@@ -76,6 +76,8 @@ std::vector<CsvColumn> standard_columns() {
   add("lse_rows_screened", "/lse_deviation/rows_screened");
   for (const std::string name : {"dq", "dk", "dv"})
     add(name + "_rows_screened", "/gradient_deviation/" + name + "/rows_screened");
+  for (const std::string name : {"dmask", "dsinks"})
+    add_all(name + "_", "/gradient_deviation/" + name, deviation);
   return columns;
 }
 

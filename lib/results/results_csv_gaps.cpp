@@ -75,6 +75,9 @@ void check_no_gaps(const Json& row) {
   if (row.contains("gradient_deviation")) {
     for (const std::string name : {"dq", "dk", "dv"})
       require(row["gradient_deviation"], name, name + "_", counts);
+    for (const std::string name : {"dmask", "dsinks"})
+      if (row["gradient_deviation"].contains(name))
+        require(row["gradient_deviation"], name, name + "_", counts);
   }
   if (!missing.empty()) {
     throw InputError(fmt::format("no value for {}; keep {} from the original file", join(missing, ", "),

@@ -18,7 +18,8 @@ constexpr std::string_view format_name = "sdpa-bench/results";
 template <typename Record, typename Type>
 concept Is = std::same_as<std::remove_const_t<Record>, Type>;
 
-enum class Key : std::uint8_t { optional, required };
+/// One that is `left_out` is not written as null, since programs take each key beside it for a value.
+enum class Key : std::uint8_t { optional, required, left_out };
 
 void describe(Is<Timing> auto& timing, auto& keys) {
   keys("mean_ms", timing.mean_ms, Key::required);
@@ -57,6 +58,8 @@ void describe(Is<GradientDeviation> auto& gradients, auto& keys) {
   keys("dq", gradients.dq, Key::required);
   keys("dk", gradients.dk, Key::required);
   keys("dv", gradients.dv, Key::required);
+  keys("dmask", gradients.dmask, Key::left_out);
+  keys("dsinks", gradients.dsinks, Key::left_out);
 }
 
 void describe(Is<Row> auto& row, auto& keys) {
@@ -109,8 +112,9 @@ constexpr bool is_optional<std::optional<Type>> = true;
 struct Writer {
   Json object = Json::object();
 
-  void operator()(const char* key, const auto& value, Key /*need*/ = Key::optional) {
-    object[key] = write(value);
+  void operator()(const char* key, const auto& value, Key need = Key::optional) {
+    if (Json written = write(value); need != Key::left_out || !written.is_null())
+      object[key] = std::move(written);
   }
 
   void others(const auto& values) {

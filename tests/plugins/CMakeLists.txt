@@ -13,6 +13,8 @@ sdpa_test_plugin(faulty faulty.c)
 sdpa_test_plugin(no_entry faulty.c NO_ENTRY)
 sdpa_test_plugin(chatty chatty.c)
 sdpa_test_plugin(serving serving.c)
+sdpa_test_plugin(views views.c)
+sdpa_test_plugin(careless_views views.c NARROW_OFFSETS WRITES_PADDING)
 sdpa_test_plugin(first_release first_release/plugin.c)
 
 sdpa_test(plugins sdpa_plugins sdpa_supervisor)

@@ -7,6 +7,7 @@
 
 #include "backends/kernel_params.hpp"
 #include "core/dtype.hpp"
+#include "core/placement.hpp"
 #include "device/cuda/check.hpp"
 #include "device/cuda/gpu_info.hpp"
 #include "kernels/cuda/kernels.hpp"
@@ -55,6 +56,9 @@ void add_flash_refusals(const Problem& problem, Variant::Kind kind, std::vector<
   };
   check("head_dim", problem.head_dim);
   check("value_dim", problem.value_dim);
+  if (problem.view != View::packed && !has_aligned_rows(problem)) {
+    reasons.emplace_back("view leaves a tensor's rows unaligned; accepted on CUDA: multiples of 16 bytes");
+  }
   if (!problem.aligned) {
     reasons.emplace_back(
         "a tensor's address or stride is not aligned; accepted on CUDA: multiples of 16 bytes");
@@ -117,6 +121,8 @@ class CudaLauncher final : public Launcher {
                                     device.compute_capability(), oldest, is_math ? "Turing" : "Ampere"));
     }
     add_extent_refusals(problem, reasons);
+    if (problem.view == View::strided)
+      reasons.emplace_back("view is strided; accepted on CUDA: a last stride of 1");
     if (variant_.backend == Backend::flash) add_flash_refusals(problem, variant_.kind, reasons);
     if (is_math) {
       if (const auto why = cuda::why_cublas_is_missing()) {

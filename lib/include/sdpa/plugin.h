@@ -69,6 +69,15 @@ enum {
 #define SDPA_CHUNK_SIZE (UINT64_C(1) << 43)
 #define SDPA_BLOCK_SPARSITY (UINT64_C(1) << 44)
 #define SDPA_RETURN_LSE (UINT64_C(1) << 45)
+/* Views of q, k, v, grad_out and the mask. Such a tensor starts byte_offset bytes after `data`, which is the
+ * start of its storage, and has strides of its own. The outputs stay packed. */
+#define SDPA_VIEW_FUSED (UINT64_C(1) << 46)   /* q, k and v are slices of one buffer. */
+#define SDPA_VIEW_OFFSET (UINT64_C(1) << 47)  /* They are aligned only to an element. */
+#define SDPA_VIEW_STRIDED (UINT64_C(1) << 48) /* The last stride is not 1. */
+#define SDPA_VIEW_MIXED (UINT64_C(1) << 49)   /* Each has its own order of dimensions. */
+#define SDPA_VIEW_FAR (UINT64_C(1) << 50)     /* Offsets pass 2^31 elements. */
+/* The backward pass also writes dmask and dsinks. */
+#define SDPA_BIAS_GRAD (UINT64_C(1) << 51)
 
 enum { SDPA_PASS_FORWARD = 0, SDPA_PASS_BACKWARD = 1, SDPA_PASS_FORWARD_BACKWARD = 2 };
 
@@ -114,8 +123,9 @@ typedef struct SdpaProblem {
   double block_keep;            /* About what share of the blocks is kept. */
 } SdpaProblem;
 
-/* NULL for a tensor that the problem does not have. Strides are in elements and always given, the last is
- * 1, and data is 256-byte aligned. The shape is (batch, heads, length, dim) in either layout. */
+/* NULL for a tensor that the problem does not have. Strides are in elements and always given, and data is
+ * 256-byte aligned. Without a view, the last stride is 1 and byte_offset is 0. The shape is (batch, heads,
+ * length, dim) in either layout. */
 typedef struct SdpaTensors {
   uint32_t size;
   const DLTensor* q;     /* Ragged: (1, heads, all queries, dim). So are out, grad_out and dq. */
@@ -126,7 +136,7 @@ typedef struct SdpaTensors {
   const DLTensor *q_offsets, *kv_offsets; /* int32 (batch + 1): running totals of the ragged lengths. */
   const DLTensor* block_table;            /* int32 (batch, pages of the longest sequence). */
   const DLTensor* grad_out;
-  const DLTensor *out, *dq, *dk, *dv; /* With lse, the only tensors to write. */
+  const DLTensor *out, *dq, *dk, *dv; /* To write, as are lse, dmask and dsinks. */
   void* workspace;                    /* Of `workspace_bytes`, on the device; kept from call to call. */
   const DLTensor *q_scale, *k_scale, *v_scale; /* float32, of no dimensions: multiplies each element. */
   const DLTensor* document_offsets; /* int32 (document_count + 1): running totals of their lengths. */
@@ -134,6 +144,9 @@ typedef struct SdpaTensors {
   /* float32 (batch, heads, seq_len), or ragged (1, heads, all queries): the natural logarithm of each row's
    * denominator, its sink included; minus infinity if that is empty. */
   const DLTensor* lse;
+  /* Shaped as an additive mask and the sinks: summed wherever those are broadcast, and zero for a hidden key.
+   */
+  const DLTensor *dmask, *dsinks;
 } SdpaTensors;
 
 /* What every function that works on a case is given. All that it points to stays put until `release`. */

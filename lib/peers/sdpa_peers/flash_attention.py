@@ -30,6 +30,8 @@ IN_EVERY_VERSION = (
     | Feature.SHARED_KV
     | Feature.DOCUMENTS
     | Feature.RETURN_LSE
+    | Feature.VIEW_FUSED
+    | Feature.VIEW_MIXED
 )
 
 

@@ -9,7 +9,7 @@ from typing import Any, Callable
 from sdpa_worker import abi
 from sdpa_worker.abi import Feature
 from sdpa_worker.arrays import Forward
-from sdpa_worker.backend import ANY_TENSORS, SCORE_OPTIONS, STRUCTURED_MASKS
+from sdpa_worker.backend import ANY_TENSORS, ANY_VIEW, SCORE_OPTIONS, STRUCTURED_MASKS
 from sdpa_worker.case import Case
 from sdpa_worker.errors import causes, first_line
 from sdpa_worker.torch_arrays import TorchArrays
@@ -135,6 +135,8 @@ class TorchFlex(Library):
         | Feature.PAGED
         | Feature.SHARED_KV
         | Feature.RETURN_LSE
+        | Feature.BIAS_GRAD
+        | ANY_VIEW
     )
     arrays: TorchArrays
 
@@ -151,6 +153,8 @@ class TorchFlex(Library):
     def refusals(self, case: Case) -> list[str]:
         if case.page_size and case.layout == "bhsd":
             return ["layout is bhsd; flex takes pages as one long sequence, which without a copy needs bshd"]
+        if case.page_size and case.view != "packed":
+            return [f"view is {case.view}; flex takes pages as one long sequence, which would need a copy"]
         return []
 
     def expected_bytes(self, case: Case) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 from sdpa_worker import abi
 from sdpa_worker.abi import Feature
 from sdpa_worker.arrays import Forward, Triple
-from sdpa_worker.backend import ANY_TENSORS, CAUSAL, STRUCTURED_MASKS
+from sdpa_worker.backend import ANY_TENSORS, ANY_VIEW, CAUSAL, STRUCTURED_MASKS
 from sdpa_worker.case import Case
 from sdpa_worker.errors import Refusal, first_line
 from sdpa_worker.torch_arrays import TorchArrays
@@ -45,7 +45,16 @@ def reasons_about(kernel: str, notes: list[str]) -> list[str]:
 
 
 class TorchSdpa(Library):
-    features = ANY_TENSORS | CAUSAL | Feature.MASK | Feature.DROPOUT | Feature.RAGGED | Feature.SHARED_KV
+    features = (
+        ANY_TENSORS
+        | ANY_VIEW
+        | Feature.BIAS_GRAD
+        | CAUSAL
+        | Feature.MASK
+        | Feature.DROPOUT
+        | Feature.RAGGED
+        | Feature.SHARED_KV
+    )
     arrays: TorchArrays
     # What is found only after PyTorch has picked a kernel: by cuDNN, and of a mask's dtype.
     refusing_words = re.compile(
@@ -96,10 +105,12 @@ class TorchSdpa(Library):
         if case.is_ragged:
             return self.ragged_refusals(case)
         # Asked before any memory is spent, so that `explain` has the answer too. It raises a refusal.
-        q, k, v = (self.stand_in(case.views[name].shape, case.dtype) for name in "qkv")
+        q, k, v = (
+            self.stand_in(case.views[name].shape, case.dtype, case.view == "strided") for name in "qkv"
+        )
         mask = None
         if "mask" in case.views:
-            mask = self.stand_in(case.views["mask"].shape, case.dtype)
+            mask = self.stand_in(case.views["mask"].shape, case.dtype).requires_grad_(bool(case.biases))
         elif self.kernel == "auto" and case.needs_a_made_mask:
             mask = self.stand_in((case.seq_len, case.kv_len), case.dtype)
         self.choose(case, (q, k, v), mask)
@@ -137,9 +148,10 @@ class TorchSdpa(Library):
             reasons.append("a sequence is empty; PyTorch's attention needs lengths of 1 or more")
         return reasons
 
-    def stand_in(self, shape: tuple[int, ...], dtype: str) -> Any:
-        row = self.torch.empty(shape[-1], dtype=getattr(self.torch, dtype), device=self.arrays.device)
-        return row.expand(shape)
+    def stand_in(self, shape: tuple[int, ...], dtype: str, strided: bool = False) -> Any:
+        step = 2 if strided else 1
+        row = self.torch.empty(step * shape[-1], dtype=getattr(self.torch, dtype), device=self.arrays.device)
+        return row[::step].expand(shape)
 
     def expected_bytes(self, case: Case) -> int:
         # A boolean mask is converted to an additive one in each call.

@@ -62,6 +62,12 @@ class Feature(enum.IntFlag):
     CHUNK_SIZE = 1 << 43
     BLOCK_SPARSITY = 1 << 44
     RETURN_LSE = 1 << 45
+    VIEW_FUSED = 1 << 46
+    VIEW_OFFSET = 1 << 47
+    VIEW_STRIDED = 1 << 48
+    VIEW_MIXED = 1 << 49
+    VIEW_FAR = 1 << 50
+    BIAS_GRAD = 1 << 51
 
 
 def members(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -135,12 +141,12 @@ class Tensors(Structure):
         *members(POINTER(Tensor), "q k v mask alibi_slopes sinks q_offsets kv_offsets block_table"),
         *members(POINTER(Tensor), "grad_out out dq dk dv"),
         ("workspace", c_void_p),
-        *members(POINTER(Tensor), "q_scale k_scale v_scale document_offsets block_mask lse"),
+        *members(POINTER(Tensor), "q_scale k_scale v_scale document_offsets block_mask lse dmask dsinks"),
     ]
 
 
 TENSORS = [field[0] for field in Tensors._fields_ if field[1] is POINTER(Tensor)]
-OUTPUTS = ("out", "lse", "dq", "dk", "dv")
+OUTPUTS = ("out", "lse", "dq", "dk", "dv", "dmask", "dsinks")
 
 
 class Call(Structure):

@@ -91,6 +91,10 @@ class Arrays(abc.ABC):
         """Since `begin_case`, where the library counts it."""
         return None
 
+    def differentiate_too(self, biases: list[Any]) -> None:
+        """Until the next case, the steps give the gradients of these after those of q, k and v."""
+        raise NotImplementedError
+
     def forward_step(self, forward: Forward, qkv: Triple) -> Step:
         q, k, v = qkv
         return lambda: forward(q, k, v)
@@ -155,8 +159,9 @@ class NumpyArrays(Arrays):
         return super().refusals(case)
 
     def wrap(self, view: View) -> Any:
-        memory = (ctypes.c_char * view.byte_size).from_address(view.address)
-        return self.numpy.ndarray(view.shape, view.dtype, memory, strides=view.byte_strides)
+        storage = view.storage
+        memory = (ctypes.c_char * storage.byte_size).from_address(storage.address)
+        return self.numpy.ndarray(view.shape, view.dtype, memory, view.offset, view.byte_strides)
 
 
 class CupyArrays(Arrays):
@@ -178,8 +183,9 @@ class CupyArrays(Arrays):
 
     def wrap(self, view: View) -> Any:
         cuda = self.cupy.cuda
-        memory = cuda.UnownedMemory(view.address, view.byte_size, None, self.device_index)
-        return self.cupy.ndarray(view.shape, view.dtype, cuda.MemoryPointer(memory, 0), view.byte_strides)
+        memory = cuda.UnownedMemory(view.storage.address, view.storage.byte_size, None, self.device_index)
+        start = cuda.MemoryPointer(memory, view.offset)
+        return self.cupy.ndarray(view.shape, view.dtype, start, view.byte_strides)
 
     def end_case(self) -> None:
         self.cupy.get_default_memory_pool().free_all_blocks()

@@ -26,6 +26,9 @@ CAUSAL = Feature.CAUSAL_TOP_LEFT | Feature.CAUSAL_BOTTOM_RIGHT
 # What changes a score, or hides it.
 SCORE_OPTIONS = CAUSAL | Feature.MASK | Feature.WINDOW | Feature.SOFTCAP | Feature.ALIBI | Feature.SINKS
 STRUCTURED_MASKS = Feature.DOCUMENTS | Feature.PREFIX_LEN | Feature.CHUNK_SIZE | Feature.BLOCK_SPARSITY
+ANY_VIEW = (
+    Feature.VIEW_FUSED | Feature.VIEW_OFFSET | Feature.VIEW_STRIDED | Feature.VIEW_MIXED | Feature.VIEW_FAR
+)
 ANY_CACHE = (
     Feature.KV_FLOAT16
     | Feature.KV_BFLOAT16

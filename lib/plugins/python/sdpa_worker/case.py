@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import abi
@@ -20,8 +21,14 @@ DTYPE_NAMES = {
     12: "float8_e5m2",
 }
 BYTES = abi.DataType(1, 8, 1)
+VIEWED = ("q", "k", "v", "grad_out", "mask")
+GUARD_BYTES = 4096  # Of inputs/storage.cpp.
 CACHE_FEATURES = {
     name[3:].lower(): bit for name, bit in Feature.__members__.items() if name.startswith("KV_")
+}
+
+VIEW_FEATURES = {
+    name[5:].lower(): bit for name, bit in Feature.__members__.items() if name.startswith("VIEW_")
 }
 
 new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
@@ -45,12 +52,23 @@ class View:
     data_type: abi.DataType
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    # In bytes, from the start of its storage to `address`.
+    offset: int = 0
+    # The bytes of a storage that holds more than the tensor; else zero.
+    storage_size: int = 0
 
     @staticmethod
     def read(tensor: abi.Tensor) -> View:
         device = (tensor.device.device_type, tensor.device.device_id)
         shape, strides = tuple(tensor.shape[: tensor.ndim]), tuple(tensor.strides[: tensor.ndim])
-        return View(tensor.data or 0, device, abi.DataType.from_buffer_copy(tensor.dtype), shape, strides)
+        data_type, offset = abi.DataType.from_buffer_copy(tensor.dtype), tensor.byte_offset
+        return View((tensor.data or 0) + offset, device, data_type, shape, strides, offset)
+
+    @property
+    def storage(self) -> View:
+        """All of it, in one dimension."""
+        elements = (self.storage_size or self.byte_size) // self.item_size
+        return View(self.address - self.offset, self.device, self.data_type, (elements,), (1,))
 
     @property
     def dtype(self) -> str:
@@ -66,6 +84,10 @@ class View:
         return (
             1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
         ) * self.item_size
+
+    @property
+    def packed_size(self) -> int:
+        return math.prod(self.shape) * self.item_size
 
     @property
     def byte_strides(self) -> tuple[int, ...]:
@@ -84,6 +106,18 @@ class View:
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.device
+
+
+def with_storages(views: dict[str, View]) -> dict[str, View]:
+    """Each storage reaches to the end of the guard after the last tensor in it."""
+    ends: dict[int, int] = {}
+    for view in views.values():
+        start = view.address - view.offset
+        ends[start] = max(ends.get(start, 0), view.offset + view.byte_size + GUARD_BYTES)
+    return {
+        name: replace(view, storage_size=ends[view.address - view.offset]) if name in VIEWED else view
+        for name, view in views.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -117,6 +151,7 @@ class Case:
     chunk_size: int | None
     block_size: int | None
     block_keep: float | None
+    view: str
     views: dict[str, View]
 
     @staticmethod
@@ -125,6 +160,8 @@ class Case:
         problem, features = call.problem.contents, call.problem.contents.features
         tensors = {name: getattr(call.tensors.contents, name) for name in abi.TENSORS}
         corners = {Feature.CAUSAL_TOP_LEFT: "top_left", Feature.CAUSAL_BOTTOM_RIGHT: "bottom_right"}
+        view = next((name for name, feature in VIEW_FEATURES.items() if features & feature), "packed")
+        views = {name: View.read(tensor.contents) for name, tensor in tensors.items() if tensor}
         return Case(
             batch=problem.batch,
             heads=problem.heads,
@@ -155,7 +192,8 @@ class Case:
             chunk_size=problem.chunk_size or None,
             block_size=problem.block_size or None,
             block_keep=problem.block_keep or None,
-            views={name: View.read(tensor.contents) for name, tensor in tensors.items() if tensor},
+            view=view,
+            views=views if view == "packed" else with_storages(views),
         )
 
     @property
@@ -165,6 +203,11 @@ class Case:
     @property
     def return_lse(self) -> bool:
         return "lse" in self.views
+
+    @property
+    def biases(self) -> tuple[str, ...]:
+        """The inputs whose gradients bias_grad asks for."""
+        return tuple(name for name in ("mask", "sinks") if f"d{name}" in self.views)
 
     @property
     def is_ragged(self) -> bool:
@@ -219,7 +262,7 @@ class Case:
 
     @property
     def input_bytes(self) -> int:
-        return sum(view.byte_size for name, view in self.views.items() if name not in abi.OUTPUTS)
+        return sum(view.packed_size for name, view in self.views.items() if name not in abi.OUTPUTS)
 
     @property
     def output_bytes(self) -> int:

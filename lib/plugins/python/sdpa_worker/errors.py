@@ -68,6 +68,13 @@ def traceback_text(error: BaseException) -> str:
     return f"{type(error).__name__}: {first_line(error)[:500]}\n{text}"
 
 
+def as_refusal(error: Exception, unusual: str) -> Exception:
+    """A kernel need not take what is `unusual` in a case, and any plain exception says that it does not."""
+    if not unusual or isinstance(error, Fault) or classify(error)[0] != abi.ERROR:
+        return error
+    return Refusal(f"{unusual}, and it raised {type(error).__name__}: {first_line(error)[:500]}")
+
+
 def classify(error: BaseException) -> tuple[int, list[str]]:
     if isinstance(error, Refusal):
         return abi.UNSUPPORTED, list(error.args)

@@ -16,7 +16,7 @@ from typing import Any, Callable
 from . import abi
 from .abi import Feature
 from .arrays import Arrays, CupyArrays, Forward, NumpyArrays, Triple
-from .backend import ANY_CACHE, ANY_TENSORS, SCORE_OPTIONS, STRUCTURED_MASKS, Backend
+from .backend import ANY_CACHE, ANY_TENSORS, ANY_VIEW, SCORE_OPTIONS, STRUCTURED_MASKS, Backend
 from .case import Case
 from .code_hash import code_hash
 from .compilation import check_compilations, forget_compilations
@@ -76,6 +76,8 @@ class UserFunction(Backend):
         | Feature.FLOAT8_E4M3
         | Feature.SHARED_KV
         | Feature.RETURN_LSE
+        | ANY_VIEW
+        | Feature.BIAS_GRAD
     )
 
     def __init__(self, source: str, name: str, *options: str) -> None:
@@ -149,6 +151,8 @@ class UserFunction(Backend):
             for key, value in named_keywords_of(case, case.views).items()
             if value is not None and key in self.parameters
         ]
+        if self.layout and on_torch and case.view != "packed":
+            reasons.append(f"view is {case.view}; {self.name} has a `layout`, so it takes contiguous tensors")
         if self.prepare and case.has_backward:
             reasons.append(f"pass is {case.pass_}; no gradient goes through {self.name}.prepare")
         # jax.jit would take copies for constants, and miss new inputs.

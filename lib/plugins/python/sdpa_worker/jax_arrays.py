@@ -33,6 +33,8 @@ class JaxArrays(Arrays):
             and case.value_dim < case.head_dim,
             "return_lse is true; JAX functions have it in the forward pass alone": case.return_lse
             and case.has_backward,
+            f"view is {case.view}; a jax.Array has no strides": case.view != "packed",
+            "bias_grad is true; jax.jit takes the mask and the sinks for constants": bool(case.biases),
             "the case has scales; jax.jit would take them for constants": "k_scale" in case.views,
         }
         return [reason for reason, holds in obstacles.items() if holds]

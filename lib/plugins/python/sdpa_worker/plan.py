@@ -9,7 +9,7 @@ from . import abi
 from .arrays import Forward, Step
 from .backend import Backend
 from .case import Case
-from .errors import Fault, Misconduct
+from .errors import Fault, Misconduct, as_refusal
 
 ARRANGED = ("q", "k", "v", "grad_out")
 
@@ -20,10 +20,30 @@ def out_and_lse(results: Any) -> tuple[Any, Any]:
     return results[0], results[1]
 
 
+def unusual_in(case: Case) -> str:
+    options = {f"view is {case.view}": case.view != "packed", "bias_grad is true": case.biases}
+    return ", ".join(words for words, is_set in options.items() if is_set)
+
+
 class Plan:
     def __init__(self, backend: Backend, case: Case) -> None:
         self.case = case
-        self.arrays = arrays = backend.arrays
+        self.backend = backend
+        self.arrays = backend.arrays
+        # Emptied by the first call that returns: a kernel that has taken the case can no longer refuse it.
+        self.unusual = unusual_in(case)
+        self.refusably(self.set_up)
+
+    def refusably(self, action: Step) -> Any:
+        try:
+            return action()
+        except Exception as error:
+            if (refusal := as_refusal(error, self.unusual)) is error:
+                raise
+            raise refusal from error
+
+    def set_up(self) -> None:
+        case, backend, arrays = self.case, self.backend, self.arrays
         arrays.begin_case(case)
         inputs = {
             name: arrays.wrap(arrays.view_of(case, name)) for name in case.views if name not in abi.OUTPUTS
@@ -34,7 +54,8 @@ class Plan:
                 inputs["v"] = inputs["k"].detach()[..., : case.views["v"].shape[3]]
             else:
                 inputs[name] = backend.arrange(case, name, inputs[name])
-        self.backend = backend
+        if case.biases:
+            arrays.differentiate_too([inputs[name] for name in case.biases])
         self.forward = backend.bind(case, inputs)
         self.lse: Any = None
         if case.return_lse and case.has_backward:
@@ -60,6 +81,9 @@ class Plan:
         return only_out
 
     def prepare_backward(self) -> None:
+        self.refusably(self.run_forward_pass)
+
+    def run_forward_pass(self) -> None:
         self.step = self.out = self.results = None
         self.out, step = self.arrays.backward_step(self.forward, self.qkv, self.grad_out)
         self.step = self.arrays.timed(step)
@@ -68,7 +92,8 @@ class Plan:
         assert self.step is not None
         # Freed first, as in a loop that drops each result, so that the allocator can use the memory again.
         self.results = None
-        self.results = self.step()
+        self.results = self.refusably(self.step) if self.unusual else self.step()
+        self.unusual = ""
 
     def collect(self) -> None:
         self.backend.check_conduct()
@@ -83,10 +108,13 @@ class Plan:
         self.copy_result("out", out)
         if self.case.return_lse:
             self.copy_result("lse", lse)
-        for name, gradient in zip(("dq", "dk", "dv"), gradients):
+        for name, gradient in zip(("q", "k", "v", *self.case.biases), gradients):
             # Autograd gives None for an input that the result does not depend on; the verdict says the rest.
             if gradient is not None:
-                self.copy_result(name, gradient)
+                self.copy_result(f"d{name}", gradient)
+            elif name in self.case.biases:
+                warnings.warn(f"autograd gives no gradient for {name}, so it counts as zero", stacklevel=1)
+                self.arrays.wrap(self.case.views[f"d{name}"])[...] = 0
 
     def copy_result(self, name: str, result: Any) -> None:
         view = self.arrays.view_of(self.case, name)
@@ -98,7 +126,8 @@ class Plan:
                 "a subclass that runs code of its own when it is read, "
                 f"outside the timer; return a plain {self.arrays.array_name}"
             )
-        result = self.backend.restore(self.case, name, result)
+        if name not in ("dmask", "dsinks"):
+            result = self.backend.restore(self.case, name, result)
         if tuple(result.shape) != view.shape:
             raise Fault(f"its {name} has shape {tuple(result.shape)}; expected {view.shape}")
         dtype = str(result.dtype).rpartition(".")[2].lower()

@@ -23,6 +23,8 @@ class TorchArrays(Arrays):
         self.device = f"cuda:{self.device_index}" if self.on_cuda else "cpu"
         self.held_bytes = 0
         self.copies: list[tuple[Any, Any]] = []
+        self.storages: dict[int, Any] = {}
+        self.biases: list[Any] = []
         torch.set_num_threads(context.threads)
         if not self.on_cuda:
             self.version = f"PyTorch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}"
@@ -105,6 +107,8 @@ class TorchArrays(Arrays):
 
     def end_case(self) -> None:
         self.copies.clear()
+        self.storages.clear()
+        self.biases = []
         if self.on_cuda:
             self.torch.cuda.empty_cache()
 
@@ -112,6 +116,13 @@ class TorchArrays(Arrays):
         return int(self.torch.cuda.max_memory_allocated()) - self.held_bytes if self.on_cuda else None
 
     def wrap(self, view: View) -> Any:
+        if view.storage_size:
+            whole = view.storage
+            if whole.address not in self.storages:
+                self.storages[whole.address] = self.wrap(whole)
+            offset = view.offset // view.item_size
+            # Detached, so that autograd does not take the whole storage for the input.
+            return self.storages[whole.address].as_strided(view.shape, view.strides, offset).detach()
         if view.dtype.startswith("float8"):  # Older versions have the type, but not its DLPack code.
             return self.wrap(dataclasses.replace(view, data_type=BYTES)).view(getattr(self.torch, view.dtype))
         return self.torch.from_dlpack(view.__dlpack__())
@@ -119,16 +130,26 @@ class TorchArrays(Arrays):
     def write(self, view: View, result: Any) -> None:
         self.wrap(view).copy_(self.torch.Tensor.detach(result))
 
-    def gradients(self, out: Any, qkv: Triple, grad_out: Any, again: bool) -> Any:
-        if not getattr(out, "requires_grad", False):
-            raise Refusal("the case has a backward pass, and its result has no autograd graph")
-        return self.torch.autograd.grad(out, qkv, grad_out, retain_graph=again, allow_unused=True)
+    def differentiate_too(self, biases: list[Any]) -> None:
+        self.biases = [bias.requires_grad_() for bias in biases]
+        self.keep_saved_tensors()
 
-    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
-        # A compiled backward pass would otherwise overwrite what the forward pass saved.
+    def keep_saved_tensors(self) -> None:
+        """A compiled backward pass would otherwise overwrite what the forward pass saved."""
         config = require("torch._functorch.config", "torch")
         if hasattr(config, "donated_buffer"):
             config.donated_buffer = False
+
+    def gradients(self, out: Any, qkv: Triple, grad_out: Any, again: bool) -> Any:
+        if not getattr(out, "requires_grad", False):
+            raise Refusal("the case has a backward pass, and its result has no autograd graph")
+        # What was derived from a bias before the first call is part of every call's graph.
+        again = again or bool(self.biases)
+        inputs = (*qkv, *self.biases)
+        return self.torch.autograd.grad(out, inputs, grad_out, retain_graph=again, allow_unused=True)
+
+    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+        self.keep_saved_tensors()
         out = forward(*(tensor.requires_grad_() for tensor in qkv))
         return out, lambda: self.gradients(out, qkv, grad_out, again=True)
 
