@@ -18,15 +18,19 @@ bool is_clearly_slower(const Timing& other, const Timing& best) {
     return least > (best.ci95_ms ? (*best.ci95_ms)[1] : best.mean_ms + 2 * best.std_ms.value_or(0));
   }
   // Repetitions are interleaved across backends, so a pair shares the machine's state.
-  std::vector<double> log_ratios(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    log_ratios[i] = log_time(median_of(other.samples_ms[i])) - log_time(median_of(best.samples_ms[i]));
-  }
-  // Winning five repetitions of five by half again is no tie, even if one of them blows up the variance.
-  const auto pairs = static_cast<double>(count);
-  return (count >= 5 && std::ranges::min(log_ratios) > std::log(1.5)) ||
-         mean_of(log_ratios) >
-             student_critical_value(0.025, pairs - 1) * std::sqrt(variance_of(log_ratios) / pairs);
+  const auto loses_by = [&](const auto& average, double margin) {
+    std::vector<double> log_ratios(count);
+    for (std::size_t i = 0; i < count; ++i)
+      log_ratios[i] = log_time(average(other.samples_ms[i])) - log_time(average(best.samples_ms[i]));
+    const auto pairs = static_cast<double>(count);
+    const double reach =
+        student_critical_value(0.025, pairs - 1) * std::sqrt(variance_of(log_ratios) / pairs);
+    // Winning five repetitions of five by half again is no tie, even if one of them blows up the variance.
+    return (count >= 5 && std::ranges::min(log_ratios) > std::log(1.5)) ||
+           mean_of(log_ratios) > std::log(margin) + reach;
+  };
+  // Medians ignore a minority of slow calls. Means feel other work on the machine, so they get a margin.
+  return loses_by(median_of, 1) || loses_by(mean_of, 1.1);
 }
 
 }  // namespace

@@ -57,6 +57,12 @@ TEST_CASE("four times as slow is no tie, however noisy") {
   CHECK(fastest_rows(rows) == std::vector<const Row*>{rows.data()});
 }
 
+TEST_CASE("a backend with a minority of slow calls does not tie") {
+  const std::vector rows{timed_row("a", Samples(5, {1, 1, 1, 1, 1})),
+                         timed_row("b", Samples(5, {1, 2, 1, 2, 1}))};
+  CHECK(fastest_rows(rows) == std::vector<const Row*>{rows.data()});
+}
+
 TEST_CASE("a case's table answers the question, within the terminal's width") {
   std::vector rows{timed_row("flash", {{1, 1.1}, {1, 1.1}}), timed_row("math", {{4.2}, {4.2}}),
                    refused_row("mine\x1b[2J", Status::unsupported,
