@@ -37,7 +37,7 @@ def test_the_options_of_serving_as_masks(bench):
 def test_the_pinned_kernels(bench):
     cases = {**OPTIONS, "huge": {"seq_len": 65536, "kv_len": 65536, "value_dim": 8}}
     backends = ("--backends", "torch:flash,torch:math,torch:efficient,torch:auto")
-    rows = run_named(bench, SHAPE, cases, *backends, *PYTHON, "--memory-limit", "1GiB")
+    rows = run_named(bench, SHAPE, cases, *backends, *PYTHON, "--memory-limit", "1GiB", code=1)
     # These are PyTorch's own words, from its warnings.
     flash = {"value_dim": "same last dimension", "huge": "same last dimension", "dropout": "non-zero dropout"}
     assert_outcomes(rows["torch:flash"], {**BEYOND_SDPA, **refused({**flash, "ragged": "no flash kernel"})})
