@@ -13,4 +13,4 @@ def mine(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, scale: float | None 
 
 
 def test_it_is_right() -> None:
-    sdpa_bench.check(mine, dtypes=["float32"])
+    sdpa_bench.check(mine, dtypes=["float32"], cases=200)  # Without `cases`, it searches for a minute.

@@ -3,12 +3,11 @@
 
 #include <algorithm>
 
+#include "app/check_output.hpp"
 #include "app/sweep_arguments.hpp"
-#include "check/probe_plan.hpp"
 #include "check/reproducer.hpp"
 #include "core/case_fields.hpp"
 #include "report/progress.hpp"
-#include "report/table.hpp"
 #include "report/wording.hpp"
 #include "support/errors.hpp"
 #include "sweep/read_sweep.hpp"
@@ -17,15 +16,16 @@
 namespace sdpa::app {
 namespace {
 
-constexpr std::size_t refusals_shown = 3;
-
 struct CheckArguments {
   SweepArguments sweep;
-  ProbePlan plan;
+  SearchPlan search;
+  std::optional<std::string> filter;
   std::filesystem::path out = "results/check";
-  std::optional<std::int64_t> random_cases;
+  std::optional<std::int64_t> cases;
   std::optional<CheckDepth> depth;
   std::string narrowing_flag;  ///< --dtypes or --passes, if either was given.
+  double max_seconds = 300;
+  bool as_json = false;
   bool strict = false;
 };
 
@@ -38,93 +38,78 @@ std::string command_for(const std::filesystem::path& sweep_file, const CheckArgu
   return command;
 }
 
-void report_finding(const CheckFinding& finding, const CheckArguments& arguments, const Setup& setup) {
-  const TerminalStyle style = style_of(STDOUT_FILENO);
-  const Row& row = finding.row;
-  Table table{{{}, {}}};
-  table.add({"shrunk to", case_id(finding.smallest.item) +
-                              (finding.smallest.edit ? ", with the same special inputs" : "")});
-  for (const std::string& reason : row.reasons) {
-    for (const std::string& line : split(reason, '\n'))
-      table.add({table.rows.size() == 1 ? "because" : "", line});
-  }
-  show(paragraph(fmt::format("{}: {} on {}", row.backend, status_label(row.status),
-                             case_label({.id = case_id(finding.first), .item = finding.first})),
-                 Tone::bad, style) +
-       render_table(table, style, 2));
-  const auto file = write_reproducer(finding.smallest, row, setup.workers, setup.trial.seed, arguments.out);
-  // Never wrapped, so that it can be pasted.
-  show(fmt::format("  reproduce  {}\n\n", printable(command_for(file, arguments, setup, row.status))));
-}
-
-void report_tally(const std::string& backend, const Checker& checker) {
-  const CheckTally& tally = checker.tally();
-  const TerminalStyle style = style_of(STDOUT_FILENO);
-  std::string line =
-      fmt::format("{}: {} passed, {} refused, {} failed", backend, tally.passed, tally.refused, tally.failed);
-  if (tally.failed > 0) line += ", shrunk to " + count_of(tally.findings.size(), "case");
-  if (checker.has_seen_enough()) line += "; stopped there, so fix these and check again";
-  show(paragraph(line, tally.failed == 0 && tally.passed > 0 ? Tone::good : Tone::bad, style));
-  std::vector<std::pair<std::string, int>> refusals(tally.refusals.begin(), tally.refusals.end());
-  std::ranges::stable_sort(refusals, std::greater{}, &std::pair<std::string, int>::second);
-  refusals.resize(std::min(refusals.size(), refusals_shown));
-  for (const auto& [reason, count] : refusals)
-    show(paragraph(fmt::format("refused {}: {}", count, reason), Tone::faint, style, 2));
-}
-
-bool check_backend(Contender& contender, const Probes& probes, const CheckArguments& arguments,
-                   const Setup& setup) {
+CheckedBackend check_one(Contender& contender, ProbePlan plan, const CheckArguments& arguments,
+                         const Setup& setup) {
+  if (contender.availability().status != Status::ok) plan.search.cases = 0;
   ProgressBar progress(!arguments.sweep.quiet);
-  Checker checker(contender, setup.trial, [&](const CheckFinding& finding) {
-    progress.clear();
-    report_finding(finding, arguments, setup);
-  });
-  ProbePlan plan = arguments.plan;
-  plan.seed = setup.trial.seed;
-  if (contender.availability().status == Status::ok)
-    plan.random_cases =
-        arguments.random_cases.value_or(arguments.sweep.cases.are_given() || plan.filter ? 0 : 200);
-  double done = 0;
-  run_probes(checker, probes, plan, [&](const Case& item) {
-    progress.update(++done / static_cast<double>(std::ssize(probes) + plan.random_cases),
-                    contender.name() + ": " + item.name);
-  });
+  const CheckListener listener{
+      .on_progress =
+          [&](double share, const Probe& probe) {
+            progress.update(share, contender.name() + ": " + case_id(probe.item));
+          },
+      .on_failure =
+          [&](const Probe& probe, const Row& row) {
+            progress.clear();
+            if (!arguments.sweep.quiet)
+              note(printable(fmt::format("{}: shrinking a case that is {}: {}", contender.name(),
+                                         status_label(row.status), probe_label(probe))));
+          }};
+  CheckedBackend checked{check_backend(contender, plan, setup.trial, arguments.max_seconds, listener)};
   progress.clear();
-  report_tally(contender.name(), checker);
-  const CheckTally& tally = checker.tally();
-  // A gate must not start to fail because a later release has edge cases for more options.
-  const int refused = arguments.sweep.cases.are_given() ? tally.refused : tally.refused_basic;
-  return tally.failed == 0 && tally.passed > 0 && !(arguments.strict && refused > 0);
+  const CheckReport& report = checked.report;
+  for (const CheckFinding& finding : report.findings) {
+    std::optional<Reproducer>& reproducer = checked.reproducers.emplace_back();
+    if (finding.calls.empty()) continue;
+    const auto file = write_reproducer(finding, setup.workers, setup.trial.seed, arguments.out);
+    reproducer = {file, command_for(file, arguments, setup, finding.row.status)};
+  }
+  // A gate must not start to fail because a later release searches more options.
+  const bool refuses =
+      arguments.sweep.cases.are_given() ? !report.refused_fixed.empty() : report.refuses_something_basic();
+  checked.is_good = report.failed == 0 && report.passed > 0 && report.ending != Ending::interrupted &&
+                    !(arguments.strict && refuses);
+  return checked;
 }
 
 Exit check(const CheckArguments& arguments) {
-  if (arguments.sweep.cases.are_given() && arguments.random_cases.value_or(0) == 0 &&
+  if (arguments.sweep.cases.are_given() && arguments.cases.value_or(0) == 0 &&
       !arguments.narrowing_flag.empty()) {
-    throw InputError(fmt::format(
-        "{} chooses among the edge and random cases, and a sweep without --cases runs neither; choose among "
-        "the sweep's cases with --filter",
-        arguments.narrowing_flag));
+    throw InputError(
+        fmt::format("{} chooses among the edge cases and the search, and a sweep without --cases runs "
+                    "neither; choose among "
+                    "the sweep's cases with --filter",
+                    arguments.narrowing_flag));
   }
-  if (std::ranges::all_of(arguments.plan.dtypes, is_quantised) &&
-      std::ranges::count(arguments.plan.passes, Pass::forward) == 0)
+  if (std::ranges::all_of(arguments.search.dtypes, is_quantised) &&
+      std::ranges::count(arguments.search.passes, Pass::forward) == 0)
     throw InputError("no gradient goes through FP8, so these --dtypes need forward among the --passes");
   Setup setup =
       arguments.sweep.resolve(arguments.sweep.cases.are_given() ? arguments.sweep.cases.read() : Sweep());
-  setup.trial.check =
-      arguments.depth.value_or(arguments.sweep.cases.are_given() ? CheckDepth::sample : CheckDepth::all);
+  setup.trial.check = arguments.depth.value_or(CheckDepth::sample);
   setup.trial.timer = {};
   setup.trial.repeat_ms =
       std::min(setup.trial.repeat_ms, 2.0);  // The cases are many, so a race has its chances.
-  const Probes probes = fixed_probes(arguments.plan, setup.sweep.cases);
+  SearchPlan search = arguments.search;
+  search.seed = setup.trial.seed;
+  search.cases =
+      arguments.cases.value_or(arguments.sweep.cases.are_given() || arguments.filter ? 0 : search.cases);
+  const ProbePlan plan = make_plan(search, setup.sweep.cases, arguments.filter);
   catch_interruptions();
   // Whoever gives only a plugin is asking about that.
   std::vector<Contender> contenders =
       setup.sweep.backends.empty() && !setup.backends.plugins.empty()
           ? start_plugins(setup.backends, setup.workers)
           : start_contenders(setup.sweep.backends, setup.backends, setup.workers);
-  bool all_passed = true;
-  for (Contender& contender : contenders) all_passed &= check_backend(contender, probes, arguments, setup);
-  return all_passed ? Exit::success : Exit::check_failed;
+  std::vector<CheckedBackend> backends;
+  for (Contender& contender : contenders) {
+    const CheckedBackend& checked = backends.emplace_back(check_one(contender, plan, arguments, setup));
+    if (!arguments.as_json) show(render_check(checked, style_of(STDOUT_FILENO)));
+    if (checked.report.ending == Ending::interrupted) throw Interrupted();
+    if (const auto doubt = checked.report.doubt())
+      note(fmt::format("warning: little of {} was checked: {}", printable(contender.name()), *doubt));
+  }
+  if (arguments.as_json) show(checks_to_json(backends));
+  return std::ranges::all_of(backends, &CheckedBackend::is_good) ? Exit::success : Exit::check_failed;
 }
 
 /// A list of a case field's values, spelt as in a sweep file.
@@ -144,22 +129,28 @@ Action define_check(Arguments& arguments) {
   auto given = std::make_shared<CheckArguments>();
   given->sweep.add_backend_list(arguments);
   arguments.value(
-      "--cases", "N", "Random cases that must run (default: 200; none with a sweep or --filter)",
-      [given](const std::string& value) { given->random_cases = as_integer(value, 0, 1'000'000); });
-  arguments.value("--dtypes", "A,B", "Of the edge and random cases (default: all five)",
+      "--cases", "N",
+      fmt::format("The search's cases (default: {}; none with a sweep or --filter)", given->search.cases),
+      [given](const std::string& value) { given->cases = as_integer(value, 0, 1'000'000); });
+  arguments.value("--max-seconds", "S", "Cut each backend's check short (default: 300)",
                   [given](const std::string& value) {
-                    given->plan.dtypes = read_list(value, "dtype", &Problem::dtype);
+                    given->max_seconds = as_finite_number(value);
+                    if (given->max_seconds <= 0) reject(value, "a positive number of seconds");
+                  });
+  arguments.value("--dtypes", "A,B", "Of the edge cases and the search (default: all five)",
+                  [given](const std::string& value) {
+                    given->search.dtypes = read_list(value, "dtype", &Problem::dtype);
                     given->narrowing_flag = "--dtypes";
                   });
-  arguments.value("--passes", "A,B", "Of the edge and random cases (default: all three)",
+  arguments.value("--passes", "A,B", "Of the edge cases and the search (default: all three)",
                   [given](const std::string& value) {
-                    given->plan.passes = read_list(value, "pass", &Problem::pass);
+                    given->search.passes = read_list(value, "pass", &Problem::pass);
                     given->narrowing_flag = "--passes";
                   });
   given->sweep.cases.add_to(arguments, "Check and shrink this sweep's cases in place of the edge cases");
   arguments.value("--filter", "REGEX", "Only the edge or sweep cases whose name or id it matches",
-                  [given](const std::string& value) { given->plan.filter = value; });
-  arguments.value("--check", "ROWS", "sample or all (default: all, and sample with a sweep)",
+                  [given](const std::string& value) { given->filter = value; });
+  arguments.value("--check", "ROWS", "sample (default), or all to hold every row of a large case to float64",
                   [given](const std::string& value) {
                     given->depth =
                         as_choice(value, {"sample", "all"}) == 0 ? CheckDepth::sample : CheckDepth::all;
@@ -169,6 +160,9 @@ Action define_check(Arguments& arguments) {
                     if (value.empty()) reject(value, "a folder");
                     given->out = value;
                   });
+  arguments.value("--format", "FORMAT", "table (default) or json", [given](const std::string& value) {
+    given->as_json = as_choice(value, {"table", "json"}) == 1;
+  });
   given->sweep.add_worker_flags(arguments);
   arguments.flag("--strict", "Fail on a refused case too, of a sweep or of the basic options", given->strict);
   return [given] { return check(*given); };
@@ -177,7 +171,7 @@ Action define_check(Arguments& arguments) {
 const bool check_added =
     add_command({35, "check", "Hunt for inputs on which a backend is wrong, and shrink them",
                  "  sdpa-bench check --plugin my.py:mine\n"
-                 "  sdpa-bench check --backends torch:flash --dtypes float32 --cases 1000 --seed 7",
+                 "  sdpa-bench check --backends torch:flash --dtypes float32 --cases 10000 --seed 7",
                  define_check});
 
 }  // namespace

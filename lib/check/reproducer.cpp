@@ -40,29 +40,45 @@ Json brief_case(const Case& item) {
     if (field.is_option ? is_set(field, item) : value != FieldValue() && field.name != "calls")
       fields[std::string(field.name)] = field_to_json(value);
   }
+  if (!item.tensors.empty())
+    fields["tensors_layout"] = field_to_json(find_case_field("tensors_layout")->get(item));
   return fields;
 }
 
 }  // namespace
 
 Case materialize(const Probe& probe, std::uint64_t seed, const std::filesystem::path& tensors_path) {
-  if (!probe.edit) return probe.item;
+  if (!probe.has_special_inputs()) return probe.item;
+  // A file's tensors are packed.
   Case item = probe.item;
+  item.problem.view = View::packed;
   ThreadPool pool(1);
   const std::unique_ptr<Device> host = open_cpu_device(pool);
   const CaseTensors tensors(item.problem, *host);
-  const SourceValues source = fill_inputs(item, seed, tensors.on_host(), pool, probe.edit);
+  const SourceValues source = fill_inputs(item, seed, tensors.on_host(), pool, probe.all_edits());
   save_tensors(tensors_path, item.problem, tensors.on_host(), source.tensors(), pool, /*with_outputs=*/false);
+  item.problem.view = probe.item.problem.view;
+  if (item.mask == MaskKind::padding) item.mask = MaskKind::boolean;
   item.tensors = std::filesystem::absolute(tensors_path);
   item.tensors_hash = TensorFile(item.tensors).content_hash();
   return item;
 }
 
-std::filesystem::path write_reproducer(const Probe& probe, const Row& failure, const WorkerOptions& workers,
+std::filesystem::path write_reproducer(const CheckFinding& finding, const WorkerOptions& workers,
                                        std::uint64_t seed, const std::filesystem::path& folder) {
+  const Row& failure = finding.row;
   const std::string stem = unused_stem(folder, failure.backend);
-  Case item = materialize(probe, seed, stem + ".safetensors");
-  if (probe.edit) item.tensors = std::filesystem::path(item.tensors).filename();
+  Json cases = Json::array();
+  for (const Probe& call : finding.calls) {
+    const bool is_last = cases.size() + 1 == finding.calls.size();
+    Case item = materialize(
+        call, seed,
+        fmt::format("{}{}.safetensors", stem, is_last ? "" : fmt::format("-before-{}", cases.size() + 1)));
+    if (call.has_special_inputs()) item.tensors = std::filesystem::path(item.tensors).filename();
+    // A sweep runs a case once, unless its names differ.
+    if (finding.calls.size() > 1) item.name = fmt::format("call {}", cases.size() + 1);
+    cases.push_back(brief_case(item));
+  }
   const Json sweep{{"title", fmt::format("{}: {}", failure.backend, name_of(failure.status))},
                    {"description", join(failure.reasons, "\n")},
                    {"backends", {failure.backend}},
@@ -70,7 +86,7 @@ std::filesystem::path write_reproducer(const Probe& probe, const Row& failure, c
                    {"threads", workers.threads},
                    {"seed", seed},
                    {"timing", {{"warmup", 0}, {"warmup_ms", 0}, {"iterations", 1}, {"repetitions", 1}}},
-                   {"cases", Json::array({brief_case(item)})}};
+                   {"cases", cases}};
   replace_file(stem + ".json", dump_json(sweep, 2) + '\n');
   return stem + ".json";
 }

@@ -3,17 +3,18 @@
 
 #include <filesystem>
 
-#include "probes/probes.hpp"
+#include "check/finding.hpp"
 #include "worker/backend_spec.hpp"
 
 namespace sdpa {
 
-/// The probe as a plain case. If it edits its inputs, they are written to `tensors_path`, which the case
+/// The probe as a plain case. If it has special inputs, they are written to `tensors_path`, which the case
 /// names.
 Case materialize(const Probe& probe, std::uint64_t seed, const std::filesystem::path& tensors_path);
 
-/// Writes a sweep file for one backend into `folder`, under a name that is not taken, and returns its path.
-std::filesystem::path write_reproducer(const Probe& probe, const Row& failure, const WorkerOptions& workers,
+/// Writes the finding's calls as a sweep file into `folder`, under a name that is not taken, and returns its
+/// path.
+std::filesystem::path write_reproducer(const CheckFinding& finding, const WorkerOptions& workers,
                                        std::uint64_t seed, const std::filesystem::path& folder);
 
 }  // namespace sdpa

@@ -1,10 +1,11 @@
 #include "check/shrink.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
+#include <utility>
 
 #include "core/case_fields.hpp"
-#include "core/validate.hpp"
 
 namespace sdpa {
 namespace {
@@ -41,7 +42,7 @@ class Shrinker {
   Probe run() {
     do {
       improved_ = false;
-      if (best_.edit) adopt_if_failing({best_.item});
+      drop_special_inputs();
       drop_options();
       // A tensors file fixes the shapes.
       if (best_.item.tensors.empty()) {
@@ -65,8 +66,7 @@ class Shrinker {
     const Case& item = candidate.item;
     if (item.tensors.empty()) candidate.fit_mask();
     fit_documents(candidate.item.problem);
-    if (!item.problem.page_size && item.unused_slots != UnusedSlots::finite) return false;
-    if (find_fault(item.problem) || !fails_(candidate)) return false;
+    if (!candidate.is_valid() || !fails_(candidate)) return false;
     best_ = std::move(candidate);
     return improved_ = true;
   }
@@ -81,10 +81,6 @@ class Shrinker {
     return attempt_case([&](Case& item) { change(item.problem); });
   }
 
-  void reset(auto... members) {
-    (attempt([&](Problem& problem) { problem.*members = Problem().*members; }), ...);
-  }
-
   void shrink_size(std::int64_t size, std::int64_t least,
                    const std::function<void(Problem&, std::int64_t)>& set) {
     for (const std::int64_t smaller : smaller_sizes(size, least)) {
@@ -92,11 +88,28 @@ class Shrinker {
     }
   }
 
+  void drop_special_inputs() {
+    if (Probe candidate = best_; std::exchange(candidate.edit, {})) adopt_if_failing(std::move(candidate));
+    for (const ValuePattern* pattern : std::vector(best_.patterns)) {
+      Probe candidate = best_;
+      std::erase(candidate.patterns, pattern);
+      adopt_if_failing(std::move(candidate));
+    }
+  }
+
+  bool is_fixed_by_inputs(std::string_view field) const {
+    if (field == "tensors_layout" || (best_.edit && field == "mask")) return true;
+    return !best_.item.tensors.empty() &&
+           (field == "mask" || field == "ragged" || field == "alibi" || field == "sinks" ||
+            field == "documents" || field == "block_sparsity" || field == "shared_kv");
+  }
+
+  /// From the last, since an option may need an earlier one.
   void drop_options() {
-    attempt_case([](Case& item) { find_case_field("unused_slots")->set(item, std::string("finite")); });
-    reset(&Problem::pass, &Problem::page_size, &Problem::dropout, &Problem::softcap, &Problem::window_left,
-          &Problem::window_right, &Problem::scale, &Problem::causal, &Problem::layout, &Problem::kv_dtype,
-          &Problem::return_lse, &Problem::prefix_len, &Problem::chunk_size);
+    for (const CaseField& field : case_fields() | std::views::reverse) {
+      if (!is_set(field, best_.item) || is_fixed_by_inputs(field.name)) continue;
+      attempt_case([&](Case& item) { turn_off(field, item); });
+    }
     if (problem_.causal == Causal::bottom_right)
       attempt([](Problem& problem) { problem.causal = Causal::top_left; });
     if (problem_.pass == Pass::backward)
@@ -104,17 +117,12 @@ class Shrinker {
   }
 
   void simplify_inputs() {
-    reset(&Problem::ragged, &Problem::alibi, &Problem::sinks, &Problem::shared_kv, &Problem::documents,
-          &Problem::block_sparsity);
     if (problem_.block_sparsity) {
       shrink_size(problem_.block_sparsity->block, 1,
                   [](Problem& problem, std::int64_t size) { problem.block_sparsity->block = size; });
     }
-    attempt_case([](Case& item) { item.distribution = Distribution::normal; });
-    reset(&Problem::dtype);
-    // An edit may write to the mask.
+    attempt([](Problem& problem) { problem.dtype = DType::float32; });
     if (best_.edit) return;
-    attempt_case([](Case& item) { item.mask = MaskKind::none; });
     // One scale of each sign, so that failures of one kind end as one case.
     if (problem_.scale.value_or(0) != 0)
       attempt([](Problem& problem) { problem.scale = std::copysign(2.0, *problem.scale); });
@@ -145,12 +153,15 @@ class Shrinker {
   }
 
   void shrink_ragged() {
-    for (std::int64_t entry = problem_.batch - 1; entry >= 0 && problem_.batch > 1; --entry) {
-      attempt([=](Problem& problem) {
-        Ragged ragged = *problem.ragged;
-        for (auto* lengths : {&ragged.seq_lens, &ragged.kv_lens}) lengths->erase(lengths->begin() + entry);
-        set_ragged(problem, std::move(ragged));
-      });
+    for (std::int64_t run = problem_.batch / 2; run > 0; run /= 2) {
+      for (std::int64_t start = problem_.batch - run; start >= 0 && problem_.batch > run; start -= run) {
+        attempt([=](Problem& problem) {
+          Ragged ragged = *problem.ragged;
+          for (auto* lengths : {&ragged.seq_lens, &ragged.kv_lens})
+            lengths->erase(lengths->begin() + start, lengths->begin() + start + run);
+          set_ragged(problem, std::move(ragged));
+        });
+      }
     }
     for (std::int64_t entry = 0; entry < problem_.batch; ++entry) {
       for (const auto lengths : {&Ragged::seq_lens, &Ragged::kv_lens}) {
@@ -175,6 +186,10 @@ class Shrinker {
 };
 
 }  // namespace
+
+void turn_off(const CaseField& option, Case& item) {
+  option.set(item, option.get({.problem = {.head_dim = item.problem.head_dim, .dtype = item.problem.dtype}}));
+}
 
 Probe shrink(Probe failing, const std::function<bool(const Probe&)>& fails) {
   return Shrinker(std::move(failing), fails).run();

@@ -20,6 +20,58 @@ const Words slot_words{"finite", "nan"};
 const Words pass_words{"forward", "backward", "forward_backward"};
 const Words causal_words{"false", "top_left", "bottom_right", "true"};
 
+// A size has values on each side of every power of two, and others that are no multiple of a tile.
+const std::string long_lengths =
+    "17 23 31 32 | 33 41 47 48 63 64 | 65 77 96 100 113 127 128! || 129! 160 191 192 193 211! 255 256! | "
+    "257! 300 320 383 384 385 449 511 512 | 513 640 700 768 777 1000 1023 1024 || "
+    "1025 1300 1536 2047 2048 2049 3000 4095 || 4096 4097 5000 8191 8192 8193 12288 16383 16384 16385 | "
+    "20000 32767 32768 32769 40000 65535 65536 65537 100003 131071 131072 131073";
+const std::string query_lengths = "1! || 2 3 4! | 5 7 8 9 13 15 16 || " + long_lengths;
+const std::string key_lengths =
+    "3 2 4 5 7 8 9 13 15 16 | 1 || seq_len! | seq_len+1 seq_len-1 seq_len+64 2*seq_len! || " + long_lengths;
+const std::string batch_sizes =
+    "1! || 2! | 3 4 5 7 8 | 9 16 17 31 32 33 || 64 65 128 129 256 257 512 513 1024 1025 | "
+    "2048 2049 4096 4097 8193 16385 32769 65535 65536 65537 131073";
+const std::string group_sizes =
+    "kv_heads! || 2*kv_heads! | 3*kv_heads 5*kv_heads 6*kv_heads 7*kv_heads | 4*kv_heads! 8*kv_heads || "
+    "9*kv_heads 12*kv_heads 16*kv_heads 17*kv_heads | "
+    "24*kv_heads 32*kv_heads 33*kv_heads 48*kv_heads 64*kv_heads 71*kv_heads 128*kv_heads 129*kv_heads";
+const std::string head_counts = "1! || 2! | 3 4 5 6 7 8 | 9 12 16 17 32 33 40 64 65 128 129 257 1025 65537";
+const std::string head_sizes =
+    "8 16 32 | 1 2 3 4 7 12 20 24 || 33 36 40 48 56 63 | 64! || 65 72 80 88 96 100 104 112 120 127 | 128! || "
+    "129 136 144 160 192 224 | 256 | 257 264 320 384 512 576 1024";
+const std::string value_sizes =
+    "head_dim || 1 3 8 16 24 | 32 40 64! 72 96 128! | 160 192 256 512 | head_dim-8 2*head_dim";
+const std::string left_windows =
+    "none || 0 | 1 2 3 7 15 16 17 | 31 32 50 63! 64! 65 | 100 127! 128! 129 200 255 256 300 511 512 | "
+    "1023 1024 4095 4096 32768 65536 | kv_len-2 kv_len-1 kv_len seq_len 2147483647";
+const std::string right_windows =
+    "none || 0! | 1 2 7 16 31 | 63 64 65 100 128 300 | kv_len-1 seq_len-1 2147483647";
+const std::string page_sizes =
+    "none || 1 | 2 3 5 8 | 16! 32 | 24 48 80 100 | 64! 128! 256! | 192 320 512 528 1024 2048";
+const std::string span_lengths =
+    "1 2 3 7 16 24 | 32 63 64! 65 100 | 128! 129 200 256 1000 8192 | kv_len-1 kv_len+1";
+// probes/lengths.cpp gives these their lengths.
+const std::string ragged_arrangements =
+    "none || any! | equal whole_tiles | same_queries! | same_past! | some_decode one_long | no_queries | "
+    "no_keys | empty";
+const std::string document_arrangements = "none || any! | short | one whole_tiles";
+
+std::string dtype_classes() {
+  std::string classes;
+  for (const DTypeTraits& traits : all_dtypes()) {
+    if (is_floating(traits.dtype))
+      classes += fmt::format("{}{} || ", traits.name, traits.bytes <= 4 ? "!" : "");
+  }
+  return classes + "float8_e4m3";
+}
+
+std::string cache_classes() {
+  Words names;
+  for (const DType cache : cache_dtypes) names.emplace_back(name_of(cache));
+  return "dtype || " + join(names, " | ");
+}
+
 template <typename Value>
 FieldValue or_null(const std::optional<Value>& value) {
   return value ? FieldValue(*value) : FieldValue();
@@ -36,31 +88,34 @@ auto& member_of(Value Case::* member, auto& item) {
 }
 
 template <auto Member>
-CaseField size_field(std::string_view name) {
+CaseField size_field(std::string_view name, const std::string& classes) {
   return {name, false, [](const Case& item) -> FieldValue { return item.problem.*Member; },
-          [](Case& item, const FieldValue& value) { item.problem.*Member = as_integer(value, 1); }};
+          [](Case& item, const FieldValue& value) { item.problem.*Member = as_integer(value, 1); }, classes};
 }
 
 template <auto Member, std::int64_t Least>
-CaseField optional_count_field(std::string_view name) {
+CaseField optional_count_field(std::string_view name, const std::string& classes) {
   return {name, true, [](const Case& item) { return or_null(item.problem.*Member); },
           [](Case& item, const FieldValue& value) {
             item.problem.*Member = is_off(value) ? std::nullopt : std::optional(as_integer(value, Least));
-          }};
+          },
+          classes};
 }
 
 template <auto Member, auto Read>
-CaseField compound_field(std::string_view name) {
+CaseField compound_field(std::string_view name, const std::string& classes) {
   return {name, true, [](const Case& item) { return or_null(item.problem.*Member); },
           [](Case& item, const FieldValue& value) {
             item.problem.*Member = is_off(value) ? std::nullopt : std::optional(Read(value));
-          }};
+          },
+          classes};
 }
 
 template <auto Member>
 CaseField switch_field(std::string_view name) {
   return {name, true, [](const Case& item) -> FieldValue { return item.problem.*Member; },
-          [](Case& item, const FieldValue& value) { item.problem.*Member = as_boolean(value); }};
+          [](Case& item, const FieldValue& value) { item.problem.*Member = as_boolean(value); },
+          "false || true"};
 }
 
 template <auto Member, const Words& Choices>
@@ -74,7 +129,8 @@ CaseField choice_field(std::string_view name) {
             const bool off = Choices[0] == "none" && is_off(value);
             choice =
                 static_cast<std::remove_reference_t<decltype(choice)>>(off ? 0 : as_choice(value, Choices));
-          }};
+          },
+          join(Choices, " || ")};
 }
 
 DType dtype_among(const FieldValue& value, const std::vector<DType>& accepted) {
@@ -183,35 +239,38 @@ const std::vector<CaseField>& case_fields() {
   static const std::vector<CaseField> fields{
       {"name", false, [](const Case& item) -> FieldValue { return item.name; },
        [](Case& item, const FieldValue& value) { item.name = to_text(value); }},
-      size_field<&Problem::batch>("batch"),
-      size_field<&Problem::heads>("heads"),
-      size_field<&Problem::kv_heads>("kv_heads"),
-      size_field<&Problem::seq_len>("seq_len"),
-      size_field<&Problem::kv_len>("kv_len"),
-      size_field<&Problem::head_dim>("head_dim"),
-      size_field<&Problem::value_dim>("value_dim"),
+      size_field<&Problem::batch>("batch", batch_sizes),
+      size_field<&Problem::heads>("heads", group_sizes),
+      size_field<&Problem::kv_heads>("kv_heads", head_counts),
+      size_field<&Problem::seq_len>("seq_len", query_lengths),
+      size_field<&Problem::kv_len>("kv_len", key_lengths),
+      size_field<&Problem::head_dim>("head_dim", head_sizes),
+      size_field<&Problem::value_dim>("value_dim", value_sizes),
       {"dtype", false,
-       [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.dtype)); }, set_dtype},
-      compound_field<&Problem::ragged, as_ragged>("ragged"),
-      {"causal", true, get_causal, set_causal},
+       [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.dtype)); }, set_dtype,
+       dtype_classes()},
+      compound_field<&Problem::ragged, as_ragged>("ragged", ragged_arrangements),
+      {"causal", true, get_causal, set_causal, "false! || top_left! || bottom_right"},
       {"scale", true, [](const Case& item) -> FieldValue { return item.problem.effective_scale(); },
-       set_scale},
+       set_scale, "none || 0 | -0.125 -1 | 1e-6 0.01 | 0.05! 0.3 | 1! 4 30"},
       choice_field<&Case::mask, mask_words>("mask"),
       choice_field<&Problem::layout, layout_words>("layout"),
-      {"distribution", true, get_distribution, set_distribution},
+      {"distribution", true, get_distribution, set_distribution, "normal | uniform | outliers"},
       {"tensors", false, [](const Case& item) { return item.tensors.empty() ? FieldValue() : item.tensors; },
        [](Case& item, const FieldValue& value) { item.tensors = to_text(value); }},
       choice_field<&Problem::pass, pass_words>("pass"),
-      optional_count_field<&Problem::window_left, 0>("window_left"),
-      optional_count_field<&Problem::window_right, 0>("window_right"),
-      {"softcap", true, [](const Case& item) { return or_null(item.problem.softcap); }, set_softcap},
+      optional_count_field<&Problem::window_left, 0>("window_left", left_windows),
+      optional_count_field<&Problem::window_right, 0>("window_right", right_windows),
+      {"softcap", true, [](const Case& item) { return or_null(item.problem.softcap); }, set_softcap,
+       "none || 0.5 1.5 | 5 20 30! 50! 1000"},
       switch_field<&Problem::alibi>("alibi"),
       switch_field<&Problem::sinks>("sinks"),
-      {"dropout", true, [](const Case& item) -> FieldValue { return item.problem.dropout; }, set_dropout},
-      optional_count_field<&Problem::page_size, 1>("page_size"),
+      {"dropout", true, [](const Case& item) -> FieldValue { return item.problem.dropout; }, set_dropout,
+       "0 || 0.01 0.1! 0.17 | 0.5 0.9"},
+      optional_count_field<&Problem::page_size, 1>("page_size", page_sizes),
       {"unused_slots", true,
        [](const Case& item) -> FieldValue { return slot_words[static_cast<std::size_t>(item.unused_slots)]; },
-       set_unused_slots},
+       set_unused_slots, "finite | nan"},
       {"tensors_layout", true,
        [](const Case& item) -> FieldValue {
          return layout_words[static_cast<std::size_t>(item.tensors_layout)];
@@ -222,19 +281,22 @@ const std::vector<CaseField>& case_fields() {
        }},
       {"kv_dtype", true,
        [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.cache_dtype())); },
-       set_kv_dtype},
+       set_kv_dtype, cache_classes()},
       switch_field<&Problem::shared_kv>("shared_kv"),
-      compound_field<&Problem::documents, as_documents>("documents"),
+      compound_field<&Problem::documents, as_documents>("documents", document_arrangements),
       {"prefix_len", true, [](const Case& item) -> FieldValue { return item.problem.prefix_len; },
        [](Case& item, const FieldValue& value) {
          item.problem.prefix_len = is_off(value) ? 0 : as_integer(value, 0);
-       }},
+       },
+       "0 || " + span_lengths},
       {"chunk_size", true,
        [](const Case& item) { return item.problem.chunk_size == 0 ? FieldValue() : item.problem.chunk_size; },
        [](Case& item, const FieldValue& value) {
          item.problem.chunk_size = is_off(value) ? 0 : as_integer(value, 1);
-       }},
-      compound_field<&Problem::block_sparsity, as_block_sparsity>("block_sparsity"),
+       },
+       "none || " + span_lengths},
+      compound_field<&Problem::block_sparsity, as_block_sparsity>(
+          "block_sparsity", "none || 16:0.5 1:0.3 7:0.6 | 32:0.25 64:0.5! 100:0.6 | 128:0.5! 128:1 256:0.6"),
       switch_field<&Problem::return_lse>("return_lse"),
       choice_field<&Problem::view, view_words>("view"),
       switch_field<&Problem::bias_grad>("bias_grad"),

@@ -18,6 +18,10 @@ struct CaseField {
   FieldValue (*get)(const Case& item);
   /// Checks this field alone, and throws as the readings of field_value.hpp do.
   void (*set)(Case& item, const FieldValue& value);
+  /// The values that `check` searches, the plainest first, with spaces between them. `|` ends a class, of
+  /// which it covers pairs, and `||` also a band, of which it covers triples. `!` marks a value that models
+  /// often have. `4*kv_heads` and `kv_len-1` follow a size. Empty for a field that changes no call.
+  std::string classes{};
 };
 
 /// In the order in which they must be set: `causal` and `scale` read the shapes, and `kv_dtype` the dtype.

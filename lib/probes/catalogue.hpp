@@ -7,8 +7,6 @@
 
 namespace sdpa {
 
-using Edit = std::function<void(const Tensors&)>;
-
 /// Sets each element for which value(head, row, column) gives one.
 inline void set_elements(
     const TensorView& view,
@@ -46,8 +44,6 @@ class Catalogue {
     return probes_.emplace_back(Case{std::move(name), problem}, std::move(edit)).item;
   }
 
-  Probe& last() { return probes_.back(); }
-
   std::vector<Probe> finish() {
     for (Probe& probe : probes_) probe.fit_mask();
     // Such as a quantised cache in a backward pass.
@@ -60,8 +56,5 @@ class Catalogue {
   Pass pass_;
   std::vector<Probe> probes_;
 };
-
-/// Quantised and shared caches, structured masks and the LSE.
-void add_serving_cases(Catalogue& cases, DType dtype);
 
 }  // namespace sdpa

@@ -1,6 +1,5 @@
 #include <limits>
 
-#include "core/case_fields.hpp"
 #include "core/dtype.hpp"
 #include "probes/catalogue.hpp"
 
@@ -24,8 +23,6 @@ void add_mask_cases(Catalogue& cases, DType dtype) {
              })
         .mask = kind;
   }
-  cases.add("a mask for each head", 3, 5, 70, 8, [](const Tensors& /*host*/) {}).mask = MaskKind::boolean;
-  cases.last().has_mask_for_each_head = true;
   const double lowest = -std::min(traits_of(dtype).largest(), traits_of(DType::float32).largest());
   // float16 has no value large enough to swallow a score whole.
   if (lowest > -1e9) return;
@@ -99,63 +96,12 @@ void add_range_cases(Catalogue& cases) {
     set_elements(host.q, [](auto, auto row, auto) { return 1 + static_cast<double>(row) / 128; });
     set_elements(host.k, [](auto, auto key, auto) { return key == 0 ? 1.625 : 0; });
   });
-  Problem& capped = cases.add("scores far past the softcap", 1, 3, 20, 64).problem;
-  capped.softcap = 1.5;
-  capped.scale = 8;
-}
-
-void add_shape_cases(Catalogue& cases) {
-  for (const Causal causal : {Causal::top_left, Causal::bottom_right}) {
-    for (const std::int64_t queries : {2, 5}) {
-      cases
-          .add("causal corner", 1, queries, 7 - queries, 8,
-               [](const Tensors& host) {
-                 set_all(host.q, 0);
-                 set_elements(host.v, [](auto, auto key, auto) { return static_cast<double>(key); });
-               })
-          .problem.causal = causal;
-    }
-  }
-  for (const std::int64_t head_dim : {1, 40, 63, 72, 80, 96, 160, 256, 264})
-    cases.add("odd head size", 2, 33, 33, head_dim);
-  cases.add("unequal head sizes", 1, 33, 70, 192).problem.value_dim = 128;
-  cases
-      .add("head groups", 6, 4, 4, 8,
-           [](const Tensors& host) {
-             set_elements(host.v, [](auto head, auto, auto) { return static_cast<double>(head); });
-           })
-      .problem.kv_heads = 2;
-  for (const std::int64_t heads : {32, 71})
-    cases.add("many heads on one", heads, 1, 9, 16).problem.kv_heads = 1;
-  for (const std::int64_t queries : {1, 3}) {
-    Problem& problem = cases.add("decode with split keys", 6, queries, 1300, 32).problem;
-    problem.kv_heads = 1;
-    problem.causal = Causal::bottom_right;
-  }
-}
-
-void add_option_cases(Catalogue& cases) {
-  Problem& window = cases.add("window of one key", 1, 70, 70, 16).problem;
-  window.window_left = window.window_right = 0;
-  Problem& sinks = cases.add("sink on a row with no key", 2, 9, 4, 16).problem;
-  sinks.sinks = true;
-  sinks.causal = Causal::bottom_right;
-  const Edit heavy_sink = [](const Tensors& host) {
-    if (host.sinks) set_all(host.sinks, 8);
-  };
-  cases.add("sink with split keys", 1, 1, 4100, 8, heavy_sink).problem.sinks = true;
-  for (const std::int64_t queries : {1, 20}) {
-    Case& item = cases.add("NaN in unused page slots", 2, queries, 37, 16);
-    item.problem.page_size = 16;
-    find_case_field("unused_slots")->set(item, std::string("nan"));
-  }
-  cases.add("dropout", 4, 40, 40, 16).problem.dropout = 0.2;
-  for (const bool paged : {false, true}) {
-    Problem& ragged = cases.add("empty sequences", 2, 66, 70, 16).problem;
-    ragged.batch = 4;
-    ragged.ragged = Ragged{{3, 0, 66, 2}, {70, 5, 17, 0}};
-    if (paged) ragged.page_size = 16;
-  }
+  // Each is under 2^-10 of the large one, and together they outweigh it.
+  cases.add("one large weight and thousands of small ones", 1, 2, 2048, 64, [](const Tensors& host) {
+    set_all(host.q, 1);
+    set_elements(host.k, [](auto, auto key, auto) { return key == 0 ? 0.90625 : 0; });
+    set_elements(host.v, [](auto, auto key, auto) { return key == 0 ? -1 : 1; });
+  });
 }
 
 }  // namespace
@@ -166,9 +112,6 @@ std::vector<Probe> edge_cases(DType dtype, Pass pass) {
   add_mask_cases(cases, source);
   add_value_cases(cases, source);
   add_range_cases(cases);
-  add_shape_cases(cases);
-  add_option_cases(cases);
-  add_serving_cases(cases, dtype);
   return cases.finish();
 }
 

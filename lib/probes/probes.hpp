@@ -1,39 +1,39 @@
-// Small cases on which attention kernels are known to go wrong, and seeded random ones.
+// A case, with what makes its inputs unusual.
 #pragma once
 
 #include <functional>
 
 #include "core/case.hpp"
 #include "core/tensors.hpp"
-#include "support/random.hpp"
 
 namespace sdpa {
 
+struct ValuePattern;
+
+/// Changes the generated inputs on the host.
+using Edit = std::function<void(const Tensors& host)>;
+
 struct Probe {
-  Case item;  ///< Its name is the kind of fault.
-  /// Changes the generated inputs on the host. Empty if they serve as they are.
-  std::function<void(const Tensors& host)> edit;
-  /// Only with an edit, since no case field says so: it takes a tensors file.
-  bool has_mask_for_each_head = false;
+  Case item;  ///< An edge case's name is the kind of fault.
+  Edit edit;  ///< An edge case's own.
+  std::vector<const ValuePattern*> patterns;
+  bool is_repeated = true;  ///< Whether the call is made again, on the same inputs and on new ones.
 
+  /// No case field says what these do, so it takes a tensors file.
+  bool has_special_inputs() const { return edit || !patterns.empty(); }
+  /// Its own edit, and then its patterns.
+  Edit all_edits() const;
   /// Gives the mask its shape, after the case's sizes have been set or changed.
-  void fit_mask() {
-    Problem& problem = item.problem;
-    problem.mask = generated_mask_shape(item.mask, problem);
-    if (has_mask_for_each_head) problem.mask->shape[1] = problem.heads;
-  }
+  void fit_mask();
+  /// Whether it is attention at all, and each pattern has what it needs.
+  bool is_valid() const;
+  /// What is special about its inputs, in words. Empty if nothing is.
+  std::string describe_inputs() const;
+  /// Tells it from any probe with another call.
+  std::string key() const { return case_id(item) + '\n' + describe_inputs(); }
 };
 
+/// Small cases whose faults need values that fit together exactly, which a search would hardly meet.
 std::vector<Probe> edge_cases(DType dtype, Pass pass);
-
-struct RandomLimits {
-  std::int64_t length = 300;
-  std::int64_t head_dim = 256;
-  std::int64_t heads = 6;
-  std::int64_t batch = 3;
-};
-
-/// Any combination of the case fields but `tensors`. Lengths favour the neighbours of tile sizes.
-Case random_case(Random& random, const RandomLimits& limits, DType dtype, Pass pass);
 
 }  // namespace sdpa

@@ -23,7 +23,8 @@ Roundings roundings_of(DType dtype) {
   if (dtype == DType::float8_e4m3) {
     Roundings roundings = roundings_of(DType::bfloat16);
     roundings.narrow_weight = rounding_variance(traits.precision);
-    roundings.narrow_step = traits.smallest_subnormal();
+    // Kernels lift the weights by 2^4 to 2^8 first. Without that, a long row loses most of its small ones.
+    roundings.narrow_step = traits.smallest_subnormal() / 16;
     return roundings;
   }
   return {rounding_variance(traits.precision), rounding_variance(24),

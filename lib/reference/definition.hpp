@@ -6,6 +6,9 @@
 // the next is not. On a GPU, the square of what tensor cores lose by truncation is added to the variance.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <vector>
 
@@ -47,6 +50,14 @@ struct Softmax {
   double delta = 0;          ///< grad_out . out
   double delta_variance = 0;
   double delta_bias = 0;  ///< Of grad_out . v - delta, from truncation. It does not average out over queries.
+  /// The largest score before key 16, before key 32, and so on.
+  std::array<double, 16> earlier_max{};
+
+  /// Whether a running maximum may ever be this key's score.
+  bool may_lead(std::int64_t key, double score) const {
+    const int doublings = std::bit_width(static_cast<std::uint64_t>(key / 16));
+    return doublings == 0 || score >= earlier_max[std::min<std::size_t>(doublings, earlier_max.size()) - 1];
+  }
 };
 
 struct Weight {

@@ -33,6 +33,18 @@ struct Pair {
   ScoreGradient gradient;
 };
 
+/// Autograd may go through the maximum that is subtracted from the scores. That gradient is zero but for the
+/// rounding of delta, and all of it lands on the key with the largest score. In an online softmax, each key
+/// that leads for a time gets the share of the keys up to its tile's end, none of which weighs more than it.
+double variance_through_maximum(const Roundings& roundings, const SeenQuery& query, const Pair& pair,
+                                std::int64_t key) {
+  constexpr double tile = 128;
+  if (!query.softmax.may_lead(key, pair.score.value)) return 0;
+  const double share = std::min(1.0, (static_cast<double>(key) + tile) * pair.weight.value);
+  return square(share * pair.score.slope) * query.softmax.delta_variance * roundings.accumulated /
+         roundings.stored;
+}
+
 void add_pair(const Roundings& roundings, const SeenQuery& query, const Pair& pair, KeySums& key) {
   const auto& [score, weight, kept, gradient] = pair;
   ++key.terms;
@@ -45,7 +57,8 @@ void add_pair(const Roundings& roundings, const SeenQuery& query, const Pair& pa
   key.dv_squared_terms += square(kept * weight.value) * query.grad_norm;
 
   add_scaled(key.result.dk.values, gradient.value, query.q);
-  key.result.dk.variance += gradient.variance * query.q_norm;
+  key.result.dk.variance +=
+      (gradient.variance + variance_through_maximum(roundings, query, pair, key.index)) * query.q_norm;
   key.dk_squared_terms += square(gradient.value) * query.q_norm;
 }
 

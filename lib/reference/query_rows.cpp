@@ -132,6 +132,7 @@ class QueryBlock {
       softmax.max_deviation = std::sqrt(score.unavoidable_variance);
     }
     if (query.visible == 0) return;
+    if (backward_) note_earlier_maxima(query);
     softmax.sum = std::exp(sink - softmax.max);
     for (const Score& score : query.scores) softmax.sum += std::exp(score.value - softmax.max);
 
@@ -149,6 +150,18 @@ class QueryBlock {
         roundings_.accumulated * (query.visible + 4 * square(softmax.max) + logarithm_roundings);
     softmax.sum_variance = std::min(softmax.sum_variance, 1.0);
     query.result.ill_conditioned = softmax.max_deviation > 0.05 && query.contenders > 1;
+  }
+
+  static void note_earlier_maxima(Query& query) {
+    double running = -INFINITY;
+    std::int64_t at = 0;
+    std::int64_t end = 16;
+    for (double& earlier : query.result.softmax.earlier_max) {
+      for (; at < std::min(std::ssize(query.scores), end - query.keys.first); ++at)
+        running = std::max(running, query.scores[at].value);
+      earlier = running;
+      end *= 2;
+    }
   }
 
   /// Terms that are nearly equal round the same way each time that one joins a larger sum, so their errors

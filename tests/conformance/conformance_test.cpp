@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "cases.hpp"
 #include "core/dtype.hpp"
 #include "harness.hpp"
 
@@ -81,7 +82,9 @@ bool is_left_out(const Problem& problem) {
 
 void check_edge_cases(Pass pass) {
   for (const DType dtype : dtypes) {
-    for (const Probe& probe : edge_cases(dtype, pass)) {
+    std::vector<Probe> probes = edge_cases(dtype, pass);
+    std::ranges::move(option_cases(dtype, pass), std::back_inserter(probes));
+    for (const Probe& probe : probes) {
       if (is_left_out(probe.item.problem)) continue;
       INFO(probe.item.name << ": " << case_id(probe.item));
       Trial trial(probe);

@@ -5,6 +5,7 @@
 #include "inputs/case_tensors.hpp"
 #include "probes/probes.hpp"
 #include "reference/judge.hpp"
+#include "support/random.hpp"
 
 namespace sdpa::test {
 

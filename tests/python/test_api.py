@@ -67,6 +67,18 @@ def test_options_are_the_flags(sdpa_bench):
         sdpa_bench.run(SWEEP, [functools.partial(numpy_kernel(), block=threading.Lock())])
 
 
+def test_a_check_reports_how_much_it_checked(sdpa_bench):
+    def short(q, k, v):
+        if k.shape[2] > 1:
+            raise NotImplementedError("one key at most")
+        return v.copy()
+
+    short.arrays = "numpy"
+    with pytest.warns(UserWarning, match="little of short was checked: it took 1 and refused 91"):
+        report = sdpa_bench.check(short, {"seq_len": range(1, 93), "head_dim": 4}, device="cpu")
+    assert (report.passed, report.refused, report.coverage["pairs"]["covered"]) == (1, 91, 0)
+
+
 def test_a_failed_check_has_the_shrunk_case(sdpa_bench):
     wrong = numpy_kernel(lambda out, keys: out * (2 if keys > 64 else 1))
     with pytest.raises(AssertionError, match="shrunk to +b1 h1 q1 kv65 d1 float32") as failure:

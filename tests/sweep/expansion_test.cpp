@@ -7,10 +7,11 @@
 
 #include "core/case_fields.hpp"
 #include "measure/protocol.hpp"
-#include "probes/probes.hpp"
+#include "probes/search.hpp"
 #include "run/roofline.hpp"
 #include "run/shards.hpp"
 #include "support/errors.hpp"
+#include "support/random.hpp"
 #include "sweep/read_sweep.hpp"
 
 using namespace sdpa;
@@ -63,16 +64,18 @@ TEST_CASE("lists multiply into every combination once, wherever they stand") {
 }
 
 TEST_CASE("any case survives a sweep file, and the trip to a worker") {
-  for (std::uint64_t seed = 0; seed < 300; ++seed) {
-    Random random(seed);
-    const Case item = random_case(random, {}, static_cast<DType>(seed % 4), static_cast<Pass>(seed % 3));
+  search_by_coverage({.cases = 300}, [](const Probe& probe) {
+    Probe plain{probe.item};
+    plain.fit_mask();
+    const Case& item = plain.item;
     std::string text;
     for (const CaseField& field : case_fields())
       text += fmt::format("\"{}\": {},", field.name, as_json(field.get(item)));
     INFO(text);
     REQUIRE(parse("{" + text + "}").cases == std::vector{item});
     REQUIRE(decode_request(encode(Request{.step = Step::load, .item = item})).item == item);
-  }
+    return ProbeOutcome::taken;
+  });
 }
 
 TEST_CASE("a sweep as people write it reads as the clean one") {

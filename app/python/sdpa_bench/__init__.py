@@ -8,8 +8,9 @@ Each function runs in a process of its own, so a crash in it costs one row. Any 
 keyword, with _ for -: device="cpu", budget_ms=200, tolerance={"mine": 0.02}, param={"block": [64, 128]}.
 """
 
-from ._commands import CheckFailed, ab, check, run
+from ._check import CheckFailed, CheckReport, check
+from ._commands import ab, run
 from ._program import InputError
 from ._results import Comparison, Results, load
 
-__all__ = ["CheckFailed", "Comparison", "InputError", "Results", "ab", "check", "load", "run"]
+__all__ = ["CheckFailed", "CheckReport", "Comparison", "InputError", "Results", "ab", "check", "load", "run"]

@@ -1,4 +1,4 @@
-"""run, check and ab."""
+"""run and ab, and the flags that they share with check."""
 
 from __future__ import annotations
 
@@ -18,16 +18,6 @@ from ._results import Comparison, Results, load
 Backend = Union[str, "os.PathLike[str]", Callable[..., Any]]
 # What a sweep file would hold, or its path, or a preset's name.
 Sweep = Union[Mapping[str, Any], str, "os.PathLike[str]"]
-# Those of `check` on which a failure may depend.
-DECIDING_OPTIONS = ("check", "device", "instruction_set", "param", "python", "seed", "threads", "tolerance")
-
-
-class CheckFailed(AssertionError):
-    """`cases` are the shrunk ones, each of which `run` takes as its sweep."""
-
-    def __init__(self, message: str, cases: Iterable[dict[str, Any]] = ()) -> None:
-        super().__init__(message)
-        self.cases = list(cases)
 
 
 def plain(value: Any) -> Any:
@@ -102,44 +92,6 @@ def run(
         flags += [] if backends is None else backend_flags(backends, Path(scratch))
         call("run", *flags, f"--out={folder}", *common_flags(options), given=given)
         return load(folder)
-
-
-def check(
-    backend: Backend, sweep: Sweep | None = None, *, out: str | os.PathLike[str] | None = None, **options: Any
-) -> None:
-    """Hunts for inputs on which it is wrong. Raises CheckFailed, an AssertionError, with the shrunk cases.
-
-    It fails too if the backend refuses every case. `out` keeps the special inputs that a case may need;
-    without it they go to a temporary folder, which stays only after a failure.
-    """
-    __tracebackhide__ = True
-    folder = Path(tempfile.mkdtemp(prefix="sdpa-check-") if out is None else out).absolute()
-    earlier = set(folder.glob("*.json"))
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            flags, given = sweep_arguments(sweep)
-            flags += backend_flags(backend, Path(scratch))
-            done = call("check", *flags, f"--out={folder}", *common_flags(options), given=given)
-    finally:
-        if out is None and not any(folder.iterdir()):
-            folder.rmdir()
-    if done.returncode == 0:
-        return
-    found = sorted(set(folder.glob("*.json")) - earlier, key=lambda path: (len(path.name), path.name))
-    cases = [json.loads(path.read_text("utf-8"))["cases"][0] for path in found]
-    cases = [
-        {**case, "tensors": str(folder / case["tensors"])} if "tensors" in case else case for case in cases
-    ]
-    # The program's own commands name a plugin file that is gone by now.
-    kept = {"check": "all"} if sweep is None else {}
-    kept |= {key: value for key, value in options.items() if key in DECIDING_OPTIONS}
-    name = name_of(backend) if callable(backend) else repr(backend)
-    keywords = "".join(f", {key}={value!r}" for key, value in kept.items())
-    again = iter(f"  reproduce  sdpa_bench.run({case!r}, [{name}]{keywords})" for case in cases)
-    lines = [
-        next(again, "") if line.startswith("  reproduce ") else line for line in done.stdout.splitlines()
-    ]
-    raise CheckFailed("\n".join(lines), cases)
 
 
 def ab(

@@ -3,6 +3,7 @@
 
 #include <sdpa/plugin.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdlib>
@@ -13,10 +14,26 @@
 using Index = std::int64_t;
 using Vector = std::vector<float>;
 
-inline bool planted(std::string_view name) {
-  static const char* const given = std::getenv("FAULT");
-  static const std::string_view fault = given != nullptr ? given : "";
-  return fault == name;
+constexpr std::size_t fault_slots = 1 << 20;
+
+constexpr std::size_t slot_of(std::string_view name) {
+  std::size_t hash = 0;
+  for (const char letter : name) hash = hash * 131 + static_cast<std::size_t>(letter);
+  return hash % fault_slots;
+}
+
+struct Fault {
+  consteval Fault(const char* name) : slot(slot_of(name)) {}
+  std::size_t slot;
+};
+
+inline std::size_t planted_slot = slot_of(std::getenv("FAULT") != nullptr ? std::getenv("FAULT") : "");
+inline std::array<bool, fault_slots> reached_slots;
+
+/// It comes last in a condition, so that the test can tell which calls a fault could change.
+inline bool planted(Fault fault) {
+  reached_slots[fault.slot] = true;
+  return fault.slot == planted_slot;
 }
 
 inline float from_e4m3(std::uint8_t bits) {
@@ -28,13 +45,19 @@ inline float from_e4m3(std::uint8_t bits) {
   return bits < 128 ? magnitude : -magnitude;
 }
 
+/// Outside the tensor it gives zero, as a GPU's bounded loads do, so that no fault ends the test's process.
 inline float load(const DLTensor* tensor, Index at) {
-  if (tensor->dtype.bits == 32) return static_cast<const float*>(tensor->data)[at];
+  Index last = 0;
+  for (int axis = 0; axis < tensor->ndim; ++axis) last += (tensor->shape[axis] - 1) * tensor->strides[axis];
+  if (at > last || (at > INT32_MAX && planted("offsets have 32 bits"))) return 0;
+  const bool from_storage = tensor->byte_offset > 0 && planted("storage offset is ignored");
+  const void* const data = static_cast<const char*>(tensor->data) + (from_storage ? 0 : tensor->byte_offset);
+  if (tensor->dtype.bits == 32) return static_cast<const float*>(data)[at];
   if (tensor->dtype.bits == 16) {
-    if (tensor->dtype.code == kDLFloat) return static_cast<const _Float16*>(tensor->data)[at];
-    return std::bit_cast<float>(std::uint32_t{static_cast<const std::uint16_t*>(tensor->data)[at]} << 16);
+    if (tensor->dtype.code == kDLFloat) return static_cast<const _Float16*>(data)[at];
+    return std::bit_cast<float>(std::uint32_t{static_cast<const std::uint16_t*>(data)[at]} << 16);
   }
-  const std::uint8_t byte = static_cast<const std::uint8_t*>(tensor->data)[at];
+  const std::uint8_t byte = static_cast<const std::uint8_t*>(data)[at];
   if (tensor->dtype.code == kDLFloat8_e5m2 && !planted("e5m2 is read as e4m3"))
     return std::bit_cast<_Float16>(static_cast<std::uint16_t>(byte << 8));
   if (tensor->dtype.code == kDLFloat8_e4m3fn || tensor->dtype.code == kDLFloat8_e5m2) return from_e4m3(byte);
@@ -58,13 +81,16 @@ struct Place {
 
 inline Vector read(const DLTensor* tensor, Place place, const DLTensor* scale = nullptr) {
   Vector values(tensor->shape[3]);
+  const Index stride =
+      tensor->strides[3] != 1 && planted("last stride is taken for 1") ? 1 : tensor->strides[3];
   for (Index i = 0; i < tensor->shape[3]; ++i)
-    values[i] = load(tensor, place.in(tensor) + i) * (scale != nullptr ? load(scale, 0) : 1);
+    values[i] = load(tensor, place.in(tensor) + i * stride) * (scale != nullptr ? load(scale, 0) : 1);
   return values;
 }
 
 inline Vector read_blocks(const DLTensor* tensor, Place place, Index block_bytes) {
-  const auto* const row = static_cast<const std::uint8_t*>(tensor->data) + place.in(tensor);
+  const auto* const row =
+      static_cast<const std::uint8_t*>(tensor->data) + tensor->byte_offset + place.in(tensor);
   Vector values;
   for (const std::uint8_t* block = row; block < row + tensor->shape[3]; block += block_bytes) {
     _Float16 scale = 0;
@@ -81,8 +107,13 @@ inline Vector read_blocks(const DLTensor* tensor, Place place, Index block_bytes
   return values;
 }
 
-inline void write(const DLTensor* tensor, Place place, const Vector& values) {
-  for (Index i = 0, at = place.in(tensor); i < tensor->shape[3]; ++i, ++at) {
+inline DLTensor with_strides(DLTensor tensor, Index* strides) {
+  tensor.strides = strides;
+  return tensor;
+}
+
+inline void store(const DLTensor* tensor, Index at, const Vector& values) {
+  for (std::size_t i = 0; i < values.size(); ++i, ++at) {
     if (tensor->dtype.bits == 32) {
       static_cast<float*>(tensor->data)[at] = values[i];
     } else if (tensor->dtype.code == kDLFloat) {
@@ -93,4 +124,8 @@ inline void write(const DLTensor* tensor, Place place, const Vector& values) {
           static_cast<std::uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
     }
   }
+}
+
+inline void write(const DLTensor* tensor, Place place, const Vector& values) {
+  store(tensor, place.in(tensor), values);
 }

@@ -1,7 +1,66 @@
+#include "cases.hpp"
+#include "core/case_fields.hpp"
 #include "probes/catalogue.hpp"
 
-namespace sdpa {
+namespace sdpa::test {
 namespace {
+
+void add_shape_cases(Catalogue& cases) {
+  for (const Causal causal : {Causal::top_left, Causal::bottom_right}) {
+    for (const std::int64_t queries : {2, 5}) {
+      cases
+          .add("causal corner", 1, queries, 7 - queries, 8,
+               [](const Tensors& host) {
+                 set_all(host.q, 0);
+                 set_elements(host.v, [](auto, auto key, auto) { return static_cast<double>(key); });
+               })
+          .problem.causal = causal;
+    }
+  }
+  for (const std::int64_t head_dim : {1, 40, 63, 72, 80, 96, 160, 256, 264})
+    cases.add("odd head size", 2, 33, 33, head_dim);
+  cases.add("unequal head sizes", 1, 33, 70, 192).problem.value_dim = 128;
+  cases
+      .add("head groups", 6, 4, 4, 8,
+           [](const Tensors& host) {
+             set_elements(host.v, [](auto head, auto, auto) { return static_cast<double>(head); });
+           })
+      .problem.kv_heads = 2;
+  for (const std::int64_t heads : {32, 71})
+    cases.add("many heads on one", heads, 1, 9, 16).problem.kv_heads = 1;
+  for (const std::int64_t queries : {1, 3}) {
+    Problem& problem = cases.add("decode with split keys", 6, queries, 1300, 32).problem;
+    problem.kv_heads = 1;
+    problem.causal = Causal::bottom_right;
+  }
+}
+
+void add_option_cases(Catalogue& cases) {
+  Problem& window = cases.add("window of one key", 1, 70, 70, 16).problem;
+  window.window_left = window.window_right = 0;
+  Problem& sinks = cases.add("sink on a row with no key", 2, 9, 4, 16).problem;
+  sinks.sinks = true;
+  sinks.causal = Causal::bottom_right;
+  const Edit heavy_sink = [](const Tensors& host) {
+    if (host.sinks) set_all(host.sinks, 8);
+  };
+  cases.add("sink with split keys", 1, 1, 4100, 8, heavy_sink).problem.sinks = true;
+  for (const std::int64_t queries : {1, 20}) {
+    Case& item = cases.add("NaN in unused page slots", 2, queries, 37, 16);
+    item.problem.page_size = 16;
+    find_case_field("unused_slots")->set(item, std::string("nan"));
+  }
+  Problem& capped = cases.add("scores far past the softcap", 1, 3, 20, 64).problem;
+  capped.softcap = 1.5;
+  capped.scale = 8;
+  cases.add("dropout", 4, 40, 40, 16).problem.dropout = 0.2;
+  for (const bool paged : {false, true}) {
+    Problem& ragged = cases.add("empty sequences", 2, 66, 70, 16).problem;
+    ragged.batch = 4;
+    ragged.ragged = Ragged{{3, 0, 66, 2}, {70, 5, 17, 0}};
+    if (paged) ragged.page_size = 16;
+  }
+}
 
 void multiply_elements(const TensorView& view, const std::function<double(std::int64_t column)>& factor) {
   for (std::int64_t at = 0; at < element_count(view.shape); ++at)
@@ -87,11 +146,15 @@ void add_lse_cases(Catalogue& cases) {
 
 }  // namespace
 
-void add_serving_cases(Catalogue& cases, DType dtype) {
+std::vector<Probe> option_cases(DType dtype, Pass pass) {
+  Catalogue cases(dtype, pass);
+  add_shape_cases(cases);
+  add_option_cases(cases);
   add_cache_cases(cases, dtype);
   add_latent_cases(cases);
   add_structure_cases(cases);
   add_lse_cases(cases);
+  return cases.finish();
 }
 
-}  // namespace sdpa
+}  // namespace sdpa::test

@@ -1,9 +1,9 @@
 #include <algorithm>
 
+#include "cases.hpp"
 #include "core/dtype.hpp"
-#include "probes/probes.hpp"
 
-namespace sdpa {
+namespace sdpa::test {
 namespace {
 
 std::int64_t random_length(Random& random, std::int64_t longest) {
@@ -104,4 +104,4 @@ Case random_case(Random& random, const RandomLimits& limits, DType dtype, Pass p
   return item;
 }
 
-}  // namespace sdpa
+}  // namespace sdpa::test

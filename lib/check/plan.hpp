@@ -1,0 +1,22 @@
+// Which cases `check` tries: fixed ones, and then the search.
+#pragma once
+
+#include "probes/search.hpp"
+
+namespace sdpa {
+
+struct ProbePlan {
+  SearchPlan search;
+  /// A sweep's cases, or the edge cases. Each has variants, of which the first that is taken is enough.
+  std::vector<std::vector<Probe>> fixed;
+};
+
+/// The given cases or, without any, the edge cases. Throws an InputError if the filter matches none.
+ProbePlan make_plan(const SearchPlan& search, const std::vector<Case>& cases,
+                    const std::optional<std::string>& filter);
+
+/// Offers each probe in turn. `on_refused` is given a fixed probe of which no variant was taken.
+Coverage follow_plan(const ProbePlan& plan, const std::function<ProbeOutcome(const Probe&)>& try_probe,
+                     const std::function<void(const Probe&)>& on_refused);
+
+}  // namespace sdpa

@@ -1,0 +1,198 @@
+#include "probes/composer.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "probes/cost.hpp"
+
+namespace sdpa {
+namespace {
+
+SearchPoint moved(SearchPoint point, const Aim& aim) {
+  for (const auto [axis, value] : aim) point.values[axis] = value;
+  return point;
+}
+
+}  // namespace
+
+std::vector<Aim> Composer::find_companions(Coordinate place) const {
+  const SearchPoint alone = moved(space_.origin(), {place});
+  if (space_.probe_at(alone)) return {};
+  std::vector<Aim> found;
+  std::vector<Coordinate> few;  // Of the axes that have few values, for a search by twos.
+  for (int axis = 0; axis < space_.axis_count(); ++axis) {
+    const SearchAxis& other = space_.axes()[axis];
+    if (axis == place.axis || other.field == nullptr) continue;
+    for (int value = 1; value < std::ssize(other.values); ++value) {
+      if (other.values.size() <= 5) few.push_back({axis, value});
+      if (space_.probe_at(moved(alone, {{axis, value}}))) found.push_back({{axis, value}});
+    }
+  }
+  if (!found.empty()) return found;
+  for (std::size_t first = 0; first < few.size(); ++first) {
+    for (std::size_t second = 0; second < first; ++second) {
+      if (Aim both{few[first], few[second]}; space_.probe_at(moved(alone, both)))
+        found.push_back(std::move(both));
+    }
+  }
+  return found;
+}
+
+const std::vector<Aim>& Composer::companions_of(Coordinate place) {
+  const auto [entry, is_new] = companions_.try_emplace({place.axis, place.value});
+  if (is_new) entry->second = find_companions(place);
+  return entry->second;
+}
+
+std::optional<SearchPoint> Composer::reach(SearchPoint base, const Aim& aim, bool avoids_refused) {
+  constexpr int tries = 8;
+  base = moved(std::move(base), aim);
+  if (space_.probe_at(base)) return base;
+  for (int attempt = 0; attempt < tries; ++attempt) {
+    SearchPoint point = base;
+    for (const Coordinate place : aim) {
+      const std::vector<Aim>& ways = companions_of(place);
+      if (ways.empty()) continue;
+      // The first are the smallest, so they have their turn before the others.
+      const Aim& way = ways[random_.between(0, std::min(std::ssize(ways) - 1, std::int64_t{2} << attempt))];
+      if (!avoids_refused ||
+          std::ranges::none_of(way, [&](Coordinate one) { return ledger_.of(one) == Standing::refused; }))
+        point = moved(std::move(point), way);
+    }
+    point = moved(std::move(point), aim);
+    if (point.values != base.values && space_.probe_at(point)) return point;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::vector<int>> Composer::candidates(int axis, bool usual, bool is_careful) const {
+  const SearchAxis& drawn = space_.axes()[axis];
+  std::vector<std::vector<int>> classes;
+  std::vector<int> usual_values;
+  for (std::vector<int> members : drawn.classes | std::views::drop(drawn.can_be_off() ? 1 : 0)) {
+    std::erase_if(members, [&](int value) {
+      const Standing standing = ledger_.of(Coordinate{axis, value});
+      return standing == Standing::refused || (is_careful && standing == Standing::open);
+    });
+    std::ranges::copy_if(members, std::back_inserter(usual_values),
+                         [&](int value) { return drawn.values[value].is_usual; });
+    if (!members.empty()) classes.push_back(std::move(members));
+  }
+  return usual && !usual_values.empty() ? std::vector<std::vector<int>>{usual_values} : classes;
+}
+
+int Composer::draw_value(const std::vector<std::vector<int>>& classes) {
+  return classes.empty() ? 0 : pick_among(pick_among(classes, random_), random_);
+}
+
+bool Composer::decide(Draft& draft, int axis, bool usual) {
+  constexpr int draws = 6;
+  // Faults also live where nothing is new by this count, so some values are taken as they come.
+  const bool is_greedy = !usual && random_.chance(0.75);
+  const int before = draft.point.values[axis];
+  std::vector<std::pair<double, int>> ranked;
+  const auto classes = candidates(axis, usual, draft.is_careful);
+  for (int draw = 0; draw < draws && !classes.empty(); ++draw) {
+    const int value = draft.point.values[axis] = draw_value(classes);
+    if (const double gain = ledger_.gain(draft.point, axis, draft.decided); gain >= 0)
+      ranked.emplace_back(is_greedy ? -gain : 0, value);
+  }
+  std::ranges::stable_sort(ranked, {}, &std::pair<double, int>::first);
+  const bool may_idle = random_.chance(0.2);
+  std::optional<int> chosen;
+  for (const auto& [gain, value] : ranked) {
+    draft.point.values[axis] = value;
+    const std::optional<Probe> probe = space_.probe_at(draft.point);
+    if (!probe || cost_of(*probe) > draft.allowance) continue;
+    const bool is_good = may_idle || !has_idle_option(probe->item.problem);
+    if (is_good || !chosen) chosen = value;
+    if (is_good) break;
+  }
+  draft.point.values[axis] = chosen.value_or(before);
+  if (chosen) draft.decided.push_back(axis);
+  return chosen.has_value();
+}
+
+SearchPoint Composer::fill(SearchPoint point, const SearchPoint& base, const Aim& aim, double allowance,
+                           bool is_careful) {
+  Draft draft{std::move(point), {}, allowance, is_careful};
+  draft.point.lengths_seed = random_.next();
+  std::vector<int> sizes;
+  std::vector<int> options;
+  std::vector<int> choices;
+  for (int axis = 0; axis < space_.axis_count(); ++axis) {
+    const AxisKind kind = space_.axes()[axis].kind;
+    if (draft.point.values[axis] != base.values[axis] ||
+        std::ranges::count(aim, axis, &Coordinate::axis) > 0) {
+      draft.decided.push_back(axis);
+    } else {
+      (kind == AxisKind::choice ? choices : (kind == AxisKind::size ? sizes : options)).push_back(axis);
+    }
+  }
+  shuffle_seeded(choices, random_);
+  for (const int axis : choices) decide(draft, axis, random_.chance(0.5));
+
+  // Real kernels have their fast paths at the usual sizes, so those are served first. Options cost too.
+  draft.allowance = 0.75 * allowance;
+  shuffle_seeded(sizes, random_);
+  std::erase_if(sizes, [&](int axis) { return random_.chance(0.6) && decide(draft, axis, true); });
+  for (const int axis : sizes) decide(draft, axis, false);
+
+  // One option can hide another's fault, or turn a fast path off. So some cases have few, and others many.
+  draft.allowance = allowance;
+  const double density = random_.pick({0.04, 0.12, 0.25, 0.45});
+  for (const int axis : options) {
+    const SearchAxis& option = space_.axes()[axis];
+    const double usual_chance = option.field == nullptr ? std::max(density, 0.25) : density;
+    const bool is_on = random_.chance(option.kind == AxisKind::dependent_option ? 0.6 : usual_chance);
+    if (!is_on || !decide(draft, axis, random_.chance(0.2))) draft.decided.push_back(axis);
+  }
+  return draft.point;
+}
+
+std::optional<SearchPoint> Composer::change_one(const SearchPoint& point, double allowance) {
+  constexpr int tries = 40;
+  const Probe before = space_.probe_at(point).value();
+  for (int attempt = 0; attempt < tries; ++attempt) {
+    const auto axis = static_cast<int>(random_.between(0, space_.axis_count() - 1));
+    const SearchAxis& changed = space_.axes()[axis];
+    // Most options are off, and what a kernel keeps has more to do with those that are on.
+    const bool is_off = changed.can_be_off() && point.values[axis] == 0;
+    if (is_off && random_.chance(0.6)) continue;
+    SearchPoint next = point;
+    if ((changed.name == "ragged" || changed.name == "documents") && !is_off && random_.chance(0.7)) {
+      next.lengths_seed ^= 1;
+    } else if (changed.kind == AxisKind::size && random_.chance(0.6)) {
+      // As in the next step of decoding.
+      next.values[axis] = std::min(next.values[axis] + 1, static_cast<int>(changed.values.size()) - 1);
+    } else {
+      next.values[axis] = changed.can_be_off() && !is_off && random_.chance(0.3)
+                              ? 0
+                              : draw_value(candidates(axis, false, false));
+    }
+    if (ledger_.of(Coordinate{axis, next.values[axis]}) == Standing::refused) continue;
+    const std::optional<Probe> probe = space_.probe_at(next);
+    if (probe && cost_of(*probe) <= allowance && probe->key() != before.key()) return next;
+  }
+  return std::nullopt;
+}
+
+SearchPoint Composer::typical() {
+  SearchPoint point = space_.origin();
+  for (int axis = 0; axis < space_.axis_count(); ++axis) {
+    const SearchAxis& drawn = space_.axes()[axis];
+    const bool is_served = drawn.name == "page_size" || drawn.name == "ragged" || drawn.name == "kv_dtype";
+    if (!drawn.can_be_off() || (drawn.field != nullptr && random_.chance(is_served ? 0.25 : 0.04)))
+      point.values[axis] = draw_value(candidates(axis, drawn.name != "dtype", false));
+  }
+  if (random_.chance(0.1)) {
+    // Multi-head latent attention.
+    point = moved(
+        point, {space_.find("head_dim", "576"), space_.find("value_dim", "512"), space_.find("seq_len", "1"),
+                space_.find("kv_heads", "1"), space_.find("heads", "16*kv_heads"),
+                space_.find("shared_kv", random_.pick({"true", "false"}))});
+  }
+  return point;
+}
+
+}  // namespace sdpa
