@@ -5,8 +5,10 @@
 #include <CLI/CLI.hpp>
 #include <span>
 
+#include "app/case_arguments.hpp"
 #include "run/build_info.hpp"
 #include "support/errors.hpp"
+#include "sweep/presets.hpp"
 
 namespace sdpa::app {
 namespace {
@@ -82,6 +84,12 @@ void refuse_extras(const CLI::App& program) {
     for (const Command& command : commands()) {
       if (command.position >= 0) accepted.emplace_back(command.name);
     }
+    std::error_code ignored;
+    if (extras[0].starts_with('-') || std::filesystem::exists(extras[0], ignored) ||
+        std::ranges::count(presets(), extras[0], &Preset::name) > 0) {
+      throw InputError(fmt::format("a command comes first, as in `sdpa-bench run {} ...`. The commands: {}",
+                                   printable(shell_word(extras[0])), join(accepted, ", ")));
+    }
     throw InputError(
         fmt::format("unknown command {}. {}", in_quotes(extras[0]), suggest(extras[0], accepted)));
   }
@@ -92,8 +100,12 @@ void refuse_extras(const CLI::App& program) {
       if (!option->get_lnames().empty()) accepted.push_back("--" + option->get_lnames()[0]);
     }
     const std::string word = extras[0].substr(0, extras[0].find('='));
-    throw InputError(fmt::format("unknown argument {} for `{}`. {}", in_quotes(word), command->get_name(),
-                                 suggest(word, accepted)));
+    // All the flags would bury the guess.
+    std::string advice =
+        word.starts_with('-') ? suggest(word, accepted) : std::string(lists_take_commas) + ". ";
+    advice = advice.substr(0, advice.find("Accepted: "));
+    throw InputError(fmt::format("unknown argument {} for `{}`. {}See `sdpa-bench {} --help`",
+                                 in_quotes(word), command->get_name(), advice, command->get_name()));
   }
 }
 

@@ -60,17 +60,16 @@ void CaseArguments::add_field(Arguments& arguments, const CaseField& field) {
     given.path = flag;
     std::ranges::copy(values_in(field.name, text), std::back_inserter(given.values));
   };
-  const std::string help = fmt::format("The case field {}", field.name);
-  if (std::holds_alternative<bool>(field.get({}))) {
+  const bool is_switch = std::holds_alternative<bool>(field.get({}));
+  std::string help(field.help);
+  if (!field.words.empty()) help += ". Values: " + join(field.words, ", ");
+  if (is_switch) {
     arguments.switch_with_value(flag, help + "; alone, it is true", read,
                                 std::bind_front(is_choice_of, field));
   } else if (field.name == "documents") {
-    arguments.values(flag, "A+B,C+D", help + ": lengths joined by +, or by commas for a single value", read);
+    arguments.values(flag, "A+B,C+D", help + "; join them by +, or by commas for a single value", read);
   } else if (field.name == "block_sparsity" || field.name == "ragged") {
-    arguments.values(flag, "JSON", help + ", as in a sweep file; repeat the flag to sweep it", read);
-  } else if (field.name == "kv_dtype") {
-    arguments.values(flag, "A,B",
-                     help + ", such as float8_e4m3, int8 or q4_0; all is each that suits the case", read);
+    arguments.values(flag, "JSON", help + "; repeat the flag to sweep it", read);
   } else {
     arguments.values(flag, field.name == "name" ? "TEXT" : "A,B", help, read);
   }
@@ -79,7 +78,8 @@ void CaseArguments::add_field(Arguments& arguments, const CaseField& field) {
 void CaseArguments::add_to(Arguments& arguments, const std::string& help) {
   const auto set_source = [this](const std::string& value) {
     if (source_)
-      throw InputError(fmt::format("got {} and {}; give one sweep", in_quotes(*source_), in_quotes(value)));
+      throw InputError(fmt::format("got {} and {}; give one sweep. {}", in_quotes(*source_), in_quotes(value),
+                                   lists_take_commas));
     source_ = value;
   };
   arguments.value("[sweep]", "FILE|PRESET|-", help, set_source);
@@ -91,7 +91,16 @@ void CaseArguments::add_to(Arguments& arguments, const std::string& help) {
 }
 
 Sweep CaseArguments::read() const {
-  if (source_) return read_sweep(*source_, fields_);
+  try {
+    if (source_) return read_sweep(*source_, fields_);
+  } catch (const InputError& error) {
+    // As `math` is in `--backends flash math`.
+    std::error_code ignored;
+    if (std::filesystem::exists(*source_, ignored) ||
+        !std::string_view(error.what()).starts_with(in_quotes(*source_)))
+      throw;
+    throw InputError(fmt::format("{}\n{}", error.what(), lists_take_commas));
+  }
   for (const char* name : {"seq_len", "head_dim"}) {
     const auto has = [&](const char* field) { return fields_.fields.contains(field); };
     if (has(name) || has("tensors") ||

@@ -8,6 +8,9 @@
 
 namespace sdpa::app {
 
+constexpr std::string_view lists_take_commas =
+    "A flag's values are joined by commas, as in --backends flash,math";
+
 class CaseArguments {
  public:
   /// Call it after the command's other positional arguments.

@@ -41,6 +41,21 @@ std::filesystem::path figure_path(const std::string& path, const std::vector<std
   return path;
 }
 
+std::filesystem::path output_folder(const std::string& given) {
+  if (given.empty()) reject(given, "a folder");
+  const std::string extension = lowercase(std::filesystem::path(given).extension().string());
+  std::error_code ignored;
+  if (std::ranges::count(std::array{".csv", ".json", ".html", ".md", ".png", ".svg", ".txt"}, extension) ==
+          0 ||
+      std::filesystem::is_directory(given, ignored))
+    return given;
+  throw InputError(
+      fmt::format("got {}, expected a folder, such as {}, which gets results.json and results.csv. `export`, "
+                  "`report` and `plot` "
+                  "make other files from it",
+                  in_quotes(given), in_quotes(std::filesystem::path(given).replace_extension().string())));
+}
+
 void FigureFiles::add_arguments(Arguments& arguments, const std::vector<std::string>& extensions) {
   example_ = "FILE" + extensions[0];
   arguments.values("results", "RESULTS", "Results folders, or their JSON or CSV",

@@ -34,4 +34,7 @@ class FigureFiles {
   std::optional<std::string> filter_;
 };
 
+/// Throws an InputError for a name that was surely meant as a file's.
+std::filesystem::path output_folder(const std::string& given);
+
 }  // namespace sdpa::app

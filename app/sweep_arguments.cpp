@@ -97,7 +97,8 @@ void SweepArguments::add_worker_flags(Arguments& arguments) {
                     config_.timeout_seconds = as_finite_number(value);
                     if (config_.timeout_seconds <= 0) reject(value, "a positive number of seconds");
                   });
-  arguments.value("--memory-limit", "SIZE", "For tensors and workspace, such as 4GiB (default: what is free)",
+  arguments.value("--memory-limit", "SIZE",
+                  "For a case's tensors and all that a backend takes, such as 4GiB (default: what is free)",
                   [this](const std::string& value) { config_.memory_limit = parse_size(value); });
   arguments.flag("--in-process", "Without workers or --timeout, for debuggers and profilers",
                  config_.in_process);
@@ -109,7 +110,7 @@ void SweepArguments::add_timing_flags(Arguments& arguments) {
   add_setting(arguments, "--warmup-ms", "MS", "Time to warm up for, at least (default: 100)");
   add_setting(arguments, "--iterations", "N", "Timed calls in each repetition (default: as fit --budget-ms)");
   add_setting(arguments, "--budget-ms", "MS",
-              "Time for a row's samples, without --iterations (default: 1000)");
+              "Time for a row's samples, without --iterations (default: 1000, or 2000 iterations if sooner)");
   add_setting(arguments, "--repetitions", "N",
               "Blocks of iterations, interleaved across backends (default: 5)");
   add_setting(arguments, "--cache", "MODE", "cold or warm (default: cold on CUDA, warm on the CPU)");
@@ -117,7 +118,7 @@ void SweepArguments::add_timing_flags(Arguments& arguments) {
   arguments.on_flag(
       "--cuda-graph", "Replay each call from a CUDA graph, for very short kernels",
       [this](bool on) { settings_.emplace_back(find_setting("cuda_graph"), on ? "true" : "false"); });
-  arguments.value("--check", "ROWS", "sample (default: all of a small case, a sample of a large one) or all",
+  arguments.value("--check", "ROWS", "In float64: sample (default; a screen covers the other rows) or all",
                   [this](const std::string& value) {
                     config_.check =
                         as_choice(value, {"sample", "all"}) == 0 ? CheckDepth::sample : CheckDepth::all;
@@ -128,6 +129,7 @@ Sweep SweepArguments::read_config() const { return cases.are_given() ? cases.rea
 
 Setup SweepArguments::resolve(Sweep given, const std::vector<std::string>& backends) const {
   RunConfig config = config_;
+  if (!quiet) config.note = note;
   Sweep& sweep = config.sweep = std::move(given);
   // The flag overrides the file, where a count of iterations would otherwise win.
   if (flagged("budget_ms")) sweep.timing.iterations.reset();

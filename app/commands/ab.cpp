@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
+#include "app/figure_files.hpp"
 #include "app/gate.hpp"
 #include "app/sweep_arguments.hpp"
 #include "report/progress.hpp"
 #include "report/wording.hpp"
 #include "run/run_ab.hpp"
+#include "support/errors.hpp"
 #include "worker/interruption.hpp"
 
 namespace sdpa::app {
@@ -21,6 +23,13 @@ Exit ab(AbArguments& request) {
   config.names_backends = request.sweep.flagged("backends");
   config.gate = request.gate.options;
   const Setup setup = request.sweep.resolve(request.sweep.read_config(), {config.base, config.next});
+  const std::filesystem::path comparison_file = config.folder.value_or("") / "comparison.json";
+  if (std::error_code ignored;
+      config.folder && !config.replaces_results && exists(comparison_file, ignored)) {
+    throw InputError(fmt::format(
+        "{} already holds results; choose another --out, or pass --force to replace comparison.json",
+        printable(config.folder->string())));
+  }
   catch_interruptions();
   ProgressBar progress(!request.sweep.quiet);
   const AbOutcome outcome =
@@ -32,8 +41,7 @@ Exit ab(AbArguments& request) {
       });
   progress.clear();
   if (config.folder) {
-    replace_file(*config.folder / "comparison.json",
-                 render_comparison(outcome.comparison, ComparisonFormat::json, {}));
+    replace_file(comparison_file, render_comparison(outcome.comparison, ComparisonFormat::json, {}));
   }
   const Exit verdict = request.gate.conclude(outcome.comparison);
   return outcome.interrupted ? Exit::interrupted : verdict;
@@ -54,10 +62,7 @@ Action define_ab(Arguments& arguments) {
                     if (request->config.most_seconds <= 0) reject(value, "a positive number of seconds");
                   });
   arguments.value("--out", "DIR", "Keep each side's results, in base/ and new/, and comparison.json",
-                  [=](const std::string& value) {
-                    if (value.empty()) reject(value, "a folder");
-                    request->config.folder = value;
-                  });
+                  [=](const std::string& value) { request->config.folder = output_folder(value); });
   arguments.flag("--force", "Replace earlier results in --out", request->config.replaces_results);
   request->sweep.add_label(arguments);
   request->sweep.add_backend_list(arguments);

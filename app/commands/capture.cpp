@@ -11,6 +11,7 @@
 #include "plugins/resources.hpp"
 #include "report/wording.hpp"
 #include "support/errors.hpp"
+#include "support/scratch_folder.hpp"
 #include "sweep/read_sweep.hpp"
 
 namespace sdpa::app {

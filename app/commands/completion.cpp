@@ -3,8 +3,10 @@
 
 #include <map>
 
+#include <algorithm>
 #include "app/command.hpp"
-#include "core/field_value.hpp"
+#include "core/case_fields.hpp"
+#include "report/exports.hpp"
 #include "run/backend_specs.hpp"
 #include "support/text.hpp"
 #include "sweep/presets.hpp"
@@ -44,6 +46,11 @@ class FlagCollector final : public Arguments {
 
 /// The words to offer for a flag's value. Where none matches, the shell offers files.
 std::string words_for(const std::string& command, const std::string& flag) {
+  std::string field_name = flag.substr(2);
+  std::ranges::replace(field_name, '-', '_');
+  if (const CaseField* const field = find_case_field(field_name)) return join(field->words, " ");
+  std::vector<std::string> export_names;
+  for (const ExportFormat& format : export_formats()) export_names.emplace_back(format.name);
   std::vector<std::string> preset_names;
   for (const Preset& preset : presets()) preset_names.emplace_back(preset.name);
   const std::map<std::string, std::string> words{
@@ -54,11 +61,10 @@ std::string words_for(const std::string& command, const std::string& flag) {
       {"--timer", "events cupti"},
       {"--check", "sample all"},
       {"--baseline", join(built_in_backend_names(), " ")},
-      {"--dtype", "float32 float16 bfloat16 float64"},
-      {"--pass", "forward backward forward_backward"},
-      {"--format", command == "export"    ? "json csv markdown gbench github-action"
-                   : command == "history" ? "table json markdown"
-                                          : "table json markdown junit"}};
+      {"--format", command == "export"                        ? join(export_names, " ")
+                   : command == "check"                       ? "table json"
+                   : command == "history" || command == "try" ? "table json markdown"
+                                                              : "table json markdown junit"}};
   const auto found = words.find(flag);
   return found == words.end() ? "" : found->second;
 }
@@ -84,8 +90,12 @@ std::string bash_script() {
 {}  esac
   ((COMP_CWORD == 1)) && words='{}--help --version'
   [[ $word == *,* ]] && start=${{word%,*}},
-  COMPREPLY=($(compgen -P "$start" -W "$words" -- "${{word##*,}}"))
-  [[ $previous == --config ]] && COMPREPLY+=($(compgen -f -X '!*.json' -- "$word"))
+  mapfile -t COMPREPLY < <(compgen -P "$start" -W "$words" -- "${{word##*,}}")
+  if [[ $previous == --config ]]; then
+    # The shell then quotes a name with a space in it.
+    compopt -o filenames 2>/dev/null
+    mapfile -t -O "${{#COMPREPLY[@]}}" COMPREPLY < <(compgen -f -X '!*.json' -- "${{word//\\ / }}")
+  fi
   return 0
 }}
 complete -o default -F _sdpa_bench sdpa-bench

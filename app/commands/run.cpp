@@ -28,6 +28,7 @@ struct RunArguments {
   bool strict = false;
   bool dry_run = false;
   bool resume = false;
+  bool retry = false;
   bool force = false;
 };
 
@@ -44,7 +45,9 @@ Exit run(RunArguments& arguments) {
     throw InputError("--resume needs --out, the folder of the run to continue");
   if (arguments.resume && arguments.force)
     throw InputError("--resume keeps earlier rows and --force replaces them; give one");
+  if (arguments.retry && !arguments.resume) throw InputError("--retry goes with --resume");
   if (arguments.resume) arguments.output.existing = ResultsFolder::Existing::resume;
+  if (arguments.retry) arguments.output.existing = ResultsFolder::Existing::retry;
   if (arguments.force) arguments.output.existing = ResultsFolder::Existing::replace;
   const Setup setup = arguments.sweep.resolve();
   catch_interruptions();
@@ -94,10 +97,12 @@ Exit run(RunArguments& arguments) {
       (caches.empty() && (has_calls(results.rows) || baseline == "torch:auto")))
     show(render_totals(results, baseline, style_of(STDOUT_FILENO)));
   show(fmt::format("{}Results are in {}\n", render_summary(results, style_of(STDOUT_FILENO)), place));
+  if (std::ranges::count(results.rows, Status::crashed, &Row::status) > 0 && !arguments.sweep.quiet)
+    note("If a worker was ended from outside, --resume --retry --out with that folder runs its rows again.");
   const Exit outcome = conclude(results.rows, arguments);
   if (!arguments.chart.empty() &&
       std::ranges::any_of(results.rows, [](const Row& row) { return row.timing || row.deviation; })) {
-    const std::vector<NamedResults> runs{{place, results}};
+    const std::vector<NamedResults> runs{{folder->path().filename(), results}};
     write_figure(arguments.chart, charts::plot(charts::arrange(runs), {}));
   }
   return outcome;
@@ -108,10 +113,7 @@ Action define_run(Arguments& arguments) {
   given->sweep.add_case_flags(arguments);
   given->sweep.add_backend_list(arguments);
   arguments.value("--out", "DIR", "For results.json and results.csv (default: a new folder under results/)",
-                  [given](const std::string& value) {
-                    if (value.empty()) reject(value, "a folder");
-                    given->output.folder = value;
-                  });
+                  [given](const std::string& value) { given->output.folder = output_folder(value); });
   arguments.value("--plot", "FILE.svg", "Also draw the chart that `plot` would, as SVG or PNG",
                   [given](const std::string& value) { given->chart = figure_path(value, {".svg", ".png"}); });
   given->sweep.add_label(arguments);
@@ -126,6 +128,8 @@ Action define_run(Arguments& arguments) {
   arguments.flag("--dry-run", "List the cases with their memory and estimated time", given->dry_run);
   arguments.flag("--force", "Replace earlier results in --out", given->force);
   arguments.flag("--resume", "Continue the run in --out", given->resume);
+  arguments.flag("--retry", "With --resume, also run the rows again that are neither ok nor unsupported",
+                 given->retry);
   arguments.value("--shard", "I/N", "Run part I, from 0, of N parts of equal cost",
                   [given](const std::string& value) { given->output.shard = parse_shard(value); });
   return [given] { return run(*given); };

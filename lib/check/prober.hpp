@@ -3,6 +3,7 @@
 
 #include "io/files.hpp"
 #include "probes/probes.hpp"
+#include "support/scratch_folder.hpp"
 #include "worker/contender.hpp"
 
 namespace sdpa {

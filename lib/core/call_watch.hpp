@@ -39,6 +39,10 @@ class CallWatch {
     return started == 0 ? 0 : static_cast<double>(now() - started) * 1e-9;
   }
 
+  /// The resident memory past which the supervisor ends the worker; zero for no limit.
+  std::int64_t memory_ceiling() const { return memory_ceiling_; }
+  void set_memory_ceiling(std::int64_t bytes) { memory_ceiling_ = bytes; }
+
  private:
   static std::int64_t now() {
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -46,6 +50,7 @@ class CallWatch {
 
   static inline thread_local CallWatch* current_ = nullptr;
   std::atomic<std::int64_t> started_{0};
+  std::atomic<std::int64_t> memory_ceiling_{0};
 };
 
 }  // namespace sdpa

@@ -152,11 +152,27 @@ DType dtype_among(const FieldValue& value, const std::vector<DType>& accepted) {
   throw InputError(fmt::format("got {}. {}", in_quotes(to_text(value)), suggest(word, names)));
 }
 
-void set_dtype(Case& item, const FieldValue& value) {
-  std::vector accepted{DType::float8_e4m3};
+std::vector<DType> input_dtypes() {
+  std::vector<DType> accepted;
   for (const DTypeTraits& traits : all_dtypes())
-    if (is_floating(traits.dtype)) accepted.push_back(traits.dtype);
-  item.problem.dtype = dtype_among(value, accepted);
+    if (is_floating(traits.dtype) || traits.dtype == DType::float8_e4m3) accepted.push_back(traits.dtype);
+  return accepted;
+}
+
+Words names_of_dtypes(std::span<const DType> dtypes) {
+  Words names;
+  for (const DType dtype : dtypes) names.emplace_back(name_of(dtype));
+  return names;
+}
+
+Words cache_words() {
+  Words words = names_of_dtypes(cache_dtypes);
+  words.emplace_back("all");
+  return words;
+}
+
+void set_dtype(Case& item, const FieldValue& value) {
+  item.problem.dtype = dtype_among(value, input_dtypes());
 }
 
 void set_kv_dtype(Case& item, const FieldValue& value) {
@@ -233,75 +249,121 @@ void set_dropout(Case& item, const FieldValue& value) {
   item.problem.dropout = rate;
 }
 
+CaseField explained(std::string_view help, CaseField field, Words words = {}) {
+  field.help = help;
+  field.words = std::move(words);
+  return field;
+}
+
 }  // namespace
 
 const std::vector<CaseField>& case_fields() {
   static const std::vector<CaseField> fields{
-      {"name", false, [](const Case& item) -> FieldValue { return item.name; },
-       [](Case& item, const FieldValue& value) { item.name = to_text(value); }},
-      size_field<&Problem::batch>("batch", batch_sizes),
-      size_field<&Problem::heads>("heads", group_sizes),
-      size_field<&Problem::kv_heads>("kv_heads", head_counts),
-      size_field<&Problem::seq_len>("seq_len", query_lengths),
-      size_field<&Problem::kv_len>("kv_len", key_lengths),
-      size_field<&Problem::head_dim>("head_dim", head_sizes),
-      size_field<&Problem::value_dim>("value_dim", value_sizes),
-      {"dtype", false,
-       [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.dtype)); }, set_dtype,
-       dtype_classes()},
-      compound_field<&Problem::ragged, as_ragged>("ragged", ragged_arrangements),
-      {"causal", true, get_causal, set_causal, "false! || top_left! || bottom_right"},
-      {"scale", true, [](const Case& item) -> FieldValue { return item.problem.effective_scale(); },
-       set_scale, "none || 0 | -0.125 -1 | 1e-6 0.01 | 0.05! 0.3 | 1! 4 30"},
-      choice_field<&Case::mask, mask_words>("mask"),
-      choice_field<&Problem::layout, layout_words>("layout"),
-      {"distribution", true, get_distribution, set_distribution, "normal | uniform | outliers"},
-      {"tensors", false, [](const Case& item) { return item.tensors.empty() ? FieldValue() : item.tensors; },
-       [](Case& item, const FieldValue& value) { item.tensors = to_text(value); }},
-      choice_field<&Problem::pass, pass_words>("pass"),
-      optional_count_field<&Problem::window_left, 0>("window_left", left_windows),
-      optional_count_field<&Problem::window_right, 0>("window_right", right_windows),
-      {"softcap", true, [](const Case& item) { return or_null(item.problem.softcap); }, set_softcap,
-       "none || 0.5 1.5 | 5 20 30! 50! 1000"},
-      switch_field<&Problem::alibi>("alibi"),
-      switch_field<&Problem::sinks>("sinks"),
-      {"dropout", true, [](const Case& item) -> FieldValue { return item.problem.dropout; }, set_dropout,
-       "0 || 0.01 0.1! 0.17 | 0.5 0.9"},
-      optional_count_field<&Problem::page_size, 1>("page_size", page_sizes),
-      {"unused_slots", true,
-       [](const Case& item) -> FieldValue { return slot_words[static_cast<std::size_t>(item.unused_slots)]; },
-       set_unused_slots, "finite | nan"},
-      {"tensors_layout", true,
-       [](const Case& item) -> FieldValue {
-         return layout_words[static_cast<std::size_t>(item.tensors_layout)];
-       },
-       [](Case& item, const FieldValue& value) {
-         const auto layout = static_cast<Layout>(as_choice(value, layout_words));
-         item.tensors_layout = item.tensors.empty() ? Layout::bhsd : layout;
-       }},
-      {"kv_dtype", true,
-       [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.cache_dtype())); },
-       set_kv_dtype, cache_classes()},
-      switch_field<&Problem::shared_kv>("shared_kv"),
-      compound_field<&Problem::documents, as_documents>("documents", document_arrangements),
-      {"prefix_len", true, [](const Case& item) -> FieldValue { return item.problem.prefix_len; },
-       [](Case& item, const FieldValue& value) {
-         item.problem.prefix_len = is_off(value) ? 0 : as_integer(value, 0);
-       },
-       "0 || " + span_lengths},
-      {"chunk_size", true,
-       [](const Case& item) { return item.problem.chunk_size == 0 ? FieldValue() : item.problem.chunk_size; },
-       [](Case& item, const FieldValue& value) {
-         item.problem.chunk_size = is_off(value) ? 0 : as_integer(value, 1);
-       },
-       "none || " + span_lengths},
-      compound_field<&Problem::block_sparsity, as_block_sparsity>(
-          "block_sparsity", "none || 16:0.5 1:0.3 7:0.6 | 32:0.25 64:0.5! 100:0.6 | 128:0.5! 128:1 256:0.6"),
-      switch_field<&Problem::return_lse>("return_lse"),
-      choice_field<&Problem::view, view_words>("view"),
-      switch_field<&Problem::bias_grad>("bias_grad"),
-      {"calls", false, [](const Case& item) -> FieldValue { return item.calls; },
-       [](Case& item, const FieldValue& value) { item.calls = as_integer(value, 1); }},
+      explained("Free text, kept in the results",
+                {"name", false, [](const Case& item) -> FieldValue { return item.name; },
+                 [](Case& item, const FieldValue& value) { item.name = to_text(value); }}),
+      explained("Sequences (default: 1)", size_field<&Problem::batch>("batch", batch_sizes)),
+      explained("Query heads (default: 1)", size_field<&Problem::heads>("heads", group_sizes)),
+      explained("Heads of K and V; it divides heads (default: heads)",
+                size_field<&Problem::kv_heads>("kv_heads", head_counts)),
+      explained("Queries; required, unless tensors, ragged or documents sets it",
+                size_field<&Problem::seq_len>("seq_len", query_lengths)),
+      explained("Keys (default: seq_len)", size_field<&Problem::kv_len>("kv_len", key_lengths)),
+      explained("The size of q and k; required, unless tensors sets it",
+                size_field<&Problem::head_dim>("head_dim", head_sizes)),
+      explained("The size of v (default: head_dim)",
+                size_field<&Problem::value_dim>("value_dim", value_sizes)),
+      explained("The type of the inputs and the output (default: float32)",
+                {"dtype", false,
+                 [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.dtype)); },
+                 set_dtype, dtype_classes()},
+                names_of_dtypes(input_dtypes())),
+      explained("Packed sequences of different lengths, as seq_lens and kv_lens",
+                compound_field<&Problem::ragged, as_ragged>("ragged", ragged_arrangements)),
+      explained("Hides later keys; true needs equal lengths",
+                {"causal", true, get_causal, set_causal, "false! || top_left! || bottom_right"},
+                causal_words),
+      explained("What q.k is multiplied by (default: 1 / sqrt(head_dim))",
+                {"scale", true, [](const Case& item) -> FieldValue { return item.problem.effective_scale(); },
+                 set_scale, "none || 0 | -0.125 -1 | 1e-6 0.01 | 0.05! 0.3 | 1! 4 30"}),
+      explained("A seeded mask tensor", choice_field<&Case::mask, mask_words>("mask"), mask_words),
+      explained("The order of the dimensions in memory",
+                choice_field<&Problem::layout, layout_words>("layout"), layout_words),
+      explained("Of the seeded q, k and v",
+                {"distribution", true, get_distribution, set_distribution, "normal | uniform | outliers"},
+                distribution_words),
+      explained("A safetensors file with your own q, k and v",
+                {"tensors", false,
+                 [](const Case& item) { return item.tensors.empty() ? FieldValue() : item.tensors; },
+                 [](Case& item, const FieldValue& value) { item.tensors = to_text(value); }}),
+      explained("What is timed", choice_field<&Problem::pass, pass_words>("pass"), pass_words),
+      explained("Keys seen before the query's own (default: all)",
+                optional_count_field<&Problem::window_left, 0>("window_left", left_windows)),
+      explained("Keys seen after the query's own (default: all)",
+                optional_count_field<&Problem::window_right, 0>("window_right", right_windows)),
+      explained("The cap in cap * tanh(score / cap) (default: off)",
+                {"softcap", true, [](const Case& item) { return or_null(item.problem.softcap); }, set_softcap,
+                 "none || 0.5 1.5 | 5 20 30! 50! 1000"}),
+      explained("Adds -slope * distance to each score", switch_field<&Problem::alibi>("alibi")),
+      explained("One logit for each head, in the denominator only", switch_field<&Problem::sinks>("sinks")),
+      explained("The probability of dropping a weight (default: 0)",
+                {"dropout", true, [](const Case& item) -> FieldValue { return item.problem.dropout; },
+                 set_dropout, "0 || 0.01 0.1! 0.17 | 0.5 0.9"}),
+      explained("The page length of a paged KV cache (default: off)",
+                optional_count_field<&Problem::page_size, 1>("page_size", page_sizes)),
+      explained("What a paged cache holds where no key is needed",
+                {"unused_slots", true,
+                 [](const Case& item) -> FieldValue {
+                   return slot_words[static_cast<std::size_t>(item.unused_slots)];
+                 },
+                 set_unused_slots, "finite | nan"},
+                slot_words),
+      explained("The order of the dimensions in the tensors file",
+                {"tensors_layout", true,
+                 [](const Case& item) -> FieldValue {
+                   return layout_words[static_cast<std::size_t>(item.tensors_layout)];
+                 },
+                 [](Case& item, const FieldValue& value) {
+                   const auto layout = static_cast<Layout>(as_choice(value, layout_words));
+                   item.tensors_layout = item.tensors.empty() ? Layout::bhsd : layout;
+                 }},
+                layout_words),
+      explained(
+          "The type of K and V (default: dtype); all is each that suits the case",
+          {"kv_dtype", true,
+           [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.cache_dtype())); },
+           set_kv_dtype, cache_classes()},
+          cache_words()),
+      explained("V is the first value_dim columns of K", switch_field<&Problem::shared_kv>("shared_kv")),
+      explained("Lengths that add up to seq_len: a query sees only its own document",
+                compound_field<&Problem::documents, as_documents>("documents", document_arrangements)),
+      explained("Keys that the causal mask hides from no query (default: 0)",
+                {"prefix_len", true, [](const Case& item) -> FieldValue { return item.problem.prefix_len; },
+                 [](Case& item, const FieldValue& value) {
+                   item.problem.prefix_len = is_off(value) ? 0 : as_integer(value, 0);
+                 },
+                 "0 || " + span_lengths}),
+      explained("A query sees only the keys of its own chunk (default: off)",
+                {"chunk_size", true,
+                 [](const Case& item) {
+                   return item.problem.chunk_size == 0 ? FieldValue() : item.problem.chunk_size;
+                 },
+                 [](Case& item, const FieldValue& value) {
+                   item.problem.chunk_size = is_off(value) ? 0 : as_integer(value, 1);
+                 },
+                 "none || " + span_lengths}),
+      explained("Each head keeps a seeded share of the square blocks, as block and keep",
+                compound_field<&Problem::block_sparsity, as_block_sparsity>(
+                    "block_sparsity",
+                    "none || 16:0.5 1:0.3 7:0.6 | 32:0.25 64:0.5! 100:0.6 | 128:0.5! 128:1 256:0.6")),
+      explained("Also gives the logarithm of each row's denominator",
+                switch_field<&Problem::return_lse>("return_lse")),
+      explained("How the inputs lie in memory", choice_field<&Problem::view, view_words>("view"), view_words),
+      explained("Also gives the gradients of the additive mask and the sinks",
+                switch_field<&Problem::bias_grad>("bias_grad")),
+      explained("How often a model makes this call; it weights the totals (default: 1)",
+                {"calls", false, [](const Case& item) -> FieldValue { return item.calls; },
+                 [](Case& item, const FieldValue& value) { item.calls = as_integer(value, 1); }}),
   };
   return fields;
 }

@@ -22,6 +22,9 @@ struct CaseField {
   /// which it covers pairs, and `||` also a band, of which it covers triples. `!` marks a value that models
   /// often have. `4*kv_heads` and `kv_len-1` follow a size. Empty for a field that changes no call.
   std::string classes{};
+  /// For --help, completion and the schema: what it means, and its values if they are words.
+  std::string_view help{};
+  std::vector<std::string> words{};
 };
 
 /// In the order in which they must be set: `causal` and `scale` read the shapes, and `kv_dtype` the dtype.

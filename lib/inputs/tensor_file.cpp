@@ -108,16 +108,19 @@ Extents TensorFile::shape_of(std::string_view name) const {
   return shape;
 }
 
-std::optional<std::string> TensorFile::doubt_of_layout() const {
+void TensorFile::check_layout_is_clear() const {
+  // We store q before k, and always as (batch, heads, length, dim). The safetensors library goes by the
+  // names.
+  if (index_.find("q") != nullptr && find("q")->bytes.data() < find("k")->bytes.data()) return;
   const Extents q = shape_of("q");
   const Extents k = shape_of("k");
-  if (k[1] == 0 || k[2] == 0 || q[2] % k[2] != 0) return std::nullopt;
+  if (k[1] == 0 || k[2] == 0 || q[2] % k[2] != 0) return;
   // Few models have more than 16 KV heads, and hardly any call has more of them than keys.
-  if (q[1] % k[1] == 0 && (k[1] <= k[2] || k[1] <= 16)) return std::nullopt;
-  return fmt::format(
-      R"({}: k has shape {}, which is read as {} heads of length {}; if it is (batch, length, heads, dim), set )"
-      R"("tensors_layout": "bshd", and if not, "bhsd")",
-      path_, k, k[1], k[2]);
+  if (q[1] % k[1] == 0 && (k[1] <= k[2] || k[1] <= 16)) return;
+  throw InputError(fmt::format(
+      R"({0}: k has shape {1}. For {2} heads of length {3}, set "tensors_layout": "bhsd"; for {3} heads of length {2}, set )"
+      R"("tensors_layout": "bshd")",
+      path_, k, k[1], k[2]));
 }
 
 std::string TensorFile::content_hash() const {

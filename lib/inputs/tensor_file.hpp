@@ -19,8 +19,8 @@ class TensorFile {
   void check_unchanged(const std::string& hash) const;
   /// The sizes, dtype, mask, ALiBi and sinks that the file sets.
   Problem problem() const;
-  /// Advice, if the shapes suggest that the file has the other layout.
-  std::optional<std::string> doubt_of_layout() const;
+  /// Throws an InputError that names both readings, if its shapes look like (batch, length, heads, dim).
+  void check_layout_is_clear() const;
   /// Throws an InputError if the file has the offsets of a ragged batch, and the problem other lengths.
   void check_lengths(const Problem& problem) const;
   /// Throws an InputError if a tensor in the file is not as this problem needs it.

@@ -2,14 +2,16 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <iconv.h>
 #include <rapidjson/encodedstream.h>
+#include <rapidjson/filereadstream.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <optional>
+#include <memory>
 #include <utility>
 
 #include "support/errors.hpp"
@@ -17,39 +19,58 @@
 namespace sdpa {
 namespace {
 
-std::optional<std::string> to_utf8(std::string& bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(3 * bytes.size(), '\0');
-  char* source = bytes.data();
-  char* target = text.data();
-  std::size_t source_left = bytes.size();
-  std::size_t target_left = text.size();
-  const bool valid = iconv(converter, &source, &source_left, &target, &target_left) != SIZE_MAX;
-  iconv_close(converter);
-  return valid ? std::optional(std::string(text.data(), target)) : std::nullopt;
+constexpr std::size_t checked_start = 1 << 18;
+
+template <typename Bytes>
+std::string decode(Bytes& bytes, const std::string& origin, std::int64_t byte_limit,
+                   const StartCheck& check) {
+  using namespace rapidjson;
+  struct Text {
+    using Ch = char;
+    void Put(char letter) {
+      all.push_back(letter);
+    }  // NOLINT(readability-identifier-naming): RapidJSON calls it.
+    std::string all;
+  } text;
+  AutoUTFInputStream<unsigned, Bytes> characters(bytes);
+  for (bool is_checked = !check; characters.Peek() != 0;) {
+    const std::size_t before = text.all.size();
+    if (!Transcoder<AutoUTF<unsigned>, UTF8<>>::Transcode(characters, text)) {
+      const std::string word = printable(shell_word(origin));
+      throw InputError(
+          fmt::format("{}: line {} is not {}. If it is text in a code page, such as WINDOWS-1252 or "
+                      "WINDOWS-1251, convert it with "
+                      "that page's name:\n  iconv -f WINDOWS-1252 -t UTF-8 {} > converted",
+                      printable(origin), std::ranges::count(text.all.substr(0, before), '\n') + 1,
+                      characters.GetType() == kUTF8 ? "UTF-8" : "valid Unicode", word));
+    }
+    if (std::ssize(text.all) > byte_limit)
+      throw InputError(
+          fmt::format("{}: larger than the limit of {} MiB", printable(origin), byte_limit >> 20));
+    if (!is_checked && text.all.size() >= checked_start) {
+      is_checked = true;
+      check(text.all);
+    }
+  }
+  // The streams give a zero at their end too, and then stand still.
+  const std::size_t end = bytes.Tell();
+  bytes.Take();
+  if (bytes.Tell() != end) throw InputError(printable(origin) + ": not a text file: it holds a zero byte");
+  return std::move(text.all);
+}
+
+std::string read_text(FILE* opened, const std::filesystem::path& path, std::int64_t byte_limit,
+                      const StartCheck& check) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(opened, std::fclose);
+  if (!file) throw_file_error("read", path);
+  std::array<char, 65536> block;
+  rapidjson::FileReadStream bytes(file.get(), block.data(), block.size());
+  std::string text = decode(bytes, path, byte_limit, check);
+  if (std::ferror(file.get()) != 0) throw_file_error("read", path);
+  return text;
 }
 
 }  // namespace
-
-ScratchFolder::ScratchFolder(std::filesystem::path parent) {
-  std::error_code no_folder;
-  if (parent.empty()) parent = std::filesystem::temp_directory_path(no_folder);
-  std::string path = std::filesystem::absolute((no_folder ? "." : parent) / "sdpa-bench-XXXXXX");
-  if (mkdtemp(path.data()) == nullptr) throw_file_error("create", path);
-  path_ = path;
-}
-
-std::unique_ptr<ScratchFolder> scratch_folder_if_possible() try {
-  return std::make_unique<ScratchFolder>();
-} catch (const InputError&) {
-  return nullptr;
-}
-
-ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
 
 Descriptor::Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
 
@@ -76,48 +97,18 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
-std::string decode_text(std::string bytes, std::string_view origin) {
-  // Only the first character is sure to be ASCII or a mark, and RapidJSON looks at two.
-  const std::string start = bytes.substr(0, 2) + bytes.substr(0, 2);
-  rapidjson::MemoryStream stream(start.data(), start.size());
-  const rapidjson::UTFType form =
-      rapidjson::AutoUTFInputStream<char32_t, rapidjson::MemoryStream>(stream).GetType();
-  const char* const encoding = std::array{"UTF-8", "UTF-16LE", "UTF-16BE"}.at(form);
-  auto text = to_utf8(bytes, encoding);
-  // Version 1 of our formats allows it. Statistical detectors would misread UTF-8 with one accent in it.
-  if (!text && form == rapidjson::kUTF8) text = to_utf8(bytes, "WINDOWS-1252");
-  if (!text)
-    throw InputError(fmt::format("{}: not a text file: it is not valid {}", printable(origin), encoding));
-  while (text->starts_with("\xef\xbb\xbf")) text->erase(0, 3);
-  return std::move(*text);
+std::string decode_text(std::string_view bytes, std::string_view origin) {
+  rapidjson::MemoryStream stream(bytes.data(), bytes.size());
+  return decode(stream, std::string(origin), INT64_MAX, {});
 }
 
-namespace {
-
-std::string read_text(const Descriptor& file, const std::filesystem::path& path, std::int64_t byte_limit) {
-  if (!file) throw_file_error("read", path);
-  std::string bytes;
-  std::array<char, 65536> block{};
-  for (ssize_t count = 0; (count = read(file.get(), block.data(), block.size())) != 0;) {
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw_file_error("read", path);
-    bytes.append(block.data(), static_cast<std::size_t>(count));
-    if (std::ssize(bytes) > byte_limit) {
-      throw InputError(
-          fmt::format("{}: larger than the limit of {} MiB", printable(path.string()), byte_limit >> 20));
-    }
-  }
-  return decode_text(std::move(bytes), path.string());
-}
-
-}  // namespace
-
-std::string read_text_file(const std::filesystem::path& path, std::int64_t byte_limit) {
-  return read_text(Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)), path, byte_limit);
+std::string read_text_file(const std::filesystem::path& path, std::int64_t byte_limit,
+                           const StartCheck& check) {
+  return read_text(std::fopen(path.c_str(), "rbe"), path, byte_limit, check);
 }
 
 std::string read_standard_input(std::int64_t byte_limit) {
-  return read_text(Descriptor(dup(STDIN_FILENO)), "standard input", byte_limit);
+  return read_text(fdopen(dup(STDIN_FILENO), "rb"), "standard input", byte_limit, {});
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view content) {
@@ -130,6 +121,7 @@ void replace_file(const std::filesystem::path& path, std::string_view content) {
   }
   const std::filesystem::path draft = path.parent_path() / ("." + path.filename().string() + ".part");
   const Descriptor file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (struct stat old{}; file && stat(path.c_str(), &old) == 0) fchmod(file.get(), old.st_mode & 07777);
   if (file && write_all(file.get(), content) && fsync(file.get()) == 0 &&
       rename(draft.c_str(), path.c_str()) == 0) {
     return;

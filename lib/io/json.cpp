@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include <utility>
 #include "core/case_fields.hpp"
 #include "support/errors.hpp"
 
@@ -20,7 +21,8 @@ constexpr std::size_t deepest_nesting = 64;
 /// two equal keys silently, and needs time quadratic in the number of an object's keys.
 class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeBuilder> {
  public:
-  explicit TreeBuilder(Json& root) : root_(root) {}
+  TreeBuilder(Json& root, std::string_view taken_key, const std::function<void(const Json&)>& take)
+      : root_(root), taken_key_(taken_key), take_(take) {}
 
   // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is how RapidJSON finds them.
   bool Null() { return add(nullptr); }
@@ -60,6 +62,9 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
     if (levels_.empty()) {
       root_ = std::move(value);
     } else if (levels_.back().value.is_array()) {
+      if (take_ && levels_.size() == 2 && levels_[0].value.is_object() &&
+          levels_[0].members.back().first == taken_key_)
+        take_(std::exchange(value, nullptr));
       levels_.back().value.push_back(std::move(value));
     } else {
       levels_.back().members.back().second = std::move(value);
@@ -91,6 +96,8 @@ class TreeBuilder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, TreeB
   }
 
   Json& root_;
+  std::string_view taken_key_;
+  const std::function<void(const Json&)>& take_;
   std::vector<Level> levels_;
 };
 
@@ -147,6 +154,11 @@ Ragged ragged_from_json(const Json& object) {
 }  // namespace
 
 Json parse_json(std::string text, std::string_view origin) {
+  return parse_json(std::move(text), origin, "", {});
+}
+
+Json parse_json(std::string text, std::string_view origin, std::string_view key,
+                const std::function<void(const Json&)>& take) {
   try {
     if (trim(text).empty()) throw InputError("the file is empty");
     // The parser would take a zero byte for the end of the text.
@@ -157,7 +169,7 @@ Json parse_json(std::string text, std::string_view origin) {
     constexpr unsigned options = kParseCommentsFlag | kParseTrailingCommasFlag | kParseNanAndInfFlag |
                                  kParseFullPrecisionFlag | kParseValidateEncodingFlag;
     Json root;
-    TreeBuilder builder(root);
+    TreeBuilder builder(root, key, take);
     MemoryStream stream(text.data(), text.size());
     const ParseResult result = Reader().Parse<options>(stream, builder);
     if (result) return root;

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <functional>
 #include "core/case.hpp"
 #include "core/field_value.hpp"
 
@@ -16,6 +17,10 @@ using Json = nlohmann::ordered_json;
 /// NaN that Python writes become text. Throws an InputError that starts with `origin` and gives the line or
 /// the path.
 Json parse_json(std::string text, std::string_view origin);
+/// The same, but the elements of the top level's list `key` go to `take` one by one, and are null in the
+/// tree.
+Json parse_json(std::string text, std::string_view origin, std::string_view key,
+                const std::function<void(const Json&)>& take);
 /// One line, or indented. Invalid UTF-8 is replaced, not thrown at.
 std::string dump_json(const Json& value, int indent = -1);
 

@@ -57,7 +57,7 @@ std::vector<double> TimingLoop::sample(std::int64_t iterations) {
 
 void TimingLoop::report() {
   TimerReport report = calls_.timer()->report();
-  row_.timing->figures = std::move(report.figures);
+  row_.timing->figures.merge(report.figures);
   row_.warnings.insert(row_.warnings.end(), report.warnings.begin(), report.warnings.end());
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/work.hpp"
 #include "inputs/generate.hpp"
 #include "inputs/tensor_file.hpp"
 #include "measure/checks/new_inputs.hpp"
@@ -15,10 +16,11 @@ namespace sdpa {
 Trial::Trial(const Implementation& backend, Device& device, CallWatch& watch, const Case& item,
              TrialSettings settings)
     : settings_(std::move(settings)),
+      budget_(watch, settings_.memory_limit, tensor_bytes(item.problem)),
       calls_(device, watch, item, settings_),
       examiner_(calls_, backend, settings_, row_) {
   const SourceValues source = fill_inputs(item, settings_.seed, calls_.host(), calls_.threads());
-  make_first_call(backend);
+  within_budget([&] { make_first_call(backend); });
 
   const ProfilerRange phase("check");
   std::optional<reference::Sketch> results = examiner_.judge_first_call(source);
@@ -43,8 +45,18 @@ void Trial::make_first_call(const Implementation& backend) {
   if (can_be_timed()) row_.timing = Timing{.first_call_ms = prepare_ms + running.milliseconds()};
 }
 
+void Trial::within_budget(const std::function<void()>& calls) {
+  calls_.device().id().kind == DeviceKind::cpu ? budget_.spend(calls) : calls();
+}
+
+double Trial::warm_up() {
+  within_budget([&] { loop_.warm_up(); });
+  return loop_.sample_cost_ms();
+}
+
 std::vector<double> Trial::sample(std::int64_t iterations) {
-  std::vector<double> samples = loop_.sample(iterations);
+  std::vector<double> samples;
+  within_budget([&] { samples = loop_.sample(iterations); });
   // Judging a result that differs in every call would take `ab` longer than its turns do.
   if (repeats_ && row_.deterministic.value_or(true)) repeats_->look();
   return samples;
@@ -80,6 +92,7 @@ void Trial::finish() {
   // A GPU hands out memory in large pages, so a small workspace may not show.
   if (row_.peak_bytes && calls_.device().id().kind != DeviceKind::cpu)
     row_.peak_bytes = std::max(*row_.peak_bytes, row_.workspace_bytes.value_or(0));
+  budget_.check(row_.peak_bytes.value_or(0));
 }
 
 }  // namespace sdpa

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "measure/checks/repeats.hpp"
+#include "measure/memory_budget.hpp"
 #include "measure/timing_loop.hpp"
 
 namespace sdpa {
@@ -20,7 +21,7 @@ class Trial {
   bool tainted() const { return examiner_.is_tainted(); }
 
   /// Returns the wall time that one sample costs, in milliseconds.
-  double warm_up() { return loop_.warm_up(); }
+  double warm_up();
   /// One repetition, in milliseconds.
   std::vector<double> sample(std::int64_t iterations);
   /// Checks that the timed calls did the work: again on the same inputs, and on new ones at their addresses.
@@ -28,9 +29,12 @@ class Trial {
 
  private:
   void make_first_call(const Implementation& backend);
+  /// On a GPU the limit is on its memory, which is measured once, at the end.
+  void within_budget(const std::function<void()>& calls);
 
   TrialSettings settings_;
   Row row_;
+  MemoryBudget budget_;
   KernelCalls calls_;
   Examiner examiner_;
   TimingLoop loop_{calls_, settings_, row_};

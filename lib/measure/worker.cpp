@@ -103,6 +103,9 @@ Reply Worker::handle(const Request& request) {
     reply.input_error = error.what();
   } catch (const Unsupported& refusal) {
     fail(Status::unsupported, refusal.reasons);
+  } catch (const OverMemoryLimit& error) {
+    fail(Status::out_of_memory, {error.what()});
+    reply.tainted = true;
   } catch (const OutOfMemory& error) {
     fail(Status::out_of_memory, {error.what()});
   } catch (const std::bad_alloc&) {

@@ -1,11 +1,10 @@
 #include "report/row_table.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <functional>
+#include <set>
 
-#include "report/gradient_error.hpp"
+#include "report/figure_columns.hpp"
+#include "report/totals_table.hpp"
 #include "report/wording.hpp"
 #include "results/ranking.hpp"
 #include "support/text.hpp"
@@ -13,58 +12,39 @@
 namespace sdpa {
 namespace {
 
-Cell figure(std::optional<double> value, const std::function<std::string(double)>& format) {
-  return {value ? format(*value) : "", Tone::plain, value};
-}
-
-std::vector<Cell> cells_of(const Row& row, Tone tone, std::optional<double> math_ms, double flops_factor) {
-  std::optional<double> mean, median, speed_up, max_abs;
-  if (row.timing) std::tie(mean, median) = std::pair(row.timing->mean_ms, row.timing->median_ms);
-  if (math_ms && is_timed(row)) speed_up = *math_ms / *mean;
-  if (row.deviation) max_abs = row.deviation->max_abs;
+std::string notes_of(const Row& row) {
   std::vector<std::string> notes = row.reasons;
   if (const std::string caveats = caveats_of(row); !caveats.empty()) notes.push_back(caveats);
   if (row.deterministic == false) notes.emplace_back("not deterministic");
   notes.insert(notes.end(), row.warnings.begin(), row.warnings.end());
-
-  std::vector<Cell> cells{
-      case_label(row),
-      {backend_label(row), tone},
-      {status_label(row.status), tone_of(row.status)},
-      figure(mean, [&](double time) { return format_mean_and_std(*row.timing, unit_for(time)); }),
-      figure(median, format_time),
-
-      figure(row.tflops, [&](double tflops) { return format_figure(tflops * flops_factor); }),
-      figure(row.fraction_of_roofline, [](double share) { return fmt::format("{:.0f}%", 100 * share); }),
-      figure(speed_up, [](double ratio) { return format_figure(ratio) + "×"; }),
-      figure(row.workspace_bytes, format_bytes),
-      figure(row.peak_bytes, format_bytes),
-      figure(max_abs, format_error),
-      figure(row.total_deviation ? row.total_deviation->max_abs : std::nullopt, format_error),
-      figure(row.lse_deviation ? row.lse_deviation->max_abs : std::nullopt, format_error),
-      figure(gradient_error(row), format_error),
-
-      {join(notes, "; "), Tone::faint}};
-  cells[3].tone = tone;
-  return cells;
+  return join(notes, "; ");
 }
 
 }  // namespace
 
+std::string baseline_of(std::span<const Row> rows) {
+  std::set<std::string> backends;
+  for (const Row& row : rows) backends.insert(row.backend);
+  return usual_baseline({backends.begin(), backends.end()});
+}
+
 Table row_table(std::span<const Row> rows) {
-  const bool on_gpu = !rows.empty() && rows[0].device.starts_with("cuda");
+  const std::string baseline = baseline_of(rows);
   Table table{{{"case"}, {"backend"}, {"status"}}};
-  for (const char* title :
-       {"mean ± std", "median", on_gpu ? "TFLOP/s" : "GFLOP/s", "roofline", "vs math", "workspace",
-        "peak memory", "max error", "max total error", "LSE error", "gradient error"}) {
-    table.columns.push_back({title, Align::right});
-  }
+  for (const ShownFigure& figure : shown_figures(rows.first(rows.empty() ? 0 : 1), baseline, false))
+    table.columns.push_back({figure.column.title, Align::right});
   table.columns.push_back({"notes"});
   for (const auto one_case : split_into_cases(rows)) {
     const auto fastest = fastest_rows(one_case);
+    const std::vector<ShownFigure> figures = shown_figures(one_case, baseline, false);
     for (const Row& row : one_case) {
-      table.add(cells_of(row, std::ranges::count(fastest, &row) > 0 ? Tone::good : Tone::plain,
-                         baseline_time(one_case, "math"), on_gpu ? 1 : 1e3));
+      const Tone tone = std::ranges::count(fastest, &row) > 0 ? Tone::good : Tone::plain;
+      std::vector<Cell> cells{
+          case_label(row), {backend_label(row), tone}, {status_label(row.status), tone_of(row.status)}};
+      for (const ShownFigure& figure : figures) cells.push_back(figure.cell(row));
+      cells[3].tone = tone;
+      cells.emplace_back(notes_of(row), Tone::faint);
+      table.add(std::move(cells));
     }
   }
   remove_empty_columns(table);

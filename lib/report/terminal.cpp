@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <utility>
 
 #include "report/cache_tables.hpp"
-#include "report/gradient_error.hpp"
+#include "report/figure_columns.hpp"
 #include "report/table.hpp"
 #include "report/totals_table.hpp"
 #include "report/wording.hpp"
@@ -18,16 +17,6 @@
 namespace sdpa {
 namespace {
 
-/// A column of a case's table. One that is empty in every row is left out.
-struct Figure {
-  Column column;
-  std::function<std::string(const Row&)> text;
-};
-
-std::string scaled(std::optional<double> value, double factor) {
-  return value ? format_figure(*value * factor) : "";
-}
-
 std::string bar(double share) {
   constexpr int longest = 14;
   std::string text;
@@ -35,60 +24,36 @@ std::string bar(double share) {
   return text;
 }
 
-std::vector<Figure> figures_of(std::span<const Row> rows, const std::string& baseline) {
+/// A terminal is narrow.
+std::string abbreviated(std::string heading) {
+  if (heading.ends_with(" error")) heading.resize(heading.size() - 2);
+  return heading.starts_with("gradient") ? heading.erase(4, 4) : heading;
+}
+
+/// Those that some row has.
+std::vector<ShownFigure> terminal_figures(std::span<const Row> rows, const std::string& baseline) {
   double least_ms = INFINITY;
   double most_ms = 0;
-  const std::optional<double> baseline_ms = baseline_time(rows, baseline);
   for (const Row& row : rows) {
-    if (!row.timing) continue;
-    least_ms = std::min(least_ms, row.timing->mean_ms);
+    if (row.timing) least_ms = std::min(least_ms, row.timing->mean_ms);
     if (is_timed(row)) most_ms = std::max(most_ms, row.timing->mean_ms);
   }
-  const TimeUnit unit = unit_for(least_ms);
-  const bool on_gpu = rows[0].device.starts_with("cuda");
-  const auto right = [](const std::string& title, int least_width, int spare) {
-    return Column{title, Align::right, least_width, spare};
-  };
-  return {
-      {right("mean ± std", 16, 0),
-       [=](const Row& row) { return row.timing ? format_mean_and_std(*row.timing, unit) : ""; }},
-      {right(on_gpu ? "TFLOP/s" : "GFLOP/s", 0, 1),
-       [=](const Row& row) { return scaled(row.tflops, on_gpu ? 1 : 1e3); }},
-      {right("GB/s", 5, 6), [](const Row& row) { return scaled(row.gb_per_s, 1); }},
-      {right("roofline", 0, 4),
-       [](const Row& row) {
-         return row.fraction_of_roofline ? fmt::format("{:.0f}%", 100 * *row.fraction_of_roofline) : "";
-       }},
-      {right("vs " + baseline, 0, 2),
-       [=](const Row& row) {
-         return baseline_ms && is_timed(row) ? format_figure(*baseline_ms / row.timing->mean_ms) + "×" : "";
-       }},
-      {right("workspace", 0, 3),
-       [](const Row& row) { return row.workspace_bytes ? format_bytes(*row.workspace_bytes) : ""; }},
-      {right("max err", 0, 0),
-       [](const Row& row) { return row.deviation ? format_error(row.deviation->max_abs) : ""; }},
-      {right("rmse", 7, 5),
-       [](const Row& row) { return row.deviation ? format_error(row.deviation->rmse) : ""; }},
-      {right("total rmse", 0, 0),
-       [](const Row& row) { return row.total_deviation ? format_error(row.total_deviation->rmse) : ""; }},
-      {right("LSE err", 0, 1),
-       [](const Row& row) { return row.lse_deviation ? format_error(row.lse_deviation->max_abs) : ""; }},
-      {right("grad err", 0, 1),
-       [](const Row& row) { return row.gradient_deviation ? format_error(gradient_error(row)) : ""; }},
-      {{"", Align::left, 0, 7},
-       [=](const Row& row) {
-         return is_timed(row) && most_ms > least_ms ? bar(row.timing->mean_ms / most_ms) : "";
-       }},
-  };
+  std::vector<ShownFigure> figures = shown_figures(rows, baseline, true);
+  figures.push_back({{"", Align::left, 0, 7}, true, [=](const Row& row) -> Cell {
+                       return is_timed(row) && most_ms > least_ms ? bar(row.timing->mean_ms / most_ms) : "";
+                     }});
+  std::erase_if(figures, [&](const ShownFigure& figure) {
+    return !figure.is_in_terminal ||
+           std::ranges::all_of(rows, [&](const Row& row) { return figure.cell(row).text.empty(); });
+  });
+  for (ShownFigure& figure : figures) figure.column.title = abbreviated(figure.column.title);
+  return figures;
 }
 
 Table table_of(std::span<const Row> rows, const std::string& baseline) {
-  std::vector<Figure> figures = figures_of(rows, baseline);
-  std::erase_if(figures, [&](const Figure& figure) {
-    return std::ranges::all_of(rows, [&](const Row& row) { return figure.text(row).empty(); });
-  });
+  const std::vector<ShownFigure> figures = terminal_figures(rows, baseline);
   Table table{{{figures.empty() ? "" : "backend", Align::left, 9}}};
-  for (const Figure& figure : figures) table.columns.push_back(figure.column);
+  for (const ShownFigure& figure : figures) table.columns.push_back(figure.column);
   if (figures.empty()) table.columns.resize(2);
 
   const auto fastest = fastest_rows(rows);
@@ -98,8 +63,8 @@ Table table_of(std::span<const Row> rows, const std::string& baseline) {
     Cell name(backend_label(row), tone);
     if (!figures.empty() && (row.status == Status::ok || row.timing || row.deviation)) {
       std::vector<Cell> cells{std::exchange(name, {})};
-      for (const Figure& figure : figures) {
-        const std::string text = figure.text(row);
+      for (const ShownFigure& figure : figures) {
+        const std::string text = figure.cell(row).text;
         const bool is_bar = figure.column.title.empty();
         const Tone plain = is_bar ? Tone::faint : Tone::plain;
         cells.emplace_back(text.empty() && !is_bar ? not_measured : text,

@@ -13,6 +13,7 @@
 #include "results/results_csv.hpp"
 #include "results/results_json.hpp"
 #include "support/errors.hpp"
+#include "support/private_text.hpp"
 
 namespace sdpa {
 namespace {
@@ -59,7 +60,14 @@ Results read_results(const std::filesystem::path& path) {
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(path, ignored);
   const std::filesystem::path file = is_folder ? path / results_json_name : path;
-  std::string text = read_text_file(file);
+  std::string text = read_text_file(file, INT64_MAX, [&](std::string_view start) {
+    if (!looks_like_json(file, start)) return check_csv_start(start, file.string());
+    // A tool may have put the rows before the format's name.
+    const auto has = [&](std::string_view word) { return start.find(word) != std::string_view::npos; };
+    if (!has("sdpa-bench/results") && !(has(R"("results")") && has(R"("backend")") && has(R"("head_dim")")))
+      throw InputError(printable(file.string()) +
+                       R"(: not a results file: it lacks "format": "sdpa-bench/results")");
+  });
   if (!looks_like_json(file, text)) return results_from_csv(text, file.string());
 
   Results results = results_from_json(std::move(text), file.string());
@@ -75,17 +83,17 @@ std::vector<NamedResults> read_named_results(const std::vector<std::string>& pat
     std::error_code ignored;
     std::filesystem::path place = std::filesystem::absolute(path, ignored).lexically_normal();
     if (!place.has_filename() || place.stem() == "results") place = place.parent_path();
-    names.push_back(place.filename().string());
+    names.push_back(shareable_path(place) == "~" ? "~" : place.filename().string());
   }
   std::map<std::string, int> uses_of_name, uses_of_path;
   for (std::size_t i = 0; i < paths.size(); ++i) {
     ++uses_of_name[names[i]];
-    ++uses_of_path[paths[i]];
+    ++uses_of_path[shareable_path(paths[i])];
   }
   std::vector<NamedResults> runs;
   for (std::size_t i = 0; i < paths.size(); ++i) {
-    std::string label = uses_of_name[names[i]] == 1 ? names[i] : paths[i];
-    if (uses_of_path[paths[i]] > 1) label += fmt::format(" ({})", i + 1);
+    std::string label = uses_of_name[names[i]] == 1 ? names[i] : shareable_path(paths[i]);
+    if (uses_of_name[names[i]] > 1 && uses_of_path[label] > 1) label += fmt::format(" ({})", i + 1);
     runs.push_back({std::move(label), read_results(paths[i])});
   }
   return runs;

@@ -7,7 +7,9 @@
 #include <set>
 
 #include "core/case_fields.hpp"
+#include "core/figures.hpp"
 #include "results/csv.hpp"
+#include "results/parameters.hpp"
 #include "results/ranking.hpp"
 #include "results/results_csv_gaps.hpp"
 #include "results/results_json.hpp"
@@ -31,53 +33,26 @@ CsvColumn extra_column(const std::string& name) {
   return {name, Json::json_pointer("/timing") / name, Kind::number, true};
 }
 
-/// Whether the first release lacked this case field.
-bool is_later_field(std::string_view name) { return find_case_field(name) > find_case_field("page_size"); }
-
 std::vector<CsvColumn> standard_columns() {
   std::vector<CsvColumn> columns;
   const auto add = [&](const std::string& name, const std::string& place, Kind kind = Kind::number) {
     columns.push_back({name, Json::json_pointer(place), kind});
   };
-  const auto add_all = [&](const std::string& prefix, const std::string& parent, std::string_view names,
-                           Kind kind = Kind::number) {
-    for (const std::string& name : split(names, ' '))
-      add(prefix + name, fmt::format("{}/{}", parent, name), kind);
-  };
-  constexpr std::string_view deviation =
-      "max_abs mean_abs rmse relative_l2 error_ratio worst_row_ratio non_finite rows_checked rows_total";
-
   add("id", "/id", Kind::text);
-  for (const std::string& name : case_field_names()) {
-    if (is_later_field(name)) continue;
+  for (const std::string& name : case_field_names())
     add(name, "/case/" + name, name == "name" || name == "tensors" ? Kind::text : Kind::number);
-  }
   add("tensors_hash", "/case/tensors_hash", Kind::text);
-  add_all("", "", "backend selected implementation device status", Kind::text);
-  add_all("", "/timing", "mean_ms std_ms median_ms min_ms p95_ms repetition_std_ms");
-  add("ci95_low_ms", "/timing/ci95_ms/0");
-  add("ci95_high_ms", "/timing/ci95_ms/1");
-  add("first_call_ms", "/timing/first_call_ms");
-  add_all("", "",
-          "flops bytes tflops gb_per_s peak_tflops peak_gb_per_s fraction_of_roofline workspace_bytes");
-  add_all("", "/deviation", deviation);
-  for (const std::string name : {"dq", "dk", "dv"})
-    add_all(name + "_", "/gradient_deviation/" + name, deviation);
-  add_all("", "", "reasons warnings", Kind::list);
-  add("saved_tensors", "/saved_tensors", Kind::text);
-  add_all("", "", "index shard");
-  // After the first release's columns, which programs may count on finding in their places.
-  add_all("", "", "peak_bytes prepare_ms deterministic approximate tolerance");
-  for (const std::string& name : case_field_names()) {
-    if (is_later_field(name)) add(name, "/case/" + name);
+  for (const std::string name : {"backend", "selected", "implementation", "device", "status"})
+    add(name, '/' + name, Kind::text);
+  for (const Figure& figure : all_figures()) {
+    if (!figure.place.empty()) add(figure.name, figure.place);
+    if (figure.name != "repetition_std_ms") continue;
+    add("ci95_low_ms", "/timing/ci95_ms/0");
+    add("ci95_high_ms", "/timing/ci95_ms/1");
   }
-  for (const std::string name : {"total", "lse"}) add_all(name + "_", "/" + name + "_deviation", deviation);
-  add("rows_screened", "/deviation/rows_screened");
-  add("lse_rows_screened", "/lse_deviation/rows_screened");
-  for (const std::string name : {"dq", "dk", "dv"})
-    add(name + "_rows_screened", "/gradient_deviation/" + name + "/rows_screened");
-  for (const std::string name : {"dmask", "dsinks"})
-    add_all(name + "_", "/gradient_deviation/" + name, deviation);
+  for (const std::string name : {"reasons", "warnings"}) add(name, '/' + name, Kind::list);
+  add("saved_tensors", "/saved_tensors", Kind::text);
+  for (const std::string name : {"deterministic", "approximate", "index", "shard"}) add(name, '/' + name);
   return columns;
 }
 
@@ -87,7 +62,8 @@ std::string cell_of(const Json& row, const CsvColumn& column) {
   if (column.kind == Kind::list)
     return csv_text_cell(join(value.get<std::vector<std::string>>(), list_separator));
   const std::string text = to_text(field_from_json(value, column.name));
-  return column.kind == Kind::text ? csv_text_cell(text) : text;
+  const bool is_word = column.kind == Kind::text && !value.is_number();
+  return is_word ? csv_text_cell(text) : text;
 }
 
 /// Such as 1,024 or 44.928.
@@ -173,9 +149,15 @@ std::vector<CsvColumn> columns_of(const std::vector<std::string>& names) {
   if (!seen.contains("mean_ms")) throw InputError("the column mean_ms is missing");
   std::vector<std::string> fields = case_field_names();
   std::erase_if(fields, [&](const std::string& name) {
-    // A file of the first release has neither the later fields nor the column `approximate`.
-    return name == "name" || name == "calls" || seen.contains(name) ||
-           (is_later_field(name) && !seen.contains("approximate"));
+    // A file cannot have set a field that was added after it was written. Each of these columns came with
+    // some.
+    const auto is_later_than = [&](std::string_view field) {
+      return find_case_field(name) > find_case_field(field);
+    };
+    const bool is_unknown_to_file =
+        (is_later_than("page_size") && !seen.contains("approximate")) ||
+        ((name == "view" || name == "bias_grad") && !seen.contains("rows_screened"));
+    return name == "name" || name == "calls" || seen.contains(name) || is_unknown_to_file;
   });
   if (!seen.contains("id") && !fields.empty()) {
     throw InputError(
@@ -214,6 +196,7 @@ Row row_of(const std::vector<std::string>& cells, const std::vector<CsvColumn>& 
   check_no_gaps(object);
   Row row = row_from_json(object);
   if (row.id.empty()) row.id = case_id(row.item);
+  for (const Parameter& parameter : parameters_of(row.backend)) figures.erase(parameter.name);
   if (row.timing) row.timing->figures = std::move(figures);
   return row;
 }
@@ -250,6 +233,11 @@ std::string results_to_csv(const Results& results) {
   std::vector<CsvColumn> columns = standard_columns();
   std::set<std::string> figures;
   for (const Row& row : results.rows) {
+    for (const auto& [name, value] : parameters_of(row.backend)) {
+      if (std::ranges::count(columns, name, &CsvColumn::name) > 0) continue;
+      columns.insert(std::ranges::find(columns, "selected", &CsvColumn::name),
+                     {name, Json::json_pointer("/parameters") / name, Kind::text});
+    }
     if (!row.timing) continue;
     for (const auto& [name, value] : row.timing->figures) figures.insert(name);
   }
@@ -268,6 +256,13 @@ std::string results_to_csv(const Results& results) {
     text.back() = '\n';
   }
   return text;
+}
+
+void check_csv_start(std::string_view start, std::string_view origin) try {
+  std::size_t header_line = 0;
+  find_separator(start, header_line);
+} catch (const InputError& error) {
+  throw InputError(fmt::format("{}: {}", printable(origin), error.what()));
 }
 
 Results results_from_csv(std::string_view text, std::string_view origin) {

@@ -15,4 +15,7 @@ std::string results_to_csv(const Results& results);
 /// Throws an InputError that starts with `origin` and gives the line and the column.
 Results results_from_csv(std::string_view text, std::string_view origin);
 
+/// Throws an InputError unless the start of a file has our header.
+void check_csv_start(std::string_view start, std::string_view origin);
+
 }  // namespace sdpa

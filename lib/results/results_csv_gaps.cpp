@@ -5,6 +5,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "core/figures.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
 
@@ -68,16 +69,13 @@ void check_no_gaps(const Json& row) {
     }
   }
   require(row, "", "", {"flops", "bytes"});
-  const auto counts = {"non_finite", "rows_checked", "rows_total"};
-  if (row.contains("deviation")) require(row, "deviation", "", counts);
-  for (const std::string name : {"total", "lse"})
-    if (row.contains(name + "_deviation")) require(row, name + "_deviation", name + "_", counts);
-  if (row.contains("gradient_deviation")) {
-    for (const std::string name : {"dq", "dk", "dv"})
-      require(row["gradient_deviation"], name, name + "_", counts);
-    for (const std::string name : {"dmask", "dsinks"})
-      if (row["gradient_deviation"].contains(name))
-        require(row["gradient_deviation"], name, name + "_", counts);
+  for (const JudgedTensor& tensor : judged_tensors()) {
+    const Json::json_pointer place(tensor.place);
+    const bool is_due =
+        std::string_view(tensor.prefix).size() == 3 && row.contains("gradient_deviation");  // dq_, dk_, dv_
+    if (is_due || row.contains(place))
+      require(row.value(place, Json::object()), "", tensor.prefix,
+              {"non_finite", "rows_checked", "rows_total"});
   }
   if (!missing.empty()) {
     throw InputError(fmt::format("no value for {}; keep {} from the original file", join(missing, ", "),

@@ -60,8 +60,8 @@ ResultsFolder::ResultsFolder(std::filesystem::path path, Existing existing, Resu
     : path_(std::move(path)), results_(std::move(header)), lock_(path_) {
   const std::filesystem::path journal = path_ / journal_name;
   const bool has_json = is_present(path_ / results_json_name);
-  if (existing == Existing::resume && has_json) {
-    resume(implementations);
+  if ((existing == Existing::resume || existing == Existing::retry) && has_json) {
+    resume(implementations, existing == Existing::retry);
   } else if (existing == Existing::replace) {
     // First, or a kill could leave the old run's rows under the new run's header.
     unlink(journal.c_str());
@@ -78,8 +78,9 @@ ResultsFolder::ResultsFolder(std::filesystem::path path, Existing existing, Resu
   if (!journal_) throw_file_error("write", journal);
 }
 
-void ResultsFolder::resume(const Implementations& implementations) {
+void ResultsFolder::resume(const Implementations& implementations, bool retries) {
   Results earlier = read_results(path_);
+  if (retries) std::erase_if(earlier.rows, [](const Row& row) { return row.status > Status::unsupported; });
   if (!earlier.shards.empty()) {
     throw InputError(
         fmt::format("cannot resume {}, which `merge` wrote; resume its shards, and merge them again",

@@ -11,8 +11,9 @@ namespace sdpa {
 
 class ResultsFolder {
  public:
-  /// What to do about results that are already there.
-  enum class Existing : std::uint8_t { refuse, replace, resume };
+  /// What to do about results that are already there. `retry` resumes without the rows that are neither `ok`
+  /// nor `unsupported`.
+  enum class Existing : std::uint8_t { refuse, replace, resume, retry };
   /// Each backend's `implementation`, by its name; empty for one that is not available.
   using Implementations = std::map<std::string, std::string>;
 
@@ -46,7 +47,7 @@ class ResultsFolder {
     Descriptor file_;
   };
 
-  void resume(const Implementations& implementations);
+  void resume(const Implementations& implementations, bool retries);
   void save();
 
   std::filesystem::path path_;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/figures.hpp"
+#include "results/parameters.hpp"
 #include "results/provenance.hpp"
 #include "support/errors.hpp"
 
@@ -21,15 +23,22 @@ concept Is = std::same_as<std::remove_const_t<Record>, Type>;
 /// One that is `left_out` is not written as null, since programs take each key beside it for a value.
 enum class Key : std::uint8_t { optional, required, left_out };
 
+template <typename Record>
+void describe_figures(auto& record, const std::vector<RecordFigure<Record>>& figures, auto& keys) {
+  for (const RecordFigure<Record>& figure : figures) {
+    std::visit(
+        [&]<typename Member>(Member member) {
+          if constexpr (!std::is_same_v<Member, std::monostate>)
+            keys(figure.name, record.*member,
+                 std::is_same_v<Member, double Timing::*> ? Key::required : Key::optional);
+        },
+        figure.member);
+  }
+}
+
 void describe(Is<Timing> auto& timing, auto& keys) {
-  keys("mean_ms", timing.mean_ms, Key::required);
-  keys("std_ms", timing.std_ms);
-  keys("median_ms", timing.median_ms, Key::required);
-  keys("min_ms", timing.min_ms, Key::required);
-  keys("p95_ms", timing.p95_ms, Key::required);
-  keys("repetition_std_ms", timing.repetition_std_ms);
+  describe_figures(timing, timing_figures(), keys);
   keys("ci95_ms", timing.ci95_ms);
-  keys("first_call_ms", timing.first_call_ms);
   keys("control_ms", timing.control_ms);
   keys("samples_ms", timing.samples_ms);
   keys.others(timing.figures);
@@ -42,16 +51,7 @@ void describe(Is<KernelTime> auto& kernel, auto& keys) {
 }
 
 void describe(Is<Deviation> auto& deviation, auto& keys) {
-  keys("max_abs", deviation.max_abs);
-  keys("mean_abs", deviation.mean_abs);
-  keys("rmse", deviation.rmse);
-  keys("relative_l2", deviation.relative_l2);
-  keys("error_ratio", deviation.error_ratio);
-  keys("worst_row_ratio", deviation.worst_row_ratio);
-  keys("non_finite", deviation.non_finite);
-  keys("rows_checked", deviation.rows_checked);
-  keys("rows_screened", deviation.rows_screened);
-  keys("rows_total", deviation.rows_total);
+  describe_figures(deviation, deviation_figures(), keys);
 }
 
 void describe(Is<GradientDeviation> auto& gradients, auto& keys) {
@@ -74,19 +74,9 @@ void describe(Is<Row> auto& row, auto& keys) {
   keys("warnings", row.warnings);
   keys("timing", row.timing);
   keys("kernels", row.kernels);
-  keys("flops", row.flops);
-  keys("bytes", row.bytes);
-  keys("tflops", row.tflops);
-  keys("gb_per_s", row.gb_per_s);
-  keys("peak_tflops", row.peak_tflops);
-  keys("peak_gb_per_s", row.peak_gb_per_s);
-  keys("fraction_of_roofline", row.fraction_of_roofline);
-  keys("workspace_bytes", row.workspace_bytes);
-  keys("peak_bytes", row.peak_bytes);
-  keys("prepare_ms", row.prepare_ms);
+  describe_figures(row, row_figures(), keys);
   keys("deterministic", row.deterministic);
   keys("approximate", row.approximate);
-  keys("tolerance", row.tolerance);
   keys("deviation", row.deviation);
   keys("total_deviation", row.total_deviation);
   keys("lse_deviation", row.lse_deviation);
@@ -157,10 +147,10 @@ struct PlacedError : InputError {
 };
 
 /// Puts one more step of the path in front of a message.
-[[noreturn]] void throw_within(const std::string& step, const InputError& error) {
+PlacedError within(const std::string& step, const InputError& error) {
   const auto* const placed = dynamic_cast<const PlacedError*>(&error);
   const char* const joint = placed == nullptr ? ": " : (placed->starts_at_index ? "" : ".");
-  throw PlacedError(step + joint + error.what(), step.starts_with('['));
+  return {step + joint + error.what(), step.starts_with('[')};
 }
 
 [[noreturn]] void reject_json(const Json& value, std::string_view expected) {
@@ -188,7 +178,7 @@ struct Reader {
     known.emplace_back(key);
     const auto found = object.find(key);
     if (found == object.end() || found->is_null()) {
-      if (need == Key::required) throw_within(key, InputError("missing"));
+      if (need == Key::required) throw within(key, InputError("missing"));
       return;
     }
     try {
@@ -196,7 +186,7 @@ struct Reader {
     } catch (const InputError& error) {
       // The reader of a case gives that part of the path itself.
       if (known.back() == "case") throw PlacedError(error.what(), false);
-      throw_within(key, error);
+      throw within(key, error);
     }
   }
 
@@ -244,7 +234,7 @@ struct Reader {
       try {
         read(json[i], list[i]);
       } catch (const InputError& error) {
-        throw_within(fmt::format("[{}]", i), error);
+        throw within(fmt::format("[{}]", i), error);
       }
     }
   }
@@ -307,7 +297,18 @@ std::string advice_if_newer(const Json& root) {
 
 }  // namespace
 
-Json row_to_json(const Row& row) { return Writer::write(row); }
+Json row_to_json(const Row& row) {
+  Json object = Writer::write(row);
+  // They are read back from the backend's name.
+  for (const auto& [name, value] : parameters_of(row.backend)) {
+    const auto whole =
+        value.find_first_not_of("-0123456789") == std::string::npos ? parse_integer(value) : std::nullopt;
+    const auto number = parse_number(value);
+    object["parameters"][name] =
+        whole ? Json(*whole) : (number && std::isfinite(*number) ? Json(*number) : Json(value));
+  }
+  return object;
+}
 
 Row row_from_json(const Json& value) {
   Row row;
@@ -339,24 +340,27 @@ std::string results_to_json(const Results& results) {
 }
 
 Results results_from_json(std::string text, std::string_view origin) {
-  const Json root = parse_json(std::move(text), origin);
+  // Row by row, as they are written. A fault in one waits, since the file may be of another format.
+  Results results;
+  std::optional<InputError> faulty_row;
+  const Json root = parse_json(std::move(text), origin, "results", [&](const Json& row) {
+    try {
+      if (!faulty_row) results.rows.push_back(row_from_json(row));
+    } catch (const InputError& error) {
+      faulty_row = within(fmt::format("results[{}]", results.rows.size()), error);
+    }
+  });
   try {
     check_format(root);
-    Results results;
     Reader keys{root};
     keys("complete", results.complete);
     keys("environment", results.environment, Key::required);
     keys("shards", results.shards);
-    keys("results", results.rows, Key::required);
+    if (!root.contains("results") || root["results"].is_null()) throw InputError("results: missing");
+    if (!root["results"].is_array()) throw InputError("results: expected a list");
+    if (faulty_row) throw InputError(*faulty_row);
     if (const auto config = root.find("config"); config != root.end() && config->is_object()) {
       results.config = dump_json(*config);
-    }
-    for (const Row& row : results.rows) {
-      try {
-        check_times(row);
-      } catch (const InputError& error) {
-        throw_within(fmt::format("results[{}]", &row - results.rows.data()), error);
-      }
     }
     return results;
   } catch (const InputError& error) {

@@ -39,7 +39,9 @@ Limits MachineLimits::of(const Problem& problem, double most_age_ms) {
   // The peak is that of our own loops, which know no other.
   const DType dtype = problem.source_dtype();
   if (std::ranges::count(basic_dtypes, dtype) == 0) return {};
-  const std::int64_t working_set = working_set_of(problem, setup_.trial.timer.cache);
+  // Such a case never runs, and measuring the bandwidth at its size would itself pass the limit.
+  const bool fits = tensor_bytes(problem) <= static_cast<double>(setup_.trial.memory_limit);
+  const std::int64_t working_set = fits ? working_set_of(problem, setup_.trial.timer.cache) : 16384;
   const auto refresh = [&](Peak& peak, const auto& measure) {
     if (peak.rate == 0 || peak.since_reading.milliseconds() >= most_age_ms) {
       ThreadPool pool(setup_.workers.threads);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <utility>
+#include "support/scratch_folder.hpp"
 
 namespace sdpa {
 namespace {

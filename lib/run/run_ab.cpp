@@ -12,6 +12,8 @@
 #include "results/results_folder.hpp"
 #include "run/describe_run.hpp"
 #include "support/errors.hpp"
+#include "support/private_text.hpp"
+#include "support/scratch_folder.hpp"
 #include "worker/interruption.hpp"
 
 namespace sdpa {
@@ -175,7 +177,8 @@ AbOutcome run_ab(const Setup& setup, const AbConfig& config, const RoundListener
   Evidence evidence(setup, config, pairs);
   DuelPlan plan{setup.sweep.timing, setup.trial, config.most_seconds};
   const std::size_t rows = setup.sweep.cases.size() * pairs.size();
-  AbOutcome outcome{{config.base, config.next, config.gate.threshold, config.gate.strict}};
+  AbOutcome outcome{{without_private_paths(config.base), without_private_paths(config.next),
+                     config.gate.threshold, config.gate.strict}};
   if (std::ranges::all_of(pairs, [&](const Pair& pair) { return is_same_code(config, pair, setup); })) {
     outcome.comparison.warnings.push_back(
         fmt::format("both sides are the same code, {}{}", *pairs[0].next.availability().implementation,

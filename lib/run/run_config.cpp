@@ -6,6 +6,7 @@
 
 #include "support/errors.hpp"
 #include "support/host.hpp"
+#include "support/scratch_folder.hpp"
 #include "sweep/filter.hpp"
 #include "worker/cupti_of_python.hpp"
 
@@ -60,14 +61,17 @@ Setup resolve(RunConfig config, const std::vector<std::string>& backends) {
   Sweep& sweep = setup.sweep;
   TimingPlan& timing = sweep.timing;
   check_settings(sweep);
+  remove_abandoned_scratch_folders();
   for (const Case& item : sweep.cases) {
     if (!item.tensors.empty()) setup.tensor_files.insert(item.tensors);
   }
   if (config.filter) keep_matching_cases(sweep.cases, *config.filter);
 
   sweep.threads = sweep.threads.value_or(usable_cores());
-  setup.workers = {
-      .threads = *sweep.threads, .timeout_seconds = config.timeout_seconds, .in_process = config.in_process};
+  setup.workers = {.threads = *sweep.threads,
+                   .timeout_seconds = config.timeout_seconds,
+                   .in_process = config.in_process,
+                   .note = config.note};
   choose_device(setup, backends.empty() ? sweep.backends : backends);
   const bool on_cuda = setup.workers.device.kind == DeviceKind::cuda;
   if (timing.cuda_graph && !on_cuda)

@@ -17,6 +17,7 @@ struct RunConfig {
   std::int64_t memory_limit = INT64_MAX;
   CheckDepth check = CheckDepth::sample;
   std::string label;
+  std::function<void(const std::string&)> note{};  ///< As in WorkerOptions.
 };
 
 /// A config on a device that works. The sweep's device, threads and cache mode are all set.

@@ -126,6 +126,8 @@ std::unique_ptr<ResultsFolder> run_sweep(const Setup& setup, const RunOutput& ou
   if (output.save_tensors && output.folder) refuse_inputs_among_saved(*output.folder, setup.tensor_files);
   std::vector<Contender> contenders = start_contenders(setup.sweep.backends, setup.backends, setup.workers);
   listener.on_backends(names_of(contenders));
+  if (output.save_tensors && output.folder && output.existing == ResultsFolder::Existing::refuse)
+    refuse_tensors_in_the_way(*output.folder, names_of(contenders));
   std::vector<std::filesystem::path> outdated;
   if (output.existing == ResultsFolder::Existing::replace && output.folder)
     outdated = earlier_tensors(*output.folder, setup.tensor_files);

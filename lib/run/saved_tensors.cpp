@@ -52,6 +52,14 @@ void refuse_inputs_among_saved(const fs::path& folder, const std::set<std::strin
   }
 }
 
+void refuse_tensors_in_the_way(const fs::path& folder, const std::vector<std::string>& backends) {
+  for (const auto& [file, is_input] : list_tensors(folder, {})) {
+    if (!is_saved_by(backends, file.filename())) continue;
+    throw InputError(fmt::format("--save-tensors would replace {}; choose another --out, or pass --force",
+                                 printable(file.string())));
+  }
+}
+
 std::vector<fs::path> earlier_tensors(const fs::path& folder, const std::set<std::string>& inputs) {
   const auto files = list_tensors(folder, inputs);
   if (files.empty()) return {};

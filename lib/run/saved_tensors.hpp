@@ -19,4 +19,7 @@ void refuse_inputs_among_saved(const std::filesystem::path& folder, const std::s
 std::vector<std::filesystem::path> earlier_tensors(const std::filesystem::path& folder,
                                                    const std::set<std::string>& inputs);
 
+/// Throws an InputError if the folder has a file that one of these backends' tensors would replace.
+void refuse_tensors_in_the_way(const std::filesystem::path& folder, const std::vector<std::string>& backends);
+
 }  // namespace sdpa

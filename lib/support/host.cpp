@@ -130,10 +130,15 @@ std::int64_t free_in_control_group(const std::string& folder) {
   return limit - used("total_rss ").value_or(0) - used("total_shmem ").value_or(0);
 }
 
-std::int64_t free_host_memory() {
+std::int64_t free_machine_memory() {
   std::int64_t bytes = system_number("/proc/meminfo", "MemAvailable").value_or(INT64_MAX / 1024) * 1024;
   for (const std::string& group : control_groups("memory"))
     bytes = std::min(bytes, free_in_control_group(group));
+  return std::max<std::int64_t>(bytes, 0);
+}
+
+std::int64_t free_host_memory() {
+  std::int64_t bytes = free_machine_memory();
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
     const std::int64_t mapped = system_number("/proc/self/status", "VmSize").value_or(0) * 1024;
     bytes = std::min(bytes, static_cast<std::int64_t>(limit.rlim_cur) - mapped);

@@ -15,7 +15,9 @@ std::string operating_system();
 int usable_cores();
 /// The data caches, at every level, of the processors that this process may run on.
 std::int64_t total_cache_bytes();
-/// What can be allocated without swapping, within the container's and the process's limits.
+/// What can be allocated without swapping, within the container's limits.
+std::int64_t free_machine_memory();
+/// The same, within this process's limit on address space too.
 std::int64_t free_host_memory();
 /// What the memory limits of one control group, of version 1 or 2, leave. Negative if it is over them.
 std::int64_t free_in_control_group(const std::string& folder);

@@ -53,7 +53,7 @@ class Resolver {
     if (const auto fault = find_fault(item_.problem)) {
       // Any other fault is found with the first cache of the list, which is the dtype.
       if (!grid_.skips_unsuitable_caches || !item_.problem.kv_dtype)
-        fail(fmt::format("{}: {}{}", case_id(item_), *fault, doubt_ ? "\n" + *doubt_ : ""));
+        fail(fmt::format("{}: {}", case_id(item_), *fault));
       doubt_ = "kv_dtype all leaves out some cases: " + *fault;
       return std::nullopt;
     }
@@ -112,7 +112,11 @@ class Resolver {
       file = &files_.try_emplace({item_.tensors, item_.tensors_layout}, item_.tensors, item_.tensors_layout)
                   .first->second;
     });
-    doubt_ = layout.value() == nullptr ? file->file.doubt_of_layout() : std::nullopt;
+    const auto is_given = [&](std::string_view name) {
+      return axis_of(name).value() != nullptr && !axis_of(name).given->is_default;
+    };
+    if (layout.value() == nullptr && !is_given("heads") && !is_given("seq_len"))
+      at(axis, [&] { file->file.check_layout_is_clear(); });
     item_.tensors_hash = file->hash;
     item_.problem = file->file.problem();
     constexpr const char* source = "the tensors file";

@@ -41,18 +41,56 @@ std::vector<std::string> setting_names(bool in_timing) {
   return names;
 }
 
-[[noreturn]] void refuse_key(const std::string& key, const std::string& path,
-                             const std::vector<std::string>& accepted) {
-  std::string advice = suggest(usual_name(key), accepted);
-  if (const Setting* setting = find_setting(key)) {
-    advice = setting->in_timing ? "It belongs in the top level's \"timing\"" : "It belongs at the top level";
+std::vector<std::string> top_level_keys() {
+  std::vector<std::string> keys = setting_names(false);
+  keys.insert(keys.end(), {"timing", "cases", "$schema"});
+  std::ranges::copy(case_field_names(), std::back_inserter(keys));
+  return keys;
+}
+
+std::string path_of_member(const std::string& path, const std::string& key) {
+  return (path.empty() ? "" : path + ".") + printable(key.substr(0, 80));
+}
+
+std::string advice_on_key(const std::string& key, const std::vector<std::string>& accepted) {
+  if (key == "plugin" || key == "plugins") return "A sweep file never names code to load: use --plugin";
+  if (const Setting* setting = find_setting(key))
+    return setting->in_timing ? "It belongs in the top level's \"timing\"" : "It belongs at the top level";
+  return suggest(usual_name(key), accepted);
+}
+
+/// All at once, so that one more try is enough. A key that is misspelt in many cases is named for the first.
+void refuse_unknown_keys(const Json& root) {
+  constexpr std::size_t most_named = 20;
+  std::vector<std::string> faults;
+  std::set<std::string> named, lists;
+  const auto look = [&](const Json& object, const std::string& path,
+                        const std::vector<std::string>& accepted) {
+    for (auto member = object.begin(); object.is_object() && member != object.end(); ++member) {
+      const std::string key = lowercase(trim(member.key()));
+      if (faults.size() == most_named || std::ranges::count(accepted, key) > 0 || !named.insert(key).second)
+        continue;
+      std::string advice = advice_on_key(key, accepted);
+      if (const std::size_t list = advice.find("Accepted: ");
+          list != std::string::npos && !lists.insert(advice.substr(list)).second)
+        advice.resize(list);
+      faults.emplace_back(
+          trim(fmt::format("{}: unknown key. {}", path_of_member(path, member.key()), advice)));
+    }
+  };
+  look(root, "", top_level_keys());
+  const std::vector<std::string> fields = case_field_names();
+  for (auto member = root.begin(); root.is_object() && member != root.end(); ++member) {
+    const std::string key = lowercase(trim(member.key()));
+    if (key == "timing") look(*member, path_of_member("", member.key()), setting_names(true));
+    for (std::size_t i = 0; key == "cases" && member->is_array() && i < member->size(); ++i)
+      look((*member)[i], fmt::format("cases[{}]", i), fields);
   }
-  if (key == "plugin" || key == "plugins") advice = "A sweep file never names code to load: use --plugin";
-  throw InputError(fmt::format("{}: unknown key. {}", path, advice));
+  if (!faults.empty()) throw InputError(join(faults, "\n"));
 }
 
 /// Visits the members under their names in lower case, with their paths.
-void for_each_member(const Json& object, const std::string& path, const std::vector<std::string>& accepted,
+void for_each_member(const Json& object, const std::string& path,
                      const std::function<void(const std::string&, const Json&, const std::string&)>& visit) {
   if (!object.is_object()) {
     throw InputError(fmt::format("{}: got {} {}, expected an object in braces",
@@ -62,8 +100,7 @@ void for_each_member(const Json& object, const std::string& path, const std::vec
   std::set<std::string> seen;
   for (const auto& [written, value] : object.items()) {
     const std::string key = lowercase(trim(written));
-    const std::string member_path = (path.empty() ? "" : path + ".") + printable(written.substr(0, 80));
-    if (std::ranges::find(accepted, key) == accepted.end()) refuse_key(key, member_path, accepted);
+    const std::string member_path = path_of_member(path, written);
     if (!seen.insert(key).second)
       throw InputError(fmt::format("{}: duplicate key \"{}\"; keep one of the two", member_path, key));
     visit(key, value, member_path);
@@ -104,7 +141,7 @@ void read_setting(Sweep& sweep, const std::string& key, const Json& value, const
 
 void read_timing(Sweep& sweep, const Json& timing, const std::string& timing_path) {
   bool has_warmup_ms = false;
-  for_each_member(timing, timing_path, setting_names(true),
+  for_each_member(timing, timing_path,
                   [&](const std::string& key, const Json& value, const std::string& path) {
                     read_setting(sweep, key, value, path);
                     has_warmup_ms = has_warmup_ms || (key == "warmup_ms" && !value.is_null());
@@ -115,10 +152,9 @@ void read_timing(Sweep& sweep, const Json& timing, const std::string& timing_pat
 
 CaseGrid read_entry(const Json& entry, std::size_t index, const CaseGrid& defaults) {
   CaseGrid grid{fmt::format("cases[{}]", index), {}};
-  for_each_member(entry, grid.path, case_field_names(),
-                  [&](const auto& key, const Json& value, const auto& path) {
-                    grid.fields[key] = read_field(key, value, path);
-                  });
+  for_each_member(entry, grid.path, [&](const auto& key, const Json& value, const auto& path) {
+    grid.fields[key] = read_field(key, value, path);
+  });
   for (const auto& [key, field] : defaults.fields) {
     if (const auto [added, is_new] = grid.fields.try_emplace(key, field); is_new)
       added->second.is_default = true;
@@ -187,14 +223,11 @@ void read_cases(Sweep& sweep, const Json* entries, const CaseGrid& defaults, con
 }
 
 Sweep read_root(const Json& root, const std::filesystem::path& folder, const CaseGrid& overrides) {
-  std::vector<std::string> keys = setting_names(false);
-  keys.insert(keys.end(), {"timing", "cases", "$schema"});
-  std::ranges::copy(case_field_names(), std::back_inserter(keys));
-
+  refuse_unknown_keys(root);
   Sweep sweep;
   CaseGrid defaults;
   const Json* entries = nullptr;
-  for_each_member(root, "", keys, [&](const std::string& key, const Json& value, const std::string& path) {
+  for_each_member(root, "", [&](const std::string& key, const Json& value, const std::string& path) {
     if (key == "cases") {
       entries = &value;
     } else if (key == "timing") {
@@ -213,6 +246,16 @@ Sweep read_root(const Json& root, const std::filesystem::path& folder, const Cas
 
 Sweep parse_sweep(std::string text, std::string_view origin, const std::filesystem::path& folder,
                   const CaseGrid& overrides) {
+  // A key and a colon, a comment or the start of a document.
+  const std::string_view first_line = trim(text).substr(0, trim(text).find_first_of("{[/\"\n"));
+  if (first_line.starts_with('#') || first_line.starts_with("---") ||
+      first_line.find(':') != std::string_view::npos) {
+    throw InputError(
+        fmt::format("{}: a sweep file is JSON, and this looks like YAML. Convert it with:\n  python3 -c "
+                    "'import json, sys, yaml; "
+                    "json.dump(yaml.safe_load(sys.stdin), sys.stdout)' < {} > sweep.json",
+                    printable(origin), printable(shell_word(std::string(origin)))));
+  }
   const Json root = parse_json(std::move(text), origin);
   return at(printable(origin), [&] { return read_root(root, folder, overrides); });
 }

@@ -11,8 +11,8 @@ namespace sdpa {
 namespace {
 
 constexpr std::int64_t most_threads = 1024;
-/// More samples than this from a time budget add nothing but size.
-constexpr double most_budgeted_iterations = 2000;
+/// Unless the user sets a budget. More samples than this add little but size.
+constexpr double most_default_iterations = 2000;
 
 void set_device(Sweep& sweep, const FieldValue& value) {
   const std::string text = lowercase(trim(to_text(value)));
@@ -53,7 +53,8 @@ std::int64_t as_count(const FieldValue& value, std::int64_t least) {
 std::int64_t TimingPlan::iterations_for(double sample_cost_ms) const {
   if (iterations) return *iterations;
   const double fitting = budget_ms / static_cast<double>(repetitions) / std::max(sample_cost_ms, 1e-6);
-  return std::min(static_cast<std::int64_t>(std::clamp(std::round(fitting), 1.0, most_budgeted_iterations)),
+  const double most = has_own_budget ? most_samples_in_a_row : most_default_iterations;
+  return std::min(static_cast<std::int64_t>(std::clamp(std::round(fitting), 1.0, most)),
                   most_samples_in_a_row / repetitions);
 }
 
@@ -74,7 +75,11 @@ const std::vector<Setting>& sweep_settings() {
        [](Sweep& sweep, Value value) {
          sweep.timing.iterations = is_off(value) ? std::nullopt : std::optional(as_count(value, 1));
        }},
-      {"budget_ms", true, [](Sweep& sweep, Value value) { sweep.timing.budget_ms = as_duration(value); }},
+      {"budget_ms", true,
+       [](Sweep& sweep, Value value) {
+         sweep.timing.budget_ms = as_duration(value);
+         sweep.timing.has_own_budget = true;
+       }},
       {"repetitions", true, [](Sweep& sweep, Value value) { sweep.timing.repetitions = as_count(value, 1); }},
       {"cache", true,
        [](Sweep& sweep, Value value) {

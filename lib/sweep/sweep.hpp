@@ -22,6 +22,7 @@ struct TimingPlan {
   std::optional<CacheMode> cache;  ///< By default, cold on CUDA and warm on the CPU.
   bool cuda_graph = false;
   TimerKind timer = TimerKind::events;
+  bool has_own_budget = false;
 
   /// `sample_cost_ms` is the wall time that one sample takes.
   std::int64_t iterations_for(double sample_cost_ms) const;

@@ -24,6 +24,7 @@ struct WorkerOptions {
   double timeout_seconds = 600;  ///< For one call of the backend.
   bool in_process = false;
   TimerKind timer = TimerKind::events;
+  std::function<void(const std::string&)> note{};  ///< For the user, who is kept waiting.
 };
 
 }  // namespace sdpa

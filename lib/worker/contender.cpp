@@ -11,6 +11,7 @@
 #include "results/summary.hpp"
 #include "statistics/statistics.hpp"
 #include "support/errors.hpp"
+#include "support/private_text.hpp"
 #include "support/stopwatch.hpp"
 #include "worker/interruption.hpp"
 
@@ -20,6 +21,18 @@ namespace {
 /// Of the repetitions' means, relative to the mean.
 constexpr double unsteady_spread = 0.15;
 constexpr double notable_drift = 0.1;
+
+/// What the supervisor knows of a row. Every figure but the work is the worker's.
+void take_identity(Row& row, Row& known) {
+  row.id = std::move(known.id);
+  row.item = std::move(known.item);
+  row.backend = std::move(known.backend);
+  row.selected = std::move(known.selected);
+  row.implementation = std::move(known.implementation);
+  row.device = std::move(known.device);
+  row.flops = known.flops;
+  row.bytes = known.bytes;
+}
 
 void warn_if_unsteady(Row& row) {
   const Timing& timing = *row.timing;
@@ -77,7 +90,7 @@ Request Contender::opening() const {
 void Contender::restart_ahead() {
   restart();
   if (options_.in_process || opened_.row.status == Status::unsupported) return;
-  process_ = std::make_unique<WorkerProcess>(spec_, options_.timeout_seconds);
+  process_ = std::make_unique<WorkerProcess>(spec_, options_);
   process_->send(opening());
   is_opening_ = true;
 }
@@ -89,7 +102,7 @@ void Contender::start() {
     local_watch_ = std::make_unique<CallWatch>();
     local_worker_ = std::make_unique<Worker>(spec_.factory, *local_watch_);
   } else if (!is_opening_) {
-    process_ = std::make_unique<WorkerProcess>(spec_, options_.timeout_seconds);
+    process_ = std::make_unique<WorkerProcess>(spec_, options_);
   }
   const std::optional<std::string> before = opened_.row.implementation;
   opened_ = ask(opening());
@@ -125,31 +138,29 @@ Reply Contender::ask(const Request& request) {
   Reply reply = process_ ? process_->receive() : local_worker_->handle(request);
   if (reply.input_error) throw InputError(*reply.input_error);
   if (reply.tainted) restart();
+  // A row is shared with others. A failure to start is only shown to the user.
+  Row& row = reply.row;
+  if (row.implementation) row.implementation = without_private_paths(*row.implementation);
+  if (request.step == Step::open && is_failure(row.status) && !spec_.load_seconds &&
+      !opened_.row.implementation)
+    return reply;
+  for (auto* const texts : {&row.reasons, &row.warnings})
+    std::ranges::transform(*texts, texts->begin(), without_private_text);
   return reply;
 }
 
 Reply Contender::advance(const Request& request) {
   Reply reply = ask(request);
-  const Row& news = reply.row;
   running_ = reply.running;
   timed_ = reply.timed;
-  row_.status = news.status;
-  row_.reasons = news.reasons;
-  row_.misplaces_non_finite = news.misplaces_non_finite;
-  row_.timing = news.timing;
-  row_.kernels = news.kernels;
-  row_.workspace_bytes = news.workspace_bytes;
-  row_.peak_bytes = news.peak_bytes;
-  row_.prepare_ms = news.prepare_ms;
-  row_.deterministic = news.deterministic;
-  row_.approximate = news.approximate;
-  row_.tolerance = news.tolerance;
-  if (news.deviation) row_.deviation = news.deviation;
-  if (news.total_deviation) row_.total_deviation = news.total_deviation;
-  if (news.lse_deviation) row_.lse_deviation = news.lse_deviation;
-  if (news.gradient_deviation) row_.gradient_deviation = news.gradient_deviation;
-  for (const std::string& warning : news.warnings) {
-    if (std::ranges::find(row_.warnings, warning) == row_.warnings.end()) row_.warnings.push_back(warning);
+  Row before = std::exchange(row_, reply.row);
+  take_identity(row_, before);
+  // A worker that has failed says no more than why.
+  for (const auto member : {&Row::deviation, &Row::total_deviation, &Row::lse_deviation})
+    if (!(row_.*member)) row_.*member = before.*member;
+  if (!row_.gradient_deviation) row_.gradient_deviation = before.gradient_deviation;
+  for (std::string& warning : std::exchange(row_.warnings, std::move(before.warnings))) {
+    if (std::ranges::count(row_.warnings, warning) == 0) row_.warnings.push_back(std::move(warning));
   }
   if (!timed_) samples_.clear();
   return reply;
@@ -166,6 +177,7 @@ void Contender::load(const Case& item, const TrialSettings& settings) {
           .device = name_of(options_.device),
           .flops = flop_count(item.problem, blocks),
           .bytes = bytes_moved(item.problem, blocks)};
+  row_.item.tensors = shareable_path(item.tensors);
   samples_.clear();
   controls_.clear();
   Request request{.step = Step::load, .item = item, .settings = settings};
@@ -193,7 +205,7 @@ Row Contender::finish() {
   if (running_) advance({.step = Step::finish});
   worker_warnings_ = row_.warnings;
   if (const std::string output = process_ ? process_->take_output() : ""; !output.empty()) {
-    row_.warnings.push_back("it printed: " + output);
+    row_.warnings.push_back("it printed: " + without_private_text(output));
   }
   if (samples_.empty()) {
     row_.timing.reset();

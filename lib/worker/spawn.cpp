@@ -12,6 +12,8 @@
 #include <array>
 #include <csignal>
 
+#include <fstream>
+#include <sstream>
 #include "io/files.hpp"
 #include "support/errors.hpp"
 
@@ -70,7 +72,9 @@ CommandOutput output_of(const std::vector<std::string>& command) {
     return {"", error.what()};
   }
   const auto text_of = [](const Descriptor& file) {
-    return std::string(trim(read_text_file(fmt::format("/proc/self/fd/{}", file.get()))));
+    std::ostringstream bytes;
+    bytes << std::ifstream(fmt::format("/proc/self/fd/{}", file.get())).rdbuf();
+    return std::string(trim(bytes.view()));
   };
   return {status == 0 ? text_of(output) : "", text_of(errors)};
 }

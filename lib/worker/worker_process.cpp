@@ -18,6 +18,7 @@
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
 #include "worker/interruption.hpp"
+#include "worker/memory_guard.hpp"
 #include "worker/spawn.hpp"
 
 namespace sdpa {
@@ -27,6 +28,8 @@ constexpr std::size_t output_kept = 2000;
 /// A child of the worker can hold the channel open after a crash, so the worker itself is looked at this
 /// often.
 constexpr double longest_wait_ms = 2000;
+constexpr double least_load_seconds = 60;
+constexpr double silent_load_ms = 10'000;
 /// A wait that overruns by this much means that the job was suspended.
 constexpr double suspension_ms = 500;
 /// A scheduler ends a job by signalling its processes one by one, and may reach a worker this long before us.
@@ -61,9 +64,11 @@ void await_end(pid_t process, double longest_ms) {
 
 }  // namespace
 
-WorkerProcess::WorkerProcess(const BackendSpec& spec, double timeout_seconds)
-    : timeout_seconds_(timeout_seconds),
-      load_seconds_(std::max(spec.load_seconds.value_or(INFINITY), timeout_seconds)),
+WorkerProcess::WorkerProcess(const BackendSpec& spec, const WorkerOptions& options)
+    : name_(spec.name.empty() ? spec.command.back() : spec.name),
+      note_(options.note),
+      timeout_seconds_(options.timeout_seconds),
+      load_seconds_(std::max(spec.load_seconds.value_or(least_load_seconds), timeout_seconds_)),
       watch_(nullptr, [](CallWatch* page) { munmap(page, sizeof *page); }) {
   const auto require = [&](bool done) {
     if (!done) throw_file_error("start a worker for", spec.command[0]);
@@ -147,6 +152,7 @@ Reply WorkerProcess::crash() {
 
 void WorkerProcess::send(const Request& request) {
   is_loading_ = request.step == Step::open;
+  if (request.step == Step::load) has_memory_limit_ = request.settings.memory_limit < std::int64_t{1} << 60;
   send_all(channel_.get(), encode(request));
 }
 
@@ -155,7 +161,13 @@ Reply WorkerProcess::receive() {
   std::array<char, 65536> block;
   const Stopwatch asking;
   double suspended_seconds = 0;
-  while (!line.ends_with('\n')) {
+  MemoryGuard memory(process_, *watch_, has_memory_limit_);
+  for (bool is_silent = is_loading_ && note_; !line.ends_with('\n');) {
+    if (auto excess = memory.look()) return failure(Status::out_of_memory, std::move(*excess));
+    if (is_silent && asking.milliseconds() > silent_load_ms) {
+      is_silent = false;
+      note_(fmt::format("Still waiting for {} to load; the limit is {} s", printable(name_), load_seconds_));
+    }
     const double seconds_left =
         suspended_seconds + (is_loading_ ? load_seconds_ - asking.milliseconds() / 1000
                                          : timeout_seconds_ - watch_->seconds_in_call());
@@ -174,7 +186,7 @@ Reply WorkerProcess::receive() {
     std::array<pollfd, 3> sources{{{channel_.get(), POLLIN, 0},
                                    {output_pipe_.get(), POLLIN, 0},
                                    {interruption_descriptor(), POLLIN, 0}}};
-    const double wait_ms = std::min(seconds_left * 1000 + 1, longest_wait_ms);
+    const double wait_ms = std::min({seconds_left * 1000, longest_wait_ms, memory.patience_ms()}) + 1;
     const Stopwatch waiting;
     poll(sources.data(), sources.size(), static_cast<int>(wait_ms));
     if (waiting.milliseconds() > wait_ms + suspension_ms) suspended_seconds += waiting.milliseconds() / 1000;

@@ -12,7 +12,7 @@ class WorkerProcess {
  public:
   /// Throws an InputError if the command cannot be run. Call it from the main thread: a worker dies with the
   /// thread that started it.
-  WorkerProcess(const BackendSpec& spec, double timeout_seconds);
+  WorkerProcess(const BackendSpec& spec, const WorkerOptions& options);
   ~WorkerProcess();
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
@@ -32,6 +32,8 @@ class WorkerProcess {
   Reply failure(Status status, std::string reason);
   Reply crash();
 
+  std::string name_;
+  std::function<void(const std::string&)> note_;
   double timeout_seconds_;
   double load_seconds_;
   std::unique_ptr<CallWatch, void (*)(CallWatch*)> watch_;
@@ -39,6 +41,7 @@ class WorkerProcess {
   Descriptor output_pipe_;
   pid_t process_ = -1;
   bool is_loading_ = false;
+  bool has_memory_limit_ = false;
   std::string output_;
 };
 

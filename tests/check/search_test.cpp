@@ -6,6 +6,7 @@
 #include "check/reproducer.hpp"
 #include "core/case_fields.hpp"
 #include "io/files.hpp"
+#include "support/scratch_folder.hpp"
 #include "sweep/read_sweep.hpp"
 
 using namespace sdpa;

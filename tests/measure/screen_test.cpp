@@ -12,6 +12,7 @@
 #include "io/files.hpp"
 #include "measure/trial.hpp"
 #include "support/random.hpp"
+#include "support/scratch_folder.hpp"
 #include "support/stopwatch.hpp"
 
 using namespace sdpa;

@@ -9,6 +9,7 @@
 #include "results/results_csv.hpp"
 #include "results/results_folder.hpp"
 #include "results/results_json.hpp"
+#include "support/scratch_folder.hpp"
 
 using namespace sdpa;
 using namespace sdpa::testing;

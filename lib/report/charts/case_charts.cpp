@@ -81,13 +81,10 @@ void draw_bar(Svg& svg, const Box& line, const ChartData& data, const Entry& ent
   if (const auto spread = metric.spread_of(row)) {
     const double start = x_of((*spread)[0]);
     const double cap = (*spread)[1] > reach_of(row, metric) ? 0 : 3;
-    svg.line({{start, line.top - 3},
-              {start, line.top + 3},
-              {start, line.top},
-              {end, line.top},
-              {end, line.top - cap},
-              {end, line.top + cap}},
-             {.stroke = ink});
+    const std::vector<Spot> whisker{{start, line.top - 3}, {start, line.top + 3}, {start, line.top},
+                                    {end, line.top},       {end, line.top - cap}, {end, line.top + cap}};
+    svg.line(whisker, {.stroke = paper, .width = 3});  // Or it is lost on a dark bar.
+    svg.line(whisker, {.stroke = ink});
   }
   const Font font{.size = 11, .colour = ok ? ink : alarm_ink, .bold = is_best};
   // Beside a far longer bar, a whisker is too short to see, so the figure says it too.

@@ -21,9 +21,9 @@ namespace {
 constexpr std::array<std::string_view, 12> palette{"#0072b2", "#e69f00", "#009e73", "#444b55",
                                                    "#d55e00", "#56b4e9", "#cc79a7", "#332288",
                                                    "#999933", "#882255", "#44aa99", "#aa4499"};
-constexpr std::array<std::string_view, 9> fixed_order{"flash",      "efficient",   "math",
-                                                      "auto",       "torch:flash", "torch:efficient",
-                                                      "torch:math", "onednn",      "torch:cudnn"};
+constexpr std::array<std::string_view, 10> fixed_order{
+    "flash",           "efficient",  "math",   "auto",        "torch:flash",
+    "torch:efficient", "torch:math", "onednn", "torch:cudnn", "torch:auto"};
 constexpr std::size_t always_reserved = 3;
 
 /// A backend's colour follows from its name, and moves on only if another in the same chart has it.
@@ -35,7 +35,11 @@ std::map<std::string, std::size_t> assign_colours(const std::set<std::string>& b
     taken[slot] = backends.contains(std::string(fixed_order[slot]));
   }
   constexpr std::size_t open_slots = palette.size() - always_reserved;
-  for (const std::string& backend : backends) {
+  // Libraries come before plugins, so that a plugin moves no library's colour.
+  std::vector<std::string> order(backends.begin(), backends.end());
+  std::ranges::stable_partition(order,
+                                [](const std::string& name) { return name.find(':') != std::string::npos; });
+  for (const std::string& backend : order) {
     if (slots.contains(backend)) continue;
     Hash hash;
     hash.add(backend);

@@ -1,11 +1,7 @@
 #include "report/charts/metrics.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "report/wording.hpp"
-#include "results/cache_costs.hpp"
 #include "support/text.hpp"
 
 namespace sdpa::charts {
@@ -13,58 +9,18 @@ namespace {
 
 using Value = std::optional<double>;
 
-template <auto Member>
-Value own(const Row& row) {
-  return row.*Member;
-}
-
-template <auto Part, auto Member>
-Value within(const Row& row) {
-  return row.*Part ? Value((*(row.*Part)).*Member) : std::nullopt;
-}
-
-template <auto Gradient, auto Member>
-Value within_gradient(const Row& row) {
-  return row.gradient_deviation ? (*row.gradient_deviation).*Gradient.*Member : std::nullopt;
-}
-
-template <auto Member>
-Value in_total(const Row& row) {
-  const auto& total = total_deviation_of(row);
-  return total ? (*total).*Member : std::nullopt;
-}
-
-/// One measure of error, for the output, the LSE and each gradient.
-template <auto Member>
-void add_errors(std::vector<Metric>& list, const std::string& name, const std::string& title, Unit unit) {
-  list.push_back({name, title, unit, within<&Row::deviation, Member>});
-  list.push_back({"lse_" + name, title + " in the LSE", unit, within<&Row::lse_deviation, Member>});
-  if (unit == Unit::error) list.push_back({"total_" + name, title + " in total", unit, in_total<Member>});
-  list.push_back({"dq_" + name, title + " in dq", unit, within_gradient<&GradientDeviation::dq, Member>});
-  list.push_back({"dk_" + name, title + " in dk", unit, within_gradient<&GradientDeviation::dk, Member>});
-  list.push_back({"dv_" + name, title + " in dv", unit, within_gradient<&GradientDeviation::dv, Member>});
-}
-
 std::vector<Metric> all_metrics() {
-  std::vector<Metric> list{
-      {"mean_ms", "Mean time", Unit::milliseconds, within<&Row::timing, &Timing::mean_ms>},
-      {"median_ms", "Median time", Unit::milliseconds, within<&Row::timing, &Timing::median_ms>},
-      {"min_ms", "Least time", Unit::milliseconds, within<&Row::timing, &Timing::min_ms>},
-      {"p95_ms", "95th percentile of time", Unit::milliseconds, within<&Row::timing, &Timing::p95_ms>},
-      {"first_call_ms", "Time of the first call", Unit::milliseconds,
-       within<&Row::timing, &Timing::first_call_ms>},
-      {"tflops", "Throughput", Unit::tflops, own<&Row::tflops>},
-      {"gb_per_s", "Memory throughput", Unit::gb_per_s, own<&Row::gb_per_s>},
-      {"fraction_of_roofline", "Share of the roofline", Unit::share, own<&Row::fraction_of_roofline>},
-      {"workspace_bytes", "Workspace", Unit::bytes, own<&Row::workspace_bytes>},
-      {"peak_bytes", "Peak memory", Unit::bytes, own<&Row::peak_bytes>},
-  };
-  add_errors<&Deviation::max_abs>(list, "max_abs", "Largest error", Unit::error);
-  add_errors<&Deviation::mean_abs>(list, "mean_abs", "Mean error", Unit::error);
-  add_errors<&Deviation::rmse>(list, "rmse", "Root-mean-square error", Unit::error);
-  add_errors<&Deviation::relative_l2>(list, "relative_l2", "Relative error", Unit::error);
-  add_errors<&Deviation::error_ratio>(list, "error_ratio", "Error over that of plain arithmetic",
-                                      Unit::plain);
+  std::vector<Metric> list;
+  for (const Figure& figure : all_figures()) {
+    const bool is_total = figure.name.starts_with("total_");
+    if (figure.title.empty() || (is_total && figure.unit != Unit::error)) continue;
+    Metric& metric = list.emplace_back(figure.name, figure.title, figure.unit, figure.of);
+    if (!is_total) continue;
+    // A row that is not quantised has no other error than its own.
+    metric.read = [&figure, &own = figure_named(figure.name.substr(6))](const Row& row) {
+      return row.item.problem.is_quantised() ? figure.of(row) : own.of(row);
+    };
+  }
   return list;
 }
 
@@ -105,28 +61,6 @@ std::vector<std::string> metric_names() {
   std::vector<std::string> names{"time", "throughput", "memory", "error", "total_error"};
   for (const Metric& metric : metrics) names.emplace_back(metric.name);
   return names;
-}
-
-std::string format_value(double value, Unit unit) {
-  switch (unit) {
-    case Unit::milliseconds:
-      return format_time(value);
-    case Unit::tflops:
-      return value >= 1 ? format_figure(value) + " TFLOP/s" : format_figure(value * 1e3) + " GFLOP/s";
-    case Unit::gb_per_s:
-      return format_figure(value) + " GB/s";
-    case Unit::share:
-      return format_figure(100 * value) + "%";
-    case Unit::bytes:
-      return format_bytes(value);
-    case Unit::error:
-      return format_error(value);
-    case Unit::speed_up:
-      return format_figure(value) + "×";
-    case Unit::plain:
-      break;
-  }
-  return format_figure(value);
 }
 
 std::string format_tick(double value, Unit unit) {

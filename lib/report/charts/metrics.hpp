@@ -6,17 +6,15 @@
 #include <string_view>
 #include <vector>
 
-#include "core/row.hpp"
+#include "report/figure_columns.hpp"
 
 namespace sdpa::charts {
-
-enum class Unit : std::uint8_t { milliseconds, tflops, gb_per_s, share, bytes, error, plain, speed_up };
 
 struct Metric {
   std::string name;
   std::string title;
   Unit unit;
-  std::optional<double> (*read)(const Row& row);
+  std::function<std::optional<double>(const Row&)> read;
 
   /// Absent unless it can be drawn: finite, and not negative.
   std::optional<double> of(const Row& row) const;
@@ -31,9 +29,7 @@ struct Metric {
 const Metric* find_metric(std::string_view name);
 std::vector<std::string> metric_names();
 
-/// With its unit, to three digits.
-std::string format_value(double value, Unit unit);
-/// The same without trailing zeros.
+/// As format_value, without trailing zeros.
 std::string format_tick(double value, Unit unit);
 
 }  // namespace sdpa::charts

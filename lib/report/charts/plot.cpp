@@ -35,8 +35,8 @@ const Metric& required(const ChartData& data, const Metric* chosen, std::string_
 void check_consistent(const PlotRequest& request) {
   using enum ChartKind;
   const ChartKind kind = request.kind;
-  const bool stray_x =
-      (request.x_field != nullptr && kind != lines) || (request.x_metric != nullptr && kind != accuracy);
+  const bool stray_x = ((request.x_field != nullptr || !request.x_parameter.empty()) && kind != lines) ||
+                       (request.x_metric != nullptr && kind != accuracy);
   const bool stray_y = request.y != nullptr && (kind == roofline || kind == samples || kind == caches);
   if (kind != automatic && (stray_x || stray_y)) {
     throw InputError(fmt::format("a chart of the kind {} has no use for this {}",
@@ -53,9 +53,10 @@ void PlotRequest::set_kind(const std::string& name) {
 void PlotRequest::set_x(const std::string& name) {
   x_metric = find_metric(name);
   if (x_metric != nullptr) return;
-  std::vector<std::string> accepted = case_field_names();
-  for (std::string& metric : metric_names()) accepted.push_back(std::move(metric));
-  x_field = &case_fields().at(as_choice(name, accepted));
+  std::string word = lowercase(trim(name));
+  std::ranges::replace(word, '-', '_');
+  x_field = find_case_field(word);
+  if (x_field == nullptr) x_parameter = name;
 }
 
 void PlotRequest::set_y(const std::string& name) {
@@ -112,6 +113,13 @@ std::string plot(const ChartData& data, PlotRequest request) {
   using enum ChartKind;
   check_consistent(request);
   if (data.cases.empty()) throw InputError("the results have no rows to plot");
+  if (const std::string& name = request.x_parameter; !name.empty()) {
+    if (has_parameter(data, name)) return parameter_chart(data, name, required(data, request.y, "time"));
+    std::vector<std::string> accepted = case_field_names();
+    std::ranges::copy(metric_names(), std::back_inserter(accepted));
+    throw InputError(fmt::format("--x: got {}, which is no case field, metric or --param. {}",
+                                 in_quotes(name), suggest(name, accepted)));
+  }
   if (request.kind == samples) {
     if (!has_samples(data))
       throw InputError("no row has samples; a CSV file never has, so plot the results folder or its JSON");

@@ -15,6 +15,7 @@ struct PlotRequest {
   ChartKind kind = ChartKind::automatic;
   const CaseField* x_field = nullptr;
   const Metric* x_metric = nullptr;
+  std::string x_parameter;  ///< Any other name, which only the results can tell from a mistake.
   const Metric* y = nullptr;
   std::shared_ptr<const Metric> speed_up;
 

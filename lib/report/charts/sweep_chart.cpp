@@ -8,6 +8,7 @@
 
 #include "report/charts/facets.hpp"
 #include "report/charts/xy_chart.hpp"
+#include "results/parameters.hpp"
 #include "support/text.hpp"
 
 namespace sdpa::charts {
@@ -72,6 +73,61 @@ std::string sweep_chart(const ChartData& data, const CaseField& field, const Met
     }
   }
   return draw_xy_chart(data, chart);
+}
+
+bool has_parameter(const ChartData& data, const std::string& name) {
+  return std::ranges::any_of(data.series, [&](const Series& series) {
+    return std::ranges::count(parameters_of(series.backend), name, &Parameter::name) > 0;
+  });
+}
+
+std::string parameter_chart(const ChartData& data, const std::string& name, const Metric& metric) {
+  // The backends that differ in this parameter alone become one series.
+  ChartData joined = data;
+  joined.series.clear();
+  std::vector<std::size_t> series_of;
+  std::vector<std::optional<std::string>> value_of;
+  std::vector<Tick> ticks;
+  for (Series series : data.series) {
+    std::vector<std::string> others;
+    std::optional<std::string>& value = value_of.emplace_back();
+    for (const Parameter& parameter : parameters_of(series.backend)) {
+      if (parameter.name == name)
+        value = parameter.value;
+      else
+        others.push_back(parameter.name + '=' + parameter.value);
+    }
+    series.label.replace(
+        0, series.backend.size(),
+        without_parameters(series.backend) + (others.empty() ? "" : '[' + join(others, ",") + ']'));
+    series_of.push_back(std::ranges::find(joined.series, series.label, &Series::label) -
+                        joined.series.begin());
+    if (series_of.back() == joined.series.size()) joined.series.push_back(series);
+    if (value && std::ranges::count(ticks, *value, &Tick::label) == 0)
+      ticks.push_back({parse_number(*value).value_or(NAN), *value});
+  }
+  const bool numeric = std::ranges::all_of(ticks, [](const Tick& tick) { return std::isfinite(tick.value); });
+  for (std::size_t i = 0; !numeric && i < ticks.size(); ++i) ticks[i].value = static_cast<double>(i);
+  std::ranges::sort(ticks, {}, &Tick::value);
+
+  XyChart chart{.title = fmt::format("{} by {} ({} is better)", metric.title, name,
+                                     metric.higher_is_better() ? "higher" : "lower"),
+                .x_title = name,
+                .y_unit = metric.unit,
+                .joins_points = true};
+  for (ChartCase& one_case : joined.cases) {
+    XyPanel& panel = chart.panels.emplace_back(
+        XyPanel{.title = joined.label_of({&one_case}), .x_axis = axis_through(ticks)});
+    for (const Tick& tick : ticks) {
+      for (const auto& [row, series] : one_case.entries) {
+        if (value_of[series].value_or(tick.label) == tick.label)
+          panel.points.push_back(
+              {{row, series_of[series]}, tick.value, metric.of(*row), metric.spread_of(*row)});
+      }
+    }
+    for (Entry& entry : one_case.entries) entry.series = series_of[entry.series];
+  }
+  return draw_xy_chart(joined, chart);
 }
 
 const CaseField* choose_swept_field(const ChartData& data, double least_points) {

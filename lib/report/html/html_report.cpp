@@ -11,7 +11,7 @@
 #include "report/charts/plot.hpp"
 #include "report/charts/scatter_charts.hpp"
 #include "report/charts/sweep_chart.hpp"
-#include "report/gradient_error.hpp"
+#include "report/figure_columns.hpp"
 #include "report/html/comparison_section.hpp"
 #include "report/html/page.hpp"
 #include "report/row_table.hpp"
@@ -76,9 +76,9 @@ std::vector<Cell> answer_for(std::span<const Row> one_case) {
       {join(names, " = "), Tone::good},
       {format_mean_and_std(*best.timing, unit_for(best.timing->mean_ms)), Tone::plain, best.timing->mean_ms},
       lead,
-      {best.tflops ? charts::format_value(*best.tflops, charts::Unit::tflops) : "", Tone::plain, best.tflops},
+      {best.tflops ? format_value(*best.tflops, Unit::tflops) : "", Tone::plain, best.tflops},
       {format_error(error), best.approximate == true ? Tone::warning : Tone::plain, error},
-      error_cell(gradient_error(best)),
+      error_cell(figure_named("gradient_max_abs").of(best)),
       others};
 }
 
@@ -145,39 +145,41 @@ std::string charts_section(const charts::ChartData& data) {
 }
 
 std::string deviation_table(const Results& results) {
+  const std::vector<std::pair<std::string, std::string>> errors{{"max", "max_abs"},
+                                                                {"mean", "mean_abs"},
+                                                                {"rmse", "rmse"},
+                                                                {"relative", "relative_l2"},
+                                                                {"× plain", "error_ratio"},
+                                                                {"total rmse", "total_rmse"},
+                                                                {"total relative", "total_relative_l2"},
+                                                                {"LSE max", "lse_max_abs"},
+                                                                {"gradient max", "gradient_max_abs"},
+                                                                {"dq rmse", "dq_rmse"},
+                                                                {"dk rmse", "dk_rmse"},
+                                                                {"dv rmse", "dv_rmse"}};
   Table table{{{"case"}, {"backend"}, {"status"}}};
-  for (const char* title :
-       {"max", "mean", "rmse", "relative", "× plain", "non-finite", "rows checked", "total rmse",
-        "total relative", "LSE max", "gradient max", "dq rmse", "dk rmse", "dv rmse"}) {
-    table.columns.push_back({title, Align::right});
-  }
+  for (const auto& [heading, name] : errors) table.columns.push_back({heading, Align::right});
+  for (const char* heading : {"non-finite", "rows checked"}) table.columns.push_back({heading, Align::right});
   for (const Row& row : results.rows) {
     if (!row.deviation) continue;
-    const Deviation& found = *row.deviation;
-    const GradientDeviation gradients = row.gradient_deviation.value_or(GradientDeviation{});
-    const Deviation total = row.total_deviation.value_or(Deviation{});
-    const Deviation lse = row.lse_deviation.value_or(Deviation{});
+    std::vector<Cell> cells{
+        case_label(row), backend_label(row), {status_label(row.status), tone_of(row.status)}};
+    for (const auto& [heading, name] : errors) {
+      const Figure& figure = figure_named(name);
+      const std::optional<double> value = figure.of(row);
+      cells.emplace_back(value ? format_value(*value, figure.unit) : "", Tone::plain, value);
+    }
     double non_finite = 0;
-    for (const Deviation& part : {found, lse, gradients.dq, gradients.dk, gradients.dv})
-      non_finite += static_cast<double>(part.non_finite);
-    table.add(
-        {case_label(row),
-         backend_label(row),
-         {status_label(row.status), tone_of(row.status)},
-         error_cell(found.max_abs),
-         error_cell(found.mean_abs),
-         error_cell(found.rmse),
-         error_cell(found.relative_l2),
-         {found.error_ratio ? format_figure(*found.error_ratio) : "", tone_of(row.status), found.error_ratio},
-         {fmt::format("{:.0f}", non_finite), non_finite > 0 ? Tone::bad : Tone::plain, non_finite},
-         {fmt::format("{} of {}", found.rows_checked, found.rows_total), Tone::plain, found.rows_checked},
-         error_cell(total.rmse),
-         error_cell(total.relative_l2),
-         error_cell(lse.max_abs),
-         error_cell(gradient_error(row)),
-         error_cell(gradients.dq.rmse),
-         error_cell(gradients.dk.rmse),
-         error_cell(gradients.dv.rmse)});
+    for (const JudgedTensor& tensor : judged_tensors()) {
+      const Deviation* const deviation = tensor.of(row);
+      if (deviation != nullptr && tensor.prefix != std::string_view("total_"))
+        non_finite += static_cast<double>(deviation->non_finite);
+    }
+    cells.emplace_back(format_value(non_finite, Unit::count), non_finite > 0 ? Tone::bad : Tone::plain,
+                       non_finite);
+    const std::int64_t seen = std::max(row.deviation->rows_checked, row.deviation->rows_screened);
+    cells.emplace_back(fmt::format("{} of {}", seen, row.deviation->rows_total), Tone::plain, seen);
+    table.add(std::move(cells));
   }
   remove_empty_columns(table);
   return html_table(table);

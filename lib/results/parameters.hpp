@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace sdpa {
+
+struct Parameter {
+  std::string name;
+  std::string value;
+};
+
+/// Those in a name such as "mine[block=64,warps=4]", which --param makes.
+std::vector<Parameter> parameters_of(const std::string& backend);
+
+}  // namespace sdpa
