@@ -1,0 +1,1 @@
+sdpa_library(supervisor PUBLIC sdpa_measure PRIVATE sdpa_results)
