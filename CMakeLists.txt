@@ -25,7 +25,7 @@ add_subdirectory(lib)
 add_subdirectory(app)
 add_subdirectory(packaging)
 sdpa_optimise_when_sanitized(sdpa_kernels_cpu sdpa_support sdpa_core sdpa_inputs sdpa_reference)
-sdpa_check_pointers_when_sanitized(sdpa_kernels_cpu sdpa_support sdpa_core sdpa_inputs sdpa_reference sdpa_io sdpa_device
+sdpa_check_pointers_when_sanitized(sdpa_kernels_cpu sdpa_support sdpa_core sdpa_inputs sdpa_reference sdpa_encodings sdpa_device
                                    sdpa_backends sdpa_plugins)
 
 option(SDPA_TESTS "Define the `tests` target" ON)

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"
 

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "check/checker.hpp"
 #include "report/style.hpp"
+#include "run/check/checker.hpp"
 
 namespace sdpa::app {
 

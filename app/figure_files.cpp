@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "io/files.hpp"
 #include "report/charts/png.hpp"
 #include "results/read_results.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "sweep/filter.hpp"
 
 namespace sdpa::app {

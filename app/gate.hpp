@@ -2,8 +2,8 @@
 #pragma once
 
 #include "app/command.hpp"
-#include "compare/compare_runs.hpp"
 #include "report/comparison_formats.hpp"
+#include "results/compare/compare_runs.hpp"
 
 namespace sdpa::app {
 

@@ -3,7 +3,7 @@
 
 #include <csignal>
 #include "app/arguments.hpp"
-#include "worker/interruption.hpp"
+#include "run/contenders/interruption.hpp"
 
 int main(int count, char** words) {
   using sdpa::app::Exit;

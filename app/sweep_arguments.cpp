@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "plugins/plugin_argument.hpp"
+#include "backends/plugins/plugin_argument.hpp"
 #include "support/errors.hpp"
 #include "sweep/read_sweep.hpp"
 

@@ -31,14 +31,6 @@ function(sdpa_add_subdirectories)
   endforeach()
 endfunction()
 
-# What the program loads at run time goes here; see plugins/resources.hpp. It depends on this target.
+# What the program loads at run time goes here; see support/resources.hpp. It depends on this target.
 set(SDPA_RESOURCES ${PROJECT_BINARY_DIR}/lib/sdpa-bench)
 add_custom_target(sdpa_resources ALL)
-
-# Copies the Python files below the current folder to where the Python worker finds them.
-function(sdpa_python_resources)
-  file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
-  foreach(script IN LISTS scripts)
-    configure_file(${script} ${SDPA_RESOURCES}/python/${script} COPYONLY)
-  endforeach()
-endfunction()

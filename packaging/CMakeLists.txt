@@ -7,7 +7,7 @@ set_property(TARGET sdpa-bench sdpa-gbench APPEND PROPERTY INSTALL_RPATH "$ORIGI
 set_target_properties(sdpa-bench sdpa-gbench PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 # The library for other projects. It carries its own C++ runtime, so an older compiler's programs can use it.
-add_library(sdpa SHARED $<TARGET_OBJECTS:sdpa_backends> ${PROJECT_SOURCE_DIR}/lib/plugins/python/static_fmt.cpp)
+add_library(sdpa SHARED $<TARGET_OBJECTS:sdpa_backends> ${PROJECT_SOURCE_DIR}/lib/worker/python/static_fmt.cpp)
 target_link_libraries(sdpa PRIVATE sdpa_backends)
 target_link_options(sdpa PRIVATE -static-libstdc++ LINKER:--as-needed
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

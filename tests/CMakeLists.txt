@@ -36,7 +36,7 @@ foreach(file IN LISTS python_tests)
   add_test(NAME ${file} COMMAND ${SDPA_TEST_PREFIX}/bin/python -m pytest -q -p no:cacheprovider ${file}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${file} PROPERTIES ENVIRONMENT "SDPA_BUILD=${PROJECT_BINARY_DIR}")
-  if(SDPA_SANITIZE OR file MATCHES "^peers/installed/" OR (file MATCHES "^cuda_" AND NOT SDPA_HAS_CUDA))
+  if(SDPA_SANITIZE OR file MATCHES "/installed/" OR (file MATCHES "/cuda/" AND NOT SDPA_HAS_CUDA))
     set_tests_properties(${file} PROPERTIES SKIP_RETURN_CODE ${ran_nothing})
   endif()
 endforeach()

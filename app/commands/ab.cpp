@@ -5,9 +5,9 @@
 #include "app/sweep_arguments.hpp"
 #include "report/progress.hpp"
 #include "report/wording.hpp"
+#include "run/contenders/interruption.hpp"
 #include "run/run_ab.hpp"
 #include "support/errors.hpp"
-#include "worker/interruption.hpp"
 
 namespace sdpa::app {
 namespace {

@@ -6,12 +6,12 @@
 #include <csignal>
 
 #include "app/sweep_arguments.hpp"
-#include "models/captured_calls.hpp"
-#include "models/sweep_text.hpp"
-#include "plugins/resources.hpp"
 #include "report/wording.hpp"
 #include "support/errors.hpp"
+#include "support/resources.hpp"
 #include "support/scratch_folder.hpp"
+#include "sweep/models/captured_calls.hpp"
+#include "sweep/models/sweep_text.hpp"
 #include "sweep/read_sweep.hpp"
 
 namespace sdpa::app {

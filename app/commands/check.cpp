@@ -5,13 +5,13 @@
 
 #include "app/check_output.hpp"
 #include "app/sweep_arguments.hpp"
-#include "check/reproducer.hpp"
 #include "core/case_fields.hpp"
 #include "report/progress.hpp"
 #include "report/wording.hpp"
+#include "run/check/reproducer.hpp"
+#include "run/contenders/interruption.hpp"
 #include "support/errors.hpp"
 #include "sweep/read_sweep.hpp"
-#include "worker/interruption.hpp"
 
 namespace sdpa::app {
 namespace {

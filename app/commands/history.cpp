@@ -1,4 +1,4 @@
-#include "compare/history.hpp"
+#include "results/compare/history.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>

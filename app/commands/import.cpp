@@ -6,13 +6,13 @@
 #include <nlohmann/json.hpp>
 
 #include "app/command.hpp"
-#include "io/files.hpp"
-#include "models/import_model.hpp"
-#include "models/sweep_text.hpp"
-#include "plugins/python_command.hpp"
+#include "backends/plugins/python_command.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
+#include "support/spawn.hpp"
+#include "sweep/models/import_model.hpp"
+#include "sweep/models/sweep_text.hpp"
 #include "sweep/read_sweep.hpp"
-#include "worker/spawn.hpp"
 
 namespace sdpa::app {
 namespace {

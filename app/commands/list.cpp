@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "app/sweep_arguments.hpp"
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"

@@ -12,10 +12,10 @@
 #include "report/terminal.hpp"
 #include "report/totals_table.hpp"
 #include "report/wording.hpp"
+#include "run/contenders/interruption.hpp"
 #include "run/run_outcome.hpp"
 #include "run/run_sweep.hpp"
 #include "support/errors.hpp"
-#include "worker/interruption.hpp"
 
 namespace sdpa::app {
 namespace {

@@ -1,6 +1,6 @@
 // Started by a supervisor, which may be another release's `ab`: these arguments must keep working.
 #include "app/command.hpp"
-#include "plugins/plugin_backend.hpp"
+#include "backends/plugins/plugin_backend.hpp"
 #include "run/backend_specs.hpp"
 #include "support/errors.hpp"
 

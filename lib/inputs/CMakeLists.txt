@@ -1,1 +1,1 @@
-sdpa_library(inputs PUBLIC sdpa_core PRIVATE sdpa_io)
+sdpa_library(inputs PUBLIC sdpa_core PRIVATE sdpa_encodings)

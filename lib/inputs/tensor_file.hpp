@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/case.hpp"
+#include "core/encodings/safetensors.hpp"
 #include "core/tensors.hpp"
-#include "io/safetensors.hpp"
 #include "support/thread_pool.hpp"
 
 namespace sdpa {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "compare/comparison.hpp"
 #include "report/table.hpp"
+#include "results/compare/comparison.hpp"
 
 namespace sdpa {
 

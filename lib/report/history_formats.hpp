@@ -1,8 +1,8 @@
 // A history as a table, JSON or Markdown.
 #pragma once
 
-#include "compare/history.hpp"
 #include "report/style.hpp"
+#include "results/compare/history.hpp"
 
 namespace sdpa {
 

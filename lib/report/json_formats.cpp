@@ -4,11 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 #include "report/wording.hpp"
 #include "results/ranking.hpp"
 #include "results/settings.hpp"
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 #include "support/text.hpp"
 
 namespace sdpa {

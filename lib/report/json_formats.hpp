@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "compare/comparison.hpp"
+#include "results/compare/comparison.hpp"
 #include "results/results.hpp"
 
 namespace sdpa {

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "io/files.hpp"
+#include "support/files.hpp"
 
 namespace sdpa {
 namespace {

@@ -7,12 +7,12 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "io/files.hpp"
 #include "results/provenance.hpp"
 #include "results/ranking.hpp"
 #include "results/results_csv.hpp"
 #include "results/results_json.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "support/private_text.hpp"
 
 namespace sdpa {

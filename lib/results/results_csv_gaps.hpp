@@ -1,7 +1,7 @@
 // Cells that were emptied or removed from a results.csv. Both functions take a row as in results.json.
 #pragma once
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 
 namespace sdpa {
 

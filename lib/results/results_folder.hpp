@@ -4,8 +4,8 @@
 #include <chrono>
 #include <filesystem>
 
-#include "io/files.hpp"
 #include "results/results.hpp"
+#include "support/files.hpp"
 
 namespace sdpa {
 

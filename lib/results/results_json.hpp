@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 #include "results/results.hpp"
 
 namespace sdpa {

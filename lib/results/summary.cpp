@@ -4,7 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 

@@ -9,6 +9,7 @@ add_custom_target(sdpa_build_info BYPRODUCTS ${build_info} VERBATIM
           "-DCOMPILER=${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" "-DOPTIONS=${options}"
           -P ${PROJECT_SOURCE_DIR}/cmake/build_info.cmake)
 
-sdpa_library(run PUBLIC sdpa_backends sdpa_compare sdpa_peers sdpa_supervisor sdpa_sweep)
+sdpa_library(run PUBLIC sdpa_backends sdpa_compare sdpa_peers sdpa_contenders sdpa_sweep)
 target_sources(sdpa_run PRIVATE ${build_info})
 set_source_files_properties(${build_info} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+sdpa_add_subdirectories()

@@ -7,9 +7,9 @@
 #include <functional>
 #include <utility>
 
+#include "backends/plugins/python_command.hpp"
 #include "core/field_value.hpp"
 #include "core/row.hpp"
-#include "plugins/python_command.hpp"
 #include "support/errors.hpp"
 
 namespace sdpa {

@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "backends/own_backends.hpp"
+#include "backends/peers/peers.hpp"
+#include "backends/plugins/plugin_argument.hpp"
+#include "backends/plugins/plugin_backend.hpp"
+#include "backends/plugins/python_command.hpp"
 #include "core/field_value.hpp"
 #include "kernels/cpu/kernels.hpp"
-#include "peers/peers.hpp"
-#include "plugins/plugin_argument.hpp"
-#include "plugins/plugin_backend.hpp"
-#include "plugins/python_command.hpp"
 #include "support/errors.hpp"
 #include "sweep/sweep.hpp"
 

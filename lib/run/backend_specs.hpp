@@ -2,7 +2,7 @@
 #pragma once
 
 #include "run/backend_options.hpp"
-#include "worker/contender.hpp"
+#include "run/contenders/contender.hpp"
 
 namespace sdpa {
 

@@ -4,12 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/cuda/runtime.hpp"
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "run/build_info.hpp"
 #include "support/hash.hpp"
 #include "support/host.hpp"
-#include "worker/spawn.hpp"
+#include "support/spawn.hpp"
 
 namespace sdpa {
 

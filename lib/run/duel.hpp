@@ -1,9 +1,9 @@
 // Measures one case on two backends in turns, round after round, until the judge has a verdict.
 #pragma once
 
-#include "compare/judge_pairs.hpp"
+#include "results/compare/judge_pairs.hpp"
+#include "run/contenders/contender.hpp"
 #include "sweep/sweep.hpp"
-#include "worker/contender.hpp"
 
 namespace sdpa {
 

@@ -3,8 +3,8 @@
 
 #include <span>
 
+#include "run/contenders/contender.hpp"
 #include "sweep/sweep.hpp"
-#include "worker/contender.hpp"
 
 namespace sdpa {
 

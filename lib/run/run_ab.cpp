@@ -7,14 +7,14 @@
 #include <array>
 #include <filesystem>
 
-#include "io/safetensors.hpp"
-#include "plugins/plugin_argument.hpp"
+#include "backends/plugins/plugin_argument.hpp"
+#include "core/encodings/safetensors.hpp"
 #include "results/results_folder.hpp"
+#include "run/contenders/interruption.hpp"
 #include "run/describe_run.hpp"
 #include "support/errors.hpp"
 #include "support/private_text.hpp"
 #include "support/scratch_folder.hpp"
-#include "worker/interruption.hpp"
 
 namespace sdpa {
 namespace {

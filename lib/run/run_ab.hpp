@@ -1,7 +1,7 @@
 // Two backends, plugins or builds, measured in turns on each case of a sweep.
 #pragma once
 
-#include "compare/compare_runs.hpp"
+#include "results/compare/compare_runs.hpp"
 #include "run/duel.hpp"
 #include "run/run_config.hpp"
 

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "run/contenders/cupti_of_python.hpp"
 #include "support/errors.hpp"
 #include "support/host.hpp"
 #include "support/scratch_folder.hpp"
 #include "sweep/filter.hpp"
-#include "worker/cupti_of_python.hpp"
 
 namespace sdpa {
 namespace {

@@ -7,12 +7,12 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "run/contenders/interruption.hpp"
 #include "run/describe_run.hpp"
 #include "run/machine_limits.hpp"
 #include "run/measure_case.hpp"
 #include "run/saved_tensors.hpp"
 #include "support/errors.hpp"
-#include "worker/interruption.hpp"
 
 namespace sdpa {
 namespace {

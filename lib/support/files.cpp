@@ -1,4 +1,4 @@
-#include "io/files.hpp"
+#include "support/files.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -26,7 +26,6 @@ std::string decode(Bytes& bytes, const std::string& origin, std::int64_t byte_li
                    const StartCheck& check) {
   using namespace rapidjson;
   struct Text {
-    using Ch = char;
     void Put(char letter) {
       all.push_back(letter);
     }  // NOLINT(readability-identifier-naming): RapidJSON calls it.

@@ -1,4 +1,4 @@
-#include "plugins/resources.hpp"
+#include "support/resources.hpp"
 
 namespace sdpa {
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "io/files.hpp"
+#include "support/files.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "worker/spawn.hpp"
+#include "support/spawn.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -14,8 +14,8 @@
 
 #include <fstream>
 #include <sstream>
-#include "io/files.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 
 namespace sdpa {
 namespace {

@@ -8,9 +8,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "io/files.hpp"
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "sweep/presets.hpp"
 
 namespace sdpa {

@@ -1,12 +1,12 @@
-#include "measure/control.hpp"
+#include "worker/control.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 
-#include "measure/idle_threads.hpp"
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 #include "support/stopwatch.hpp"
+#include "worker/idle_threads.hpp"
 
 namespace sdpa {
 namespace {

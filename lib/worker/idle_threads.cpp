@@ -1,4 +1,4 @@
-#include "measure/idle_threads.hpp"
+#include "worker/idle_threads.hpp"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "measure/kernel_calls.hpp"
+#include "worker/kernel_calls.hpp"
 
 #include <algorithm>
 

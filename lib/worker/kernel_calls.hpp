@@ -4,7 +4,7 @@
 #include "core/call_watch.hpp"
 #include "core/implementation.hpp"
 #include "inputs/case_tensors.hpp"
-#include "measure/settings.hpp"
+#include "worker/settings.hpp"
 
 namespace sdpa {
 

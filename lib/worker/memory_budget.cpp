@@ -1,4 +1,4 @@
-#include "measure/memory_budget.hpp"
+#include "worker/memory_budget.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "measure/memory_watch.hpp"
+#include "worker/memory_watch.hpp"
 
 #include <malloc.h>
 

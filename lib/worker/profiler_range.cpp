@@ -1,4 +1,4 @@
-#include "measure/profiler_range.hpp"
+#include "worker/profiler_range.hpp"
 
 #include <nvtx3/nvToolsExt.h>
 

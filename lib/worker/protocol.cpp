@@ -1,10 +1,10 @@
-#include "measure/protocol.hpp"
+#include "worker/protocol.hpp"
 
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 #include "results/results_json.hpp"
 #include "support/errors.hpp"
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/row.hpp"
-#include "measure/settings.hpp"
+#include "worker/settings.hpp"
 
 namespace sdpa {
 

@@ -4,10 +4,10 @@
 
 #include <cstdio>
 
-#include "io/files.hpp"
-#include "measure/idle_threads.hpp"
-#include "measure/worker.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
+#include "worker/idle_threads.hpp"
+#include "worker/worker.hpp"
 
 namespace sdpa {
 namespace {

@@ -1,4 +1,4 @@
-#include "measure/shared_reference.hpp"
+#include "worker/shared_reference.hpp"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
-#include "measure/timing_loop.hpp"
+#include "worker/timing_loop.hpp"
 
-#include "measure/control.hpp"
-#include "measure/profiler_range.hpp"
 #include "support/stopwatch.hpp"
+#include "worker/control.hpp"
+#include "worker/profiler_range.hpp"
 
 namespace sdpa {
 namespace {

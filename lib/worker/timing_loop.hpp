@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/kernel_tally.hpp"
-#include "measure/kernel_calls.hpp"
+#include "worker/kernel_calls.hpp"
 
 namespace sdpa {
 

@@ -1,15 +1,15 @@
-#include "measure/trial.hpp"
+#include "worker/trial.hpp"
 
 #include <algorithm>
 
 #include "core/work.hpp"
 #include "inputs/generate.hpp"
 #include "inputs/tensor_file.hpp"
-#include "measure/checks/new_inputs.hpp"
-#include "measure/checks/own_dropout.hpp"
-#include "measure/checks/remembered_answers.hpp"
-#include "measure/profiler_range.hpp"
 #include "support/stopwatch.hpp"
+#include "worker/checks/new_inputs.hpp"
+#include "worker/checks/own_dropout.hpp"
+#include "worker/checks/remembered_answers.hpp"
+#include "worker/profiler_range.hpp"
 
 namespace sdpa {
 

@@ -1,9 +1,9 @@
 // One case on one backend: the checks before and after, and the timing loop between them.
 #pragma once
 
-#include "measure/checks/repeats.hpp"
-#include "measure/memory_budget.hpp"
-#include "measure/timing_loop.hpp"
+#include "worker/checks/repeats.hpp"
+#include "worker/memory_budget.hpp"
+#include "worker/timing_loop.hpp"
 
 namespace sdpa {
 

@@ -1,14 +1,14 @@
-#include "measure/worker.hpp"
+#include "worker/worker.hpp"
 
 #include <fmt/format.h>
 
 #include "core/work.hpp"
 #include "device/devices.hpp"
 #include "inputs/source_values.hpp"
-#include "measure/profiler_range.hpp"
-#include "measure/trial.hpp"
 #include "support/errors.hpp"
 #include "support/host.hpp"
+#include "worker/profiler_range.hpp"
+#include "worker/trial.hpp"
 
 namespace sdpa {
 namespace {

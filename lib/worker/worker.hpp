@@ -3,7 +3,7 @@
 
 #include "core/call_watch.hpp"
 #include "core/implementation.hpp"
-#include "measure/protocol.hpp"
+#include "worker/protocol.hpp"
 
 namespace sdpa {
 

@@ -82,7 +82,7 @@ def test_limits_are_refused_under_a_cap_on_memory_and_time(bench):
 
 def test_the_first_format_version_still_opens(bench):
     shown = bench(
-        "explain", "--config", bench.root / "tests/cli/sweep-version-1.json", "--device", "cpu"
+        "explain", "--config", bench.root / "tests/stored/version-1/sweep-version-1.json", "--device", "cpu"
     ).stdout
     ids = " ".join(shown.split()).split("·")[1:]
     assert [re.match(r" (.*?) flash ", text)[1] for text in ids] == [

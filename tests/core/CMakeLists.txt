@@ -1,1 +1,2 @@
 sdpa_test(core sdpa_core)
+sdpa_add_subdirectories()

@@ -25,7 +25,7 @@ TRITON = "import sys, unittest.mock as m; sys.modules['triton'] = sys.modules['t
 STAND_INS = {
     "scripts/setup": "",
     "scripts/test": "",  # It is what runs this test.
-    # tests/cuda_device runs the rest of these two, with their builds.
+    # tests/device/cuda runs the rest of these two, with their builds.
     "scripts/gpu-check": 'PYTHONPATH=scripts python3 -c "import gpu_check.main as m; m.parse_options()" "$@"',
     "scripts/emulate-cuda": 'program=$SDPA_BUILD/sdpa-bench-emulated; [[ ! -x $program ]] || "$program" "$@"',
     "build/sdpa-gbench": '"$SDPA_BUILD/sdpa-gbench" "$@" --benchmark_dry_run',

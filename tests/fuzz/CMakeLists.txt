@@ -10,7 +10,6 @@ foreach(source IN LISTS sources)
     target_compile_options(${name} PRIVATE -O0)
     add_dependencies(tests ${name})
   endif()
-  # conda-forge's clang brings GNU libiconv's header, which hides the C library's.
-  target_link_libraries(${name} PRIVATE sdpa_results sdpa_sweep $<$<BOOL:${SDPA_FUZZ}>:-Wl,--no-as-needed,-liconv>)
+  target_link_libraries(${name} PRIVATE sdpa_results sdpa_sweep)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 endforeach()

@@ -1,7 +1,7 @@
 #include "fuzz/fuzzer.hpp"
-#include "io/files.hpp"
 #include "results/results_csv.hpp"
 #include "results/results_json.hpp"
+#include "support/files.hpp"
 
 void read_input(const std::string& bytes) {
   const std::string text = sdpa::decode_text(bytes, "input");

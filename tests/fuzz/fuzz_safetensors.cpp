@@ -1,5 +1,5 @@
+#include "core/encodings/safetensors.hpp"
 #include "fuzz/fuzzer.hpp"
-#include "io/safetensors.hpp"
 #include "support/hash.hpp"
 
 void read_input(const std::string& bytes) {

@@ -1,6 +1,6 @@
 #include "core/work.hpp"
 #include "fuzz/fuzzer.hpp"
-#include "io/files.hpp"
+#include "support/files.hpp"
 #include "sweep/read_sweep.hpp"
 
 void read_input(const std::string& bytes) {

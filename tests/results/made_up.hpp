@@ -6,8 +6,8 @@
 
 #include "results/results.hpp"
 #include "results/summary.hpp"
-#include "statistics/statistics.hpp"
 #include "support/errors.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa::testing {
 

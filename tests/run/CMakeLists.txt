@@ -1,1 +1,2 @@
 sdpa_test(run sdpa_run)
+sdpa_add_subdirectories()

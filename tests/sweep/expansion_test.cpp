@@ -6,13 +6,13 @@
 #include <set>
 
 #include "core/case_fields.hpp"
-#include "measure/protocol.hpp"
-#include "probes/search.hpp"
 #include "run/roofline.hpp"
 #include "run/shards.hpp"
 #include "support/errors.hpp"
 #include "support/random.hpp"
+#include "sweep/probes/search.hpp"
 #include "sweep/read_sweep.hpp"
+#include "worker/protocol.hpp"
 
 using namespace sdpa;
 using Catch::Matchers::ContainsSubstring;

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/case_fields.hpp"
-#include "io/files.hpp"
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
+#include "support/files.hpp"
 
 using namespace sdpa;
 

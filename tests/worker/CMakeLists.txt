@@ -1,1 +1,1 @@
-sdpa_test(measure sdpa_backends sdpa_device sdpa_measure)
+sdpa_test(worker sdpa_backends sdpa_device sdpa_worker)

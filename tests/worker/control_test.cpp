@@ -1,4 +1,4 @@
-#include "measure/control.hpp"
+#include "worker/control.hpp"
 
 #include <atomic>
 #include <catch2/catch_test_macros.hpp>

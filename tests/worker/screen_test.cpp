@@ -9,11 +9,11 @@
 #include "backends/own_backends.hpp"
 #include "core/dtype.hpp"
 #include "device/cpu_device.hpp"
-#include "io/files.hpp"
-#include "measure/trial.hpp"
+#include "support/files.hpp"
 #include "support/random.hpp"
 #include "support/scratch_folder.hpp"
 #include "support/stopwatch.hpp"
+#include "worker/trial.hpp"
 
 using namespace sdpa;
 

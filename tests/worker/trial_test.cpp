@@ -1,5 +1,5 @@
 // A trial on the CPU, with a timer that captures and replays as a CUDA graph does.
-#include "measure/trial.hpp"
+#include "worker/trial.hpp"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>

@@ -1,8 +1,8 @@
-#include "peers/peers.hpp"
+#include "backends/peers/peers.hpp"
 
-#include "plugins/plugin_backend.hpp"
-#include "plugins/resources.hpp"
+#include "backends/plugins/plugin_backend.hpp"
 #include "support/errors.hpp"
+#include "support/resources.hpp"
 
 namespace sdpa {
 

@@ -4,5 +4,3 @@ target_include_directories(sdpa_plugin_header INTERFACE ${PROJECT_SOURCE_DIR}/li
 target_link_libraries(sdpa_plugin_header INTERFACE dlpack::dlpack)
 
 sdpa_library(plugins PUBLIC sdpa_core sdpa_plugin_header PRIVATE ${CMAKE_DL_LIBS})
-
-sdpa_add_subdirectories()

@@ -1,4 +1,4 @@
-#include "plugins/features.hpp"
+#include "backends/plugins/features.hpp"
 
 #include <fmt/format.h>
 

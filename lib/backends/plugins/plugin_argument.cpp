@@ -1,4 +1,4 @@
-#include "plugins/plugin_argument.hpp"
+#include "backends/plugins/plugin_argument.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "plugins/plugin_backend.hpp"
+#include "backends/plugins/plugin_backend.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -12,9 +12,9 @@
 #include <mutex>
 #include <utility>
 
-#include "plugins/features.hpp"
-#include "plugins/plugin_call.hpp"
-#include "plugins/plugin_hash.hpp"
+#include "backends/plugins/features.hpp"
+#include "backends/plugins/plugin_call.hpp"
+#include "backends/plugins/plugin_hash.hpp"
 #include "support/errors.hpp"
 
 namespace sdpa {

@@ -1,9 +1,9 @@
-#include "plugins/plugin_call.hpp"
+#include "backends/plugins/plugin_call.hpp"
 
 #include <map>
 
+#include "backends/plugins/features.hpp"
 #include "core/dtype.hpp"
-#include "plugins/features.hpp"
 
 namespace sdpa {
 namespace {

@@ -1,4 +1,4 @@
-#include "plugins/plugin_hash.hpp"
+#include "backends/plugins/plugin_hash.hpp"
 
 #include <link.h>
 

@@ -1,12 +1,12 @@
-#include "plugins/python_command.hpp"
+#include "backends/plugins/python_command.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
-#include "plugins/resources.hpp"
 #include "support/errors.hpp"
+#include "support/resources.hpp"
 
 namespace sdpa {
 namespace {

@@ -1,1 +1,1 @@
-sdpa_library(io PUBLIC sdpa_core nlohmann_json::nlohmann_json PRIVATE RapidJSON)
+sdpa_library(encodings PUBLIC sdpa_core nlohmann_json::nlohmann_json PRIVATE RapidJSON)

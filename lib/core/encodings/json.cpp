@@ -1,4 +1,4 @@
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 
 #include <fmt/format.h>
 #include <rapidjson/error/en.h>

@@ -1,4 +1,4 @@
-#include "io/safetensors.hpp"
+#include "core/encodings/safetensors.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -11,7 +11,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/dtype.hpp"
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 #include "support/errors.hpp"
 
 namespace sdpa {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "io/files.hpp"
 #include "sdpa/tensor.hpp"
+#include "support/files.hpp"
 
 namespace sdpa {
 

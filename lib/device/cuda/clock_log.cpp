@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 #include "support/text.hpp"
 
 namespace sdpa {

@@ -1,5 +1,5 @@
 // The part of the CUDA driver's C interface that we use, restated so that no build needs a toolkit.
-// tests/cuda_device/driver_abi_test.cpp holds it to cuda.h.
+// tests/device/cuda/driver_abi_test.cpp holds it to cuda.h.
 #pragma once
 
 #include <cstddef>

@@ -7,7 +7,7 @@
 
 #include "core/call_watch.hpp"
 #include "device/cuda/clock_log.hpp"
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 namespace {

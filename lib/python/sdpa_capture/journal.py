@@ -1,7 +1,7 @@
 """One process's calls, written as they come, since a program may end without warning.
 
 A line is a case in JSON, for the first call of its kind; the number of an earlier case, for another call;
-the interpreter and the device, in a list; or a note, in quotes. lib/models/captured_calls.cpp reads them.
+the interpreter and the device, in a list; or a note, in quotes. lib/sweep/models/captured_calls.cpp reads them.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-sdpa_library(charts PUBLIC sdpa_report PRIVATE sdpa_plugins sdpa_supervisor)
+sdpa_library(charts PUBLIC sdpa_report)
 
 # conda-forge has resvg only as a program, so png.cpp runs it.
 find_program(SDPA_RESVG resvg)

@@ -8,7 +8,7 @@
 #include "report/charts/axis.hpp"
 #include "report/charts/frame.hpp"
 #include "report/wording.hpp"
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa::charts {
 namespace {

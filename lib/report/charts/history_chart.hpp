@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compare/history.hpp"
+#include "results/compare/history.hpp"
 
 namespace sdpa::charts {
 

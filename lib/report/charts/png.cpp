@@ -1,11 +1,11 @@
 #include "report/charts/png.hpp"
 
 #include <fmt/format.h>
-#include "io/safetensors.hpp"
-#include "plugins/resources.hpp"
+#include "core/encodings/safetensors.hpp"
 #include "support/errors.hpp"
+#include "support/resources.hpp"
 #include "support/scratch_folder.hpp"
-#include "worker/spawn.hpp"
+#include "support/spawn.hpp"
 
 namespace sdpa::charts {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "compare/compare_runs.hpp"
+#include "results/compare/compare_runs.hpp"
 
 namespace sdpa {
 

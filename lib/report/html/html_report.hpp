@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "compare/compare_runs.hpp"
+#include "results/compare/compare_runs.hpp"
 
 namespace sdpa {
 

@@ -1,8 +1,8 @@
-#include "compare/change.hpp"
+#include "results/compare/change.hpp"
 
 #include <algorithm>
 
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 namespace {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "compare/comparison.hpp"
+#include "results/compare/comparison.hpp"
 
 namespace sdpa {
 

@@ -1,11 +1,11 @@
-#include "compare/compare_runs.hpp"
+#include "results/compare/compare_runs.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
-#include "compare/judge_runs.hpp"
+#include "results/compare/judge_runs.hpp"
 #include "results/conditions.hpp"
 #include "results/ranking.hpp"
 #include "results/settings.hpp"

@@ -1,4 +1,4 @@
-#include "compare/comparison.hpp"
+#include "results/compare/comparison.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "compare/history.hpp"
+#include "results/compare/history.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@
 #include "results/conditions.hpp"
 #include "results/ranking.hpp"
 #include "results/settings.hpp"
-#include "statistics/statistics.hpp"
-#include "statistics/steps.hpp"
+#include "support/statistics/statistics.hpp"
+#include "support/statistics/steps.hpp"
 #include "support/text.hpp"
 
 namespace sdpa {

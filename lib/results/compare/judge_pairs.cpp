@@ -1,11 +1,11 @@
-#include "compare/judge_pairs.hpp"
+#include "results/compare/judge_pairs.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "compare/change.hpp"
+#include "results/compare/change.hpp"
 
 namespace sdpa {
 

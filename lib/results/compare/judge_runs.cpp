@@ -1,11 +1,11 @@
-#include "compare/judge_runs.hpp"
+#include "results/compare/judge_runs.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 namespace {

@@ -6,8 +6,8 @@
 // covers the rest.
 #pragma once
 
-#include "compare/change.hpp"
-#include "statistics/shared_noise.hpp"
+#include "results/compare/change.hpp"
+#include "support/statistics/shared_noise.hpp"
 
 namespace sdpa {
 

@@ -1,13 +1,13 @@
-#include "check/checker.hpp"
+#include "run/check/checker.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "check/isolate.hpp"
 #include "core/declaration.hpp"
+#include "run/check/isolate.hpp"
+#include "run/contenders/interruption.hpp"
 #include "support/text.hpp"
-#include "worker/interruption.hpp"
 
 namespace sdpa {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <map>
 
-#include "check/finding.hpp"
-#include "check/plan.hpp"
-#include "worker/contender.hpp"
+#include "run/check/finding.hpp"
+#include "run/check/plan.hpp"
+#include "run/contenders/contender.hpp"
 
 namespace sdpa {
 

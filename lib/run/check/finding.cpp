@@ -1,4 +1,4 @@
-#include "check/finding.hpp"
+#include "run/check/finding.hpp"
 
 #include <algorithm>
 #include <cmath>

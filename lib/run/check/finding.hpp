@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/row.hpp"
-#include "probes/probes.hpp"
+#include "sweep/probes/probes.hpp"
 
 namespace sdpa {
 

@@ -1,10 +1,10 @@
-#include "check/isolate.hpp"
+#include "run/check/isolate.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "check/shrink.hpp"
 #include "core/case_fields.hpp"
+#include "run/check/shrink.hpp"
 #include "support/errors.hpp"
 
 namespace sdpa {

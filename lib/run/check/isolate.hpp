@@ -1,8 +1,8 @@
 // From a failure in a long run to the fewest and smallest calls that show it in a new process.
 #pragma once
 
-#include "check/finding.hpp"
-#include "check/prober.hpp"
+#include "run/check/finding.hpp"
+#include "run/check/prober.hpp"
 #include "support/stopwatch.hpp"
 
 namespace sdpa {

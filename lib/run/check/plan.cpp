@@ -1,4 +1,4 @@
-#include "check/plan.hpp"
+#include "run/check/plan.hpp"
 
 #include <algorithm>
 #include <ranges>

@@ -1,7 +1,7 @@
 // Which cases `check` tries: fixed ones, and then the search.
 #pragma once
 
-#include "probes/search.hpp"
+#include "sweep/probes/search.hpp"
 
 namespace sdpa {
 

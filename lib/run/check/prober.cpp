@@ -1,9 +1,9 @@
-#include "check/prober.hpp"
+#include "run/check/prober.hpp"
 
 #include <algorithm>
 
-#include "check/reproducer.hpp"
-#include "probes/value_patterns.hpp"
+#include "run/check/reproducer.hpp"
+#include "sweep/probes/value_patterns.hpp"
 
 namespace sdpa {
 

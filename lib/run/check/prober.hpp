@@ -1,10 +1,10 @@
 // Runs probes on one backend, untimed.
 #pragma once
 
-#include "io/files.hpp"
-#include "probes/probes.hpp"
+#include "run/contenders/contender.hpp"
+#include "support/files.hpp"
 #include "support/scratch_folder.hpp"
-#include "worker/contender.hpp"
+#include "sweep/probes/probes.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "check/reproducer.hpp"
+#include "run/check/reproducer.hpp"
 
 #include <fmt/format.h>
 
@@ -6,13 +6,13 @@
 #include <nlohmann/json.hpp>
 
 #include "core/case_fields.hpp"
+#include "core/encodings/json.hpp"
 #include "device/cpu_device.hpp"
 #include "inputs/case_tensors.hpp"
 #include "inputs/generate.hpp"
 #include "inputs/tensor_file.hpp"
-#include "io/files.hpp"
-#include "io/json.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 
 namespace sdpa {
 namespace {

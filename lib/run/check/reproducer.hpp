@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "check/finding.hpp"
-#include "worker/backend_spec.hpp"
+#include "run/check/finding.hpp"
+#include "run/contenders/backend_spec.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "check/shrink.hpp"
+#include "run/check/shrink.hpp"
 
 #include <algorithm>
 #include <ranges>

@@ -1,1 +1,1 @@
-sdpa_library(supervisor PUBLIC sdpa_measure PRIVATE sdpa_results)
+sdpa_library(contenders PUBLIC sdpa_worker PRIVATE sdpa_results)

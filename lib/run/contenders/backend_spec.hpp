@@ -1,7 +1,7 @@
 // How to start a backend's worker.
 #pragma once
 
-#include "measure/worker.hpp"
+#include "worker/worker.hpp"
 
 namespace sdpa {
 

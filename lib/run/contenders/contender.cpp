@@ -1,4 +1,4 @@
-#include "worker/contender.hpp"
+#include "run/contenders/contender.hpp"
 
 #include <fmt/format.h>
 
@@ -9,11 +9,11 @@
 #include "inputs/kept_blocks.hpp"
 #include "results/provenance.hpp"
 #include "results/summary.hpp"
-#include "statistics/statistics.hpp"
+#include "run/contenders/interruption.hpp"
 #include "support/errors.hpp"
 #include "support/private_text.hpp"
+#include "support/statistics/statistics.hpp"
 #include "support/stopwatch.hpp"
-#include "worker/interruption.hpp"
 
 namespace sdpa {
 namespace {

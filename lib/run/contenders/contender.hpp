@@ -2,7 +2,7 @@
 // replaced.
 #pragma once
 
-#include "worker/worker_process.hpp"
+#include "run/contenders/worker_process.hpp"
 
 namespace sdpa {
 

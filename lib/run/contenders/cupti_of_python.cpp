@@ -1,10 +1,10 @@
-#include "worker/cupti_of_python.hpp"
+#include "run/contenders/cupti_of_python.hpp"
 
 #include <fmt/format.h>
 
 #include <cstdlib>
 
-#include "worker/spawn.hpp"
+#include "support/spawn.hpp"
 
 namespace sdpa {
 namespace {

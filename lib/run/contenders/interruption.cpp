@@ -1,4 +1,4 @@
-#include "worker/interruption.hpp"
+#include "run/contenders/interruption.hpp"
 
 #include <poll.h>
 #include <sys/eventfd.h>

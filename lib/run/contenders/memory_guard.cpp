@@ -1,4 +1,4 @@
-#include "worker/memory_guard.hpp"
+#include "run/contenders/memory_guard.hpp"
 
 #include <fmt/format.h>
 

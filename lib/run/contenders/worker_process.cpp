@@ -1,4 +1,4 @@
-#include "worker/worker_process.hpp"
+#include "run/contenders/worker_process.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -15,11 +15,11 @@
 #include <thread>
 #include <utility>
 
+#include "run/contenders/interruption.hpp"
+#include "run/contenders/memory_guard.hpp"
+#include "support/spawn.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
-#include "worker/interruption.hpp"
-#include "worker/memory_guard.hpp"
-#include "worker/spawn.hpp"
 
 namespace sdpa {
 namespace {

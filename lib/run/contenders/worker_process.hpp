@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "io/files.hpp"
-#include "worker/backend_spec.hpp"
+#include "run/contenders/backend_spec.hpp"
+#include "support/files.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "statistics/shared_noise.hpp"
+#include "support/statistics/shared_noise.hpp"
 
 #include <algorithm>
 #include <boost/math/special_functions/digamma.hpp>

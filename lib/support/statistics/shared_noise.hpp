@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 #include <algorithm>
 #include <cmath>

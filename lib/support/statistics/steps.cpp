@@ -1,10 +1,10 @@
-#include "statistics/steps.hpp"
+#include "support/statistics/steps.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 namespace {

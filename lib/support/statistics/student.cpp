@@ -1,7 +1,7 @@
 // A file of its own, because Boost.Math is slow to compile.
 #include <boost/math/distributions/students_t.hpp>
 
-#include "statistics/statistics.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 

@@ -1,2 +1,1 @@
-sdpa_library(models PUBLIC sdpa_io)
-sdpa_python_resources()
+sdpa_library(models PUBLIC sdpa_encodings)

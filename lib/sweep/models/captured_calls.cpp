@@ -1,4 +1,4 @@
-#include "models/captured_calls.hpp"
+#include "sweep/models/captured_calls.hpp"
 
 #include <fmt/format.h>
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 
 namespace sdpa {
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "models/model_families.hpp"
 #include "support/text.hpp"
+#include "sweep/models/model_families.hpp"
 
 namespace sdpa {
 namespace {

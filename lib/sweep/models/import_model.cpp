@@ -1,15 +1,15 @@
-#include "models/import_model.hpp"
+#include "sweep/models/import_model.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "models/model_cases.hpp"
-#include "models/model_layers.hpp"
-#include "models/model_visibility.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "sweep/models/model_cases.hpp"
+#include "sweep/models/model_layers.hpp"
+#include "sweep/models/model_visibility.hpp"
 
 namespace sdpa {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 
 namespace sdpa {
 

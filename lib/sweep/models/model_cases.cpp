@@ -1,11 +1,11 @@
-#include "models/model_cases.hpp"
+#include "sweep/models/model_cases.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "models/model_layers.hpp"
+#include "sweep/models/model_layers.hpp"
 
 namespace sdpa {
 namespace {

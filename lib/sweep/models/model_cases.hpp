@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/model_config.hpp"
+#include "sweep/models/model_config.hpp"
 
 namespace sdpa {
 

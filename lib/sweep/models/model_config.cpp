@@ -1,4 +1,4 @@
-#include "models/model_config.hpp"
+#include "sweep/models/model_config.hpp"
 
 #include <fmt/format.h>
 

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "io/json.hpp"
-#include "models/model_families.hpp"
+#include "core/encodings/json.hpp"
+#include "sweep/models/model_families.hpp"
 
 namespace sdpa {
 

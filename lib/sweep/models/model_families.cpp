@@ -1,4 +1,4 @@
-#include "models/model_families.hpp"
+#include "sweep/models/model_families.hpp"
 
 #include <algorithm>
 

@@ -1,12 +1,12 @@
-#include "models/model_layers.hpp"
+#include "sweep/models/model_layers.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
-#include "models/model_visibility.hpp"
 #include "support/errors.hpp"
+#include "sweep/models/model_visibility.hpp"
 
 namespace sdpa {
 namespace {

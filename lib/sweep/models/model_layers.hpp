@@ -1,7 +1,7 @@
 // The kinds of attention layer in a model, which may differ in their heads, sizes, windows and sinks.
 #pragma once
 
-#include "models/model_config.hpp"
+#include "sweep/models/model_config.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "models/model_visibility.hpp"
+#include "sweep/models/model_visibility.hpp"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 // Which keys a model's queries see: in which direction, and how far.
 #pragma once
 
-#include "models/model_config.hpp"
+#include "sweep/models/model_config.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "models/sweep_text.hpp"
+#include "sweep/models/sweep_text.hpp"
 
 #include <fmt/format.h>
 

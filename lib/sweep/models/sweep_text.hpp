@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 
 namespace sdpa {
 

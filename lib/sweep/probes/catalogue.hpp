@@ -3,7 +3,7 @@
 
 #include "core/dtype.hpp"
 #include "core/validate.hpp"
-#include "probes/probes.hpp"
+#include "sweep/probes/probes.hpp"
 
 namespace sdpa {
 

@@ -1,9 +1,9 @@
-#include "probes/composer.hpp"
+#include "sweep/probes/composer.hpp"
 
 #include <algorithm>
 #include <ranges>
 
-#include "probes/cost.hpp"
+#include "sweep/probes/cost.hpp"
 
 namespace sdpa {
 namespace {

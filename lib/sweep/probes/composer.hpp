@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "probes/ledger.hpp"
 #include "support/random.hpp"
+#include "sweep/probes/ledger.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "probes/cost.hpp"
+#include "sweep/probes/cost.hpp"
 
 #include <algorithm>
 #include <cmath>

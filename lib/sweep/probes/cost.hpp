@@ -1,7 +1,7 @@
 // What a probe costs, by a model and not by the clock, so that a plan is the same on every machine.
 #pragma once
 
-#include "probes/probes.hpp"
+#include "sweep/probes/probes.hpp"
 
 namespace sdpa {
 

@@ -1,7 +1,7 @@
 #include <limits>
 
 #include "core/dtype.hpp"
-#include "probes/catalogue.hpp"
+#include "sweep/probes/catalogue.hpp"
 
 namespace sdpa {
 namespace {

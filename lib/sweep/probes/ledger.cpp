@@ -1,4 +1,4 @@
-#include "probes/ledger.hpp"
+#include "sweep/probes/ledger.hpp"
 
 #include <algorithm>
 

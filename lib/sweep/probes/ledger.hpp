@@ -1,7 +1,7 @@
 // Which values, pairs of classes and triples of bands a search has met.
 #pragma once
 
-#include "probes/space.hpp"
+#include "sweep/probes/space.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "probes/lengths.hpp"
+#include "sweep/probes/lengths.hpp"
 
 #include <algorithm>
 #include <map>

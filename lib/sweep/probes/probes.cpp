@@ -1,10 +1,10 @@
-#include "probes/probes.hpp"
+#include "sweep/probes/probes.hpp"
 
 #include <algorithm>
 
 #include "core/validate.hpp"
-#include "probes/value_patterns.hpp"
 #include "support/text.hpp"
+#include "sweep/probes/value_patterns.hpp"
 
 namespace sdpa {
 

@@ -1,11 +1,11 @@
-#include "probes/search.hpp"
+#include "sweep/probes/search.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <deque>
 
-#include "probes/composer.hpp"
-#include "probes/cost.hpp"
+#include "sweep/probes/composer.hpp"
+#include "sweep/probes/cost.hpp"
 
 namespace sdpa {
 namespace {

@@ -1,12 +1,12 @@
-#include "probes/space.hpp"
+#include "sweep/probes/space.hpp"
 
 #include <algorithm>
 #include <regex>
 
-#include "probes/cost.hpp"
-#include "probes/lengths.hpp"
-#include "probes/value_patterns.hpp"
 #include "support/errors.hpp"
+#include "sweep/probes/cost.hpp"
+#include "sweep/probes/lengths.hpp"
+#include "sweep/probes/value_patterns.hpp"
 
 namespace sdpa {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/case_fields.hpp"
-#include "probes/probes.hpp"
+#include "sweep/probes/probes.hpp"
 
 namespace sdpa {
 

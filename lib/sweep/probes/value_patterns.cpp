@@ -1,4 +1,4 @@
-#include "probes/value_patterns.hpp"
+#include "sweep/probes/value_patterns.hpp"
 
 #include <fmt/format.h>
 

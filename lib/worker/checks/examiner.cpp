@@ -1,12 +1,12 @@
-#include "measure/checks/examiner.hpp"
+#include "worker/checks/examiner.hpp"
 
 #include <fmt/format.h>
 
 #include <thread>
 #include <utility>
 
-#include "measure/checks/screen.hpp"
-#include "measure/shared_reference.hpp"
+#include "worker/checks/screen.hpp"
+#include "worker/shared_reference.hpp"
 
 namespace sdpa {
 namespace {

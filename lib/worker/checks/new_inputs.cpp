@@ -1,4 +1,4 @@
-#include "measure/checks/new_inputs.hpp"
+#include "worker/checks/new_inputs.hpp"
 
 #include "inputs/generate.hpp"
 #include "support/stopwatch.hpp"

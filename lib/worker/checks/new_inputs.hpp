@@ -2,8 +2,8 @@
 // leave it there.
 #pragma once
 
-#include "measure/checks/examiner.hpp"
-#include "measure/memory_watch.hpp"
+#include "worker/checks/examiner.hpp"
+#include "worker/memory_watch.hpp"
 
 namespace sdpa {
 

@@ -1,4 +1,4 @@
-#include "measure/checks/own_dropout.hpp"
+#include "worker/checks/own_dropout.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/checks/examiner.hpp"
+#include "worker/checks/examiner.hpp"
 
 namespace sdpa {
 

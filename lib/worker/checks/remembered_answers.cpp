@@ -1,4 +1,4 @@
-#include "measure/checks/remembered_answers.hpp"
+#include "worker/checks/remembered_answers.hpp"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "core/dtype.hpp"
-#include "statistics/statistics.hpp"
 #include "support/random.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 namespace {

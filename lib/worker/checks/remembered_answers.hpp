@@ -2,8 +2,8 @@
 // away is that unseen inputs take it longer, every time.
 #pragma once
 
-#include "measure/checks/examiner.hpp"
-#include "measure/timing_loop.hpp"
+#include "worker/checks/examiner.hpp"
+#include "worker/timing_loop.hpp"
 
 namespace sdpa {
 

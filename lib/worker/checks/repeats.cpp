@@ -1,4 +1,4 @@
-#include "measure/checks/repeats.hpp"
+#include "worker/checks/repeats.hpp"
 
 #include "support/stopwatch.hpp"
 

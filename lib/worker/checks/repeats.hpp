@@ -1,7 +1,7 @@
 // Looks at later calls on the same inputs, where a race may spoil a few rows now and then.
 #pragma once
 
-#include "measure/checks/examiner.hpp"
+#include "worker/checks/examiner.hpp"
 
 namespace sdpa {
 

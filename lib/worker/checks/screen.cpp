@@ -1,4 +1,4 @@
-#include "measure/checks/screen.hpp"
+#include "worker/checks/screen.hpp"
 
 #include <algorithm>
 #include <fstream>
@@ -7,9 +7,9 @@
 #include "core/dtype.hpp"
 #include "core/work.hpp"
 #include "device/cpu_device.hpp"
-#include "measure/shared_reference.hpp"
 #include "support/errors.hpp"
 #include "support/host.hpp"
+#include "worker/shared_reference.hpp"
 
 namespace sdpa {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "measure/kernel_calls.hpp"
 #include "reference/sketch.hpp"
+#include "worker/kernel_calls.hpp"
 
 namespace sdpa {
 

@@ -5,12 +5,10 @@ endif()
 
 # The harness as a library for the user's interpreter. It must bring nothing that PyTorch or another
 # library could bind to in place of its own: one exported symbol, and no shared C++ library.
-add_library(sdpa_worker MODULE worker_library.cpp static_fmt.cpp)
-target_link_libraries(sdpa_worker PRIVATE sdpa_plugins sdpa_measure)
-target_link_options(sdpa_worker PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed LINKER:--no-undefined
+add_library(sdpa_python_worker MODULE worker_library.cpp static_fmt.cpp)
+target_link_libraries(sdpa_python_worker PRIVATE sdpa_plugins sdpa_worker)
+target_link_options(sdpa_python_worker PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed LINKER:--no-undefined
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(sdpa_worker PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SDPA_RESOURCES}/python
+set_target_properties(sdpa_python_worker PROPERTIES OUTPUT_NAME sdpa_worker LIBRARY_OUTPUT_DIRECTORY ${SDPA_RESOURCES}/python
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-add_dependencies(sdpa_resources sdpa_worker)
-
-sdpa_python_resources()
+add_dependencies(sdpa_resources sdpa_python_worker)

@@ -5,8 +5,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "measure/worker.hpp"
-#include "plugins/plugin_backend.hpp"
+#include "backends/plugins/plugin_backend.hpp"
+#include "worker/worker.hpp"
 
 /// Returns the process's exit code, once the supervisor has gone.
 extern "C" __attribute__((visibility("default"))) int sdpa_serve(const SdpaPlugin* table,

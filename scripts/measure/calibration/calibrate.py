@@ -70,7 +70,7 @@ class Bench:
         sweep, self.stem = DEVICES[options.device]
         self.sweep = Path(__file__).with_name(sweep)
         self.program: Path = options.program or options.build / "sdpa-bench"
-        self.plugins: Path = options.plugin_dir or options.build / "tests/reports"
+        self.plugins: Path = options.plugin_dir or options.build / "tests/run/ab"
         self.gates = [options.only] if options.only else GATES
         self.run_ms = options.run_ms
         self.ab_seconds = options.ab_seconds

@@ -1,4 +1,4 @@
-# sdpa_test_plugin(NAME SOURCE definitions...): build/tests/plugins/NAME.so
+# sdpa_test_plugin(NAME SOURCE definitions...): build/tests/backends/plugins/NAME.so
 function(sdpa_test_plugin name source)
   add_library(test_plugin_${name} MODULE EXCLUDE_FROM_ALL ${source})
   target_link_libraries(test_plugin_${name} PRIVATE sdpa_plugin_header Threads::Threads m)
@@ -17,4 +17,4 @@ sdpa_test_plugin(views views.c)
 sdpa_test_plugin(careless_views views.c NARROW_OFFSETS WRITES_PADDING)
 sdpa_test_plugin(first_release first_release/plugin.c)
 
-sdpa_test(plugins sdpa_plugins sdpa_supervisor)
+sdpa_test(plugins sdpa_plugins sdpa_contenders)

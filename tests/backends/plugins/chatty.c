@@ -2,7 +2,7 @@
 #include <sdpa/plugin.h>
 
 #define sdpa_plugin plain_plugin
-#include "../../examples/plugins/plain.c"  // NOLINT(bugprone-suspicious-include)
+#include "../../../examples/plugins/plain.c"  // NOLINT(bugprone-suspicious-include)
 #undef sdpa_plugin
 
 static void chat(void* data, int64_t index, int32_t thread) {

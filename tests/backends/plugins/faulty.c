@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define sdpa_plugin plain_plugin
-#include "../../examples/plugins/plain.c"  // NOLINT(bugprone-suspicious-include)
+#include "../../../examples/plugins/plain.c"  // NOLINT(bugprone-suspicious-include)
 #undef sdpa_plugin
 
 static int has_fault(const char* name) {

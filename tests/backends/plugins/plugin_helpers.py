@@ -18,7 +18,7 @@ needs_peers = pytest.mark.skipif(not PEERS[1], reason="scripts/test --all instal
 
 
 def library(bench, name):
-    return bench.build / "tests" / "plugins" / f"{name}.so"
+    return bench.build / "tests/backends/plugins" / f"{name}.so"
 
 
 def refusing_kernel(words):

@@ -1,7 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 
-#include "plugins/features.hpp"
-#include "worker/contender.hpp"
+#include "backends/plugins/features.hpp"
+#include "run/contenders/contender.hpp"
 
 namespace sdpa {
 namespace {

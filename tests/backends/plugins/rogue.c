@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define sdpa_plugin plain_plugin
-#include "../../examples/plugins/plain.c"  // NOLINT(bugprone-suspicious-include)
+#include "../../../examples/plugins/plain.c"  // NOLINT(bugprone-suspicious-include)
 #undef sdpa_plugin
 
 enum {

@@ -41,7 +41,7 @@ def conditions_on(abi, names):
 
 def read(bench, header):
     code = re.sub(r"/\*.*?\*/", "", (bench.root / header).read_text(), flags=re.S)
-    return runpy.run_path(str(bench.root / "lib/plugins/python/sdpa_worker/abi.py")), code
+    return runpy.run_path(str(bench.root / "lib/python/sdpa_worker/abi.py")), code
 
 
 def test_the_worker_has_every_member_and_feature_where_the_header_has_it(bench):
@@ -55,6 +55,6 @@ def test_the_worker_has_every_member_and_feature_where_the_header_has_it(bench):
 
 
 def test_nothing_of_the_first_release_has_moved(bench):
-    header = "tests/plugins/first_release/plugin.h"
+    header = "tests/backends/plugins/first_release/plugin.h"
     abi, code = read(bench, header)
     assert_compiles(bench, bench.root / header, conditions_on(abi, set(re.findall(r"\w+", code))))

@@ -1,1 +1,1 @@
-sdpa_test(io sdpa_io)
+sdpa_test(encodings sdpa_encodings)

@@ -1,4 +1,4 @@
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 
 #include <bit>
 #include <catch2/catch_test_macros.hpp>
@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "io/files.hpp"
+#include "support/files.hpp"
 
 namespace sdpa {
 

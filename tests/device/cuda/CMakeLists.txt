@@ -70,7 +70,7 @@ endforeach()
 # It depends on real time, so scripts/gpu-check runs it and ctest does not.
 add_executable(check_gpu_timer EXCLUDE_FROM_ALL any_gpu/hardware_rig.cpp)
 target_compile_options(check_gpu_timer PRIVATE -O0)
-target_link_libraries(check_gpu_timer PRIVATE timer_cases sdpa_supervisor)
+target_link_libraries(check_gpu_timer PRIVATE timer_cases sdpa_contenders)
 add_dependencies(tests check_gpu_timer)
 
 include(bundle.cmake)

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "cuda_device/any_gpu/rig.hpp"
+#include "device/cuda/any_gpu/rig.hpp"
 #include "device/cuda/kernel_timer.hpp"
 
 namespace sdpa::test {

@@ -20,7 +20,7 @@ def cmake_path(bench, name):
 
 
 def plugin(bench, name):
-    return bench.build / "tests/cuda_device" / f"{name}.so"
+    return bench.build / "tests/device/cuda" / f"{name}.so"
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def make_bundle(bench, device, **scripts):
     """Each program is the given shell text."""
     folder = bench.folder / "bundle"
     (folder / "bin").mkdir(parents=True)
-    (folder / "lib").symlink_to(bench.build / "tests/reports")
+    (folder / "lib").symlink_to(bench.build / "tests/run/ab")
     programs = {
         "sdpa-bench": f'exec "{sys.executable}" -S "{STAND_IN}" {device} "$@"',
         "python": f'exec "{sys.executable}" -S "$@"',
@@ -98,7 +98,7 @@ def living_children(bench):
 
 @pytest.fixture
 def with_cuda(bench):
-    if not (bench.build / "tests/reports/libextra_work_emulated.so").exists():
+    if not (bench.build / "tests/run/ab/libextra_work_emulated.so").exists():
         pytest.skip("this build has no nvcc")
 
 
@@ -121,7 +121,7 @@ def test_the_bundle_is_small_and_works_after_a_move(bench, with_cuda):
 
 
 def test_the_whole_check_on_the_emulated_gpu(bench, with_cuda):
-    tests = bench.build / "tests/cuda_device"
+    tests = bench.build / "tests/device/cuda"
     # The whole suite has tests of its own. Here a tag's few cases run, or one random case.
     few = """case $1 in '~[backward]'*) set -- "$1[library]" "${@:2}" ;;
         '[backward]'*) set -- "$1dropout*" "${@:2}" ;; random*) set -- "${1%%,*}" ;; esac"""
@@ -179,7 +179,7 @@ def test_each_row_of_the_tile_table_runs_on_an_emulated_h100(bench, with_cuda):
 
 
 def test_a_fault_of_flash_hopper_leaves_the_other_results(bench, with_cuda):
-    suite = bench.build / "tests/cuda_device/test_emulated_gpu"
+    suite = bench.build / "tests/device/cuda/test_emulated_gpu"
     lists_then_fails = f'"{suite}" --list-tests "$1"; [[ $SDPA_TEST_BACKEND != *hopper* ]]'
     make_bundle(bench, "emulated", test_gpu=lists_then_fails)
     gpu_check(bench, "--steps", "conformance", code=1, SDPA_EMULATED_GPU="90")

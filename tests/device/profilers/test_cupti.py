@@ -9,7 +9,7 @@ SMALL = {"device": "cuda", "seq_len": 5, "head_dim": 8, "threads": 1}
 
 def offer_cupti(bench, folder, major=13):
     folder.mkdir(parents=True)
-    (folder / f"libcupti.so.{major}").symlink_to(bench.build / "tests/profilers/libfake_cupti.so")
+    (folder / f"libcupti.so.{major}").symlink_to(bench.build / "tests/device/profilers/libfake_cupti.so")
     return str(folder)
 
 
@@ -21,7 +21,7 @@ def gpu(bench):
 
 
 def run(bench, env, *more, timer="cupti", code=0):
-    plugin = ["--plugin", bench.build / "tests/cuda_device/ptx.so", "--backends", "ptx"]
+    plugin = ["--plugin", bench.build / "tests/device/cuda/ptx.so", "--backends", "ptx"]
     return bench.run(SMALL, *plugin, "--timer", timer, *more, env=env, code=code)
 
 

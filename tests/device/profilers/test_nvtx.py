@@ -15,7 +15,7 @@ PHASES = ["first call", "check", "warm-up", "samples", "last checks"]
 
 def record(bench, *arguments):
     """Runs two cases, and gives the rows, and each range and call with the ranges round it."""
-    recorder = bench.build / "tests/profilers/libnvtx_recorder.so"
+    recorder = bench.build / "tests/device/profilers/libnvtx_recorder.so"
     sweep = {"seq_len": 1, "head_dim": [4, 8]}
     rows = bench.run(sweep, *arguments, env={"NVTX_INJECTION64_PATH": str(recorder)})["results"]
     stack, paths = [], []

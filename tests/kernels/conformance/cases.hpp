@@ -1,8 +1,8 @@
 // Cases for our own kernels, few and small enough for every instruction set and for the emulator.
 #pragma once
 
-#include "probes/probes.hpp"
 #include "support/random.hpp"
+#include "sweep/probes/probes.hpp"
 
 namespace sdpa::test {
 

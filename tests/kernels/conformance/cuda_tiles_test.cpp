@@ -218,7 +218,7 @@ TEST_CASE("CUDA math: rows that take several warps", "[backward]") {
 }
 
 TEST_CASE("CUDA: more batch entries or heads than a grid has blocks along y or z", "[backward]") {
-  if (device().info().emulated) SKIP("too slow to emulate; tests/cuda_kernels checks the grid's parts");
+  if (device().info().emulated) SKIP("too slow to emulate; tests/kernels/cuda checks the grid's parts");
   for (const Backend backend : {Backend::flash, Backend::efficient, Backend::math}) {
     Problem problem{.seq_len = 2,
                     .kv_len = 3,

@@ -3,9 +3,9 @@
 #include "core/addressing.hpp"
 #include "core/implementation.hpp"
 #include "inputs/case_tensors.hpp"
-#include "probes/probes.hpp"
 #include "reference/judge.hpp"
 #include "support/random.hpp"
+#include "sweep/probes/probes.hpp"
 
 namespace sdpa::test {
 

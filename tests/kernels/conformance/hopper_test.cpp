@@ -7,7 +7,7 @@
 #include "core/dtype.hpp"
 #include "harness.hpp"
 #include "kernels/cuda/hopper/tilings.hpp"
-#include "probes/catalogue.hpp"
+#include "sweep/probes/catalogue.hpp"
 
 using namespace sdpa;
 using namespace sdpa::test;

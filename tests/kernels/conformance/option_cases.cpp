@@ -1,6 +1,6 @@
 #include "cases.hpp"
 #include "core/case_fields.hpp"
-#include "probes/catalogue.hpp"
+#include "sweep/probes/catalogue.hpp"
 
 namespace sdpa::test {
 namespace {

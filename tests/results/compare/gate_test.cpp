@@ -3,8 +3,8 @@
 #include <cmath>
 #include <random>
 
-#include "compare/compare_runs.hpp"
-#include "compare/judge_pairs.hpp"
+#include "results/compare/compare_runs.hpp"
+#include "results/compare/judge_pairs.hpp"
 #include "results/made_up.hpp"
 
 using namespace sdpa;

@@ -71,7 +71,7 @@ def test_an_executable_is_never_passed_over(bench):
 
 def test_a_row_that_is_wrong_on_both_sides_fails(bench):
     # With 13 heads this plugin writes nothing.
-    rogue = bench.build / "tests/plugins/rogue.so"
+    rogue = bench.build / "tests/backends/plugins/rogue.so"
     outcome = ab(bench, rogue, rogue, case={"heads": [1, 13], "seq_len": 16, "head_dim": 8}, code=1)
     assert outcome["rows"][1]["verdict"] == "broken" and "wrong on both sides" in outcome["rows"][1]["note"]
 
@@ -102,7 +102,7 @@ def test_the_evidence_is_kept_and_the_figures_agree(bench):
 
 
 def test_the_same_code_on_both_sides_is_noticed(bench):
-    plain = bench.build / "tests/plugins/plain.so"
+    plain = bench.build / "tests/backends/plugins/plain.so"
     copy = shutil.copy(plain, bench.folder / "copy.so")
     for base, new in [(plain, copy), ("flash", "flash"), (bench.executable, "flash")]:
         assert "same code" in ab(bench, base, new)["warnings"][0]

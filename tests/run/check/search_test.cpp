@@ -1,11 +1,11 @@
-#include "probes/search.hpp"
+#include "sweep/probes/search.hpp"
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
-#include "check/reproducer.hpp"
 #include "core/case_fields.hpp"
-#include "io/files.hpp"
+#include "run/check/reproducer.hpp"
+#include "support/files.hpp"
 #include "support/scratch_folder.hpp"
 #include "sweep/read_sweep.hpp"
 

@@ -129,7 +129,7 @@ def test_a_plan_kept_without_the_scale_is_reproduced_by_two_calls(bench):
         {"batch": 2, "heads": 2, "seq_len": [9, 5], "head_dim": 8, "causal": True, "scale": [None, 0.1]}
     )
     report = check_as_json(
-        bench, "--plugin", bench.build / "tests/check/zoo/libzoo.so", sweep, code=1, env=env
+        bench, "--plugin", bench.build / "tests/run/check/zoo/libzoo.so", sweep, code=1, env=env
     )
     (failure,) = report["failures"]
     assert (report["passed"], report["failed"], failure["cases"]) == (2, 2, 2)
@@ -167,7 +167,7 @@ def test_a_check_that_is_cut_short_says_so(bench):
 
 @not_sanitized
 def test_correct_kernels_in_plain_pytorch_pass(bench):
-    plugin = ("--plugin", f"{bench.root}/tests/check/plain_torch.py:everything")
+    plugin = ("--plugin", f"{bench.root}/tests/run/check/plain_torch.py:everything")
     assert (
         check_as_json(bench, *plugin, *PYTHON, "--dtypes", "float32,bfloat16", "--cases", 150)["passed"] > 200
     )
@@ -183,7 +183,7 @@ def test_rounding_through_a_running_maximum_is_no_fault(bench):
         "pass": "forward_backward",
     }
     sweep = bench.sweep({**case, "batch": [1, 8], "kv_len": [32, 33, 200, 3000]})
-    plugin = ("--plugin", f"{bench.root}/tests/check/plain_torch.py:online")
+    plugin = ("--plugin", f"{bench.root}/tests/run/check/plain_torch.py:online")
     assert check_as_json(bench, *plugin, *PYTHON, sweep)["passed"] == 8
 
 

@@ -6,16 +6,16 @@
 #include <regex>
 #include <set>
 
-#include "check/plan.hpp"
-#include "check/prober.hpp"
-#include "plugins/plugin_backend.hpp"
+#include "backends/plugins/plugin_backend.hpp"
+#include "run/check/plan.hpp"
+#include "run/check/prober.hpp"
 
 using namespace sdpa;
 
 namespace {
 
 std::set<std::string> faults_of_the_zoo() {
-  const std::string folder = SDPA_SOURCE_DIR "/tests/check/zoo/";
+  const std::string folder = SDPA_SOURCE_DIR "/tests/run/check/zoo/";
   const std::string source = read_text_file(folder + "zoo.cpp") + read_text_file(folder + "zoo_tensors.hpp");
   const std::regex call(R"re(planted\("([^"]*)"\))re");
   return {std::sregex_token_iterator(source.begin(), source.end(), call, 1), std::sregex_token_iterator()};

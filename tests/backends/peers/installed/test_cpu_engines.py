@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from plugin_helpers import OPTIONS, SHAPE, not_sanitized, run_named
 
-PREFIX = Path(os.environ.get("SDPA_DEPS", Path(__file__).resolve().parents[3] / ".deps")) / "cpu-peers"
+PREFIX = Path(os.environ.get("SDPA_DEPS", Path(__file__).resolve().parents[4] / ".deps")) / "cpu-peers"
 pytestmark = [
     not_sanitized,
     pytest.mark.skipif(not (PREFIX / "lib/ggml").exists(), reason="scripts/install-cpu-peers installs them"),

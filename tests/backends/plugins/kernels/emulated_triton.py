@@ -13,7 +13,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-sys.path.insert(0, str(Path(__file__).parents[3] / "examples/plugins"))
+sys.path.insert(0, str(Path(__file__).parents[4] / "examples/plugins"))
 import triton_attention as example  # noqa: E402
 
 DRIVER = ctypes.CDLL(os.environ["EMULATED_DRIVER"])

@@ -1,12 +1,12 @@
 #include <catch2/catch_test_macros.hpp>
 
-#include "cuda_device/any_gpu/rig.hpp"
+#include "device/cuda/any_gpu/rig.hpp"
 #include "device/cuda/check.hpp"
 #include "device/cuda/cuda_device.hpp"
 #include "device/cuda/timing_kernels.hpp"
+#include "run/contenders/cupti_of_python.hpp"
 #include "support/errors.hpp"
 #include "support/stopwatch.hpp"
-#include "worker/cupti_of_python.hpp"
 
 namespace sdpa::test {
 namespace {

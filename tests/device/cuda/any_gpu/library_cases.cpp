@@ -1,8 +1,8 @@
 // The library's call, with tensors on a GPU and the caller's stream.
 #include <catch2/catch_test_macros.hpp>
 
-#include "conformance/harness.hpp"
 #include "device/cuda/check.hpp"
+#include "kernels/conformance/harness.hpp"
 #include "sdpa/sdpa.hpp"
 
 using namespace sdpa;

@@ -5,7 +5,7 @@
 #include <catch2/matchers/catch_matchers_floating_point.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "cuda_device/any_gpu/rig.hpp"
+#include "device/cuda/any_gpu/rig.hpp"
 #include "support/errors.hpp"
 
 using namespace sdpa;

@@ -18,7 +18,7 @@ MILLISECONDS = {"short": 0.01, "medium": 0.5, "long": 4}
 
 device, command, *arguments = sys.argv[1:]
 program = BUILD / ("sdpa-bench-emulated" if device == "emulated" else "sdpa-bench")
-plugin = BUILD / f"tests/reports/libextra_work_{'emulated' if device == 'emulated' else 0}.so"
+plugin = BUILD / f"tests/run/ab/libextra_work_{'emulated' if device == 'emulated' else 0}.so"
 
 
 def take(flag):

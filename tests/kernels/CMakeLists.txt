@@ -1,0 +1,1 @@
+sdpa_add_subdirectories()
