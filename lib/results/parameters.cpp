@@ -4,9 +4,9 @@
 
 namespace sdpa {
 
-std::vector<Parameter> parameters_of(const std::string& backend) {
+std::vector<ParameterChoice> parameters_of(const std::string& backend) {
   const std::size_t start = without_parameters(backend).size() + 1;
-  std::vector<Parameter> parameters;
+  std::vector<ParameterChoice> parameters;
   int depth = 0;
   // A value may be a tuple or a list, with commas of its own.
   for (std::size_t at = start, first = start; at < backend.size(); ++at) {

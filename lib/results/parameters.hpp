@@ -5,12 +5,12 @@
 
 namespace sdpa {
 
-struct Parameter {
+struct ParameterChoice {
   std::string name;
   std::string value;
 };
 
 /// Those in a name such as "mine[block=64,warps=4]", which --param makes.
-std::vector<Parameter> parameters_of(const std::string& backend);
+std::vector<ParameterChoice> parameters_of(const std::string& backend);
 
 }  // namespace sdpa

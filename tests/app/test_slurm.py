@@ -36,6 +36,7 @@ RUN += ["--plugin", "kernel.py:waits", "--backends", "waits"]
         ({"threads": 6}, "-- --config=sweep.json", ["--cpus-per-task=6"]),
         ({"threads": 6}, "-- --threads=4 --config sweep.json", ["--cpus-per-task=4"]),
         ({"threads": 6}, "--cpus-per-gpu=2 -- --config sweep.json", ["--cpus-per-gpu=2"]),
+        ({"threads": 6}, "-- sweep.json --label quick", ["--cpus-per-task=6"]),
         ({}, "-c12 -- --threads 8", ["-c12"]),
         ({"title": '{"threads": 6}'}, "-- --config sweep.json", []),
         ({}, "-- --config quick", []),
@@ -55,6 +56,18 @@ def test_a_task_gets_the_threads_asked_for(bench, in_file, arguments, wanted):
     )
     assert (array, merge) == (wanted, [])
     assert ("one CPU" in done.stderr) == (not wanted)
+
+
+@pytest.mark.parametrize("options", ["-A x -p y", "-Ax --partition y", "--account=x -q z"])
+def test_the_merge_job_gets_the_same_permission_to_run(bench, options):
+    sbatch = bench.folder / "sbatch"
+    sbatch.write_text('#!/bin/sh\necho "$@" >>submitted\necho 7\n')
+    sbatch.chmod(0o755)
+    environment = {"PATH": f"{bench.folder}:{os.environ['PATH']}", "SDPA_BENCH": str(bench.executable)}
+    bench.executable = bench.root / "scripts/slurm/submit"
+    bench(2, "out", "--gpus=1", *options.split(), "--", "quick", env=environment)
+    merge = (bench.folder / "submitted").read_text().splitlines()[1]
+    assert f" {options} " in merge and "--gpus" not in merge
 
 
 @contextmanager

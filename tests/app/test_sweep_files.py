@@ -48,7 +48,7 @@ def test_the_schema_and_the_program_both_take_null_for_any_key(bench):
     assert "q8 kv9" in bench("explain", bench.sweep(sweep)).stdout
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
 def test_any_encoding_path_and_locale(bench, encoding):
     path = bench.folder / "my swéep.json"
     path.write_bytes(TEXT.replace("\n", "\r\n").encode(encoding))

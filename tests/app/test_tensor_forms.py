@@ -31,7 +31,7 @@ def test_pytorchs_names_are_read(bench):
 def test_a_file_in_the_other_layout_is_suspected_and_can_be_declared(bench):
     tensors = {name: one.transpose(1, 2).contiguous() for name, one in zip("qkv", (Q, K, V), strict=True)}
     save_file(tensors, bench.folder / "in.safetensors")
-    assert "read as 40 heads of length 4" in bench("explain", "--tensors", "in.safetensors").stderr
+    assert "40 heads of length 4" in bench("explain", "--tensors", "in.safetensors", code=2).stderr
     assert "warning" not in bench("explain", "--tensors", "in.safetensors", "--tensors-layout", "bhsd").stderr
     torch.testing.assert_close(output_for(bench, tensors="in.safetensors", tensors_layout="bshd"), EXPECTED)
     save_file({**tensors, "q": tensors["q"][:, :1].clone()}, bench.folder / "in.safetensors")

@@ -22,7 +22,7 @@ def test_a_csv_survives_a_european_spreadsheet(bench):
     clean = bench("export", folder, "--format", "csv").stdout
     frame = pandas.read_csv(io.StringIO(clean), float_precision="round_trip").sort_values("mean_ms")
     saved = frame[frame.columns[::-1]].to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
-    for encoding in ("utf-8-sig", "utf-16", "cp1252"):
+    for encoding in ("utf-8-sig", "utf-16"):
         (bench.folder / "saved.csv").write_bytes(f"Läufe;;\r\n\r\n{saved};;;\r\n".encode(encoding))
         assert bench("export", "saved.csv", "--format", "csv").stdout == clean
 

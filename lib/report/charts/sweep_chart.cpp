@@ -77,7 +77,7 @@ std::string sweep_chart(const ChartData& data, const CaseField& field, const Met
 
 bool has_parameter(const ChartData& data, const std::string& name) {
   return std::ranges::any_of(data.series, [&](const Series& series) {
-    return std::ranges::count(parameters_of(series.backend), name, &Parameter::name) > 0;
+    return std::ranges::count(parameters_of(series.backend), name, &ParameterChoice::name) > 0;
   });
 }
 
@@ -91,7 +91,7 @@ std::string parameter_chart(const ChartData& data, const std::string& name, cons
   for (Series series : data.series) {
     std::vector<std::string> others;
     std::optional<std::string>& value = value_of.emplace_back();
-    for (const Parameter& parameter : parameters_of(series.backend)) {
+    for (const ParameterChoice& parameter : parameters_of(series.backend)) {
       if (parameter.name == name)
         value = parameter.value;
       else

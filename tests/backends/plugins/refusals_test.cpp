@@ -2,6 +2,8 @@
 
 #include "backends/plugins/features.hpp"
 #include "run/contenders/contender.hpp"
+#include "run/contenders/memory_guard.hpp"
+#include <unistd.h>
 
 namespace sdpa {
 namespace {
@@ -21,6 +23,18 @@ TEST_CASE("a library that hangs as it loads is unsupported") {
   CHECK(row.status == Status::unsupported);
   CHECK(row.reasons == Reasons{"the library could not be loaded: it took longer than 0.1 s; a longer "
                                "--timeout gives it more"});
+}
+
+TEST_CASE("the memory guard ends a worker that is past its ceiling") {
+  CallWatch watch;
+  MemoryGuard guard(getpid(), watch, true);
+  const auto look = [&] {
+    while (guard.patience_ms() > 0) usleep(1000);
+    return guard.look();
+  };
+  CHECK(look() == std::nullopt);
+  watch.set_memory_ceiling(1);
+  CHECK(look() == "it passed the memory limit, and was stopped");
 }
 
 }  // namespace
