@@ -31,17 +31,18 @@ const std::string key_lengths =
     "3 2 4 5 7 8 9 13 15 16 | 1 || seq_len! | seq_len+1 seq_len-1 seq_len+64 2*seq_len! || " + long_lengths;
 const std::string batch_sizes =
     "1! || 2! | 3 4 5 7 8 | 9 16 17 31 32 33 || 64 65 128 129 256 257 512 513 1024 1025 | "
-    "2048 2049 4096 4097 8193 16385 32769 65535 65536 65537 131073";
+    "2048 2049 4096 4097 8193 16385 32769 | 65536 65537 131073";
 const std::string group_sizes =
     "kv_heads! || 2*kv_heads! | 3*kv_heads 5*kv_heads 6*kv_heads 7*kv_heads | 4*kv_heads! 8*kv_heads || "
     "9*kv_heads 12*kv_heads 16*kv_heads 17*kv_heads | "
     "24*kv_heads 32*kv_heads 33*kv_heads 48*kv_heads 64*kv_heads 71*kv_heads 128*kv_heads 129*kv_heads";
 const std::string head_counts = "1! || 2! | 3 4 5 6 7 8 | 9 12 16 17 32 33 40 64 65 128 129 257 1025 65537";
 const std::string head_sizes =
-    "8 16 32 | 1 2 3 4 7 12 20 24 || 33 36 40 48 56 63 | 64! || 65 72 80 88 96 100 104 112 120 127 | 128! || "
-    "129 136 144 160 192 224 | 256 | 257 264 320 384 512 576 1024";
+    "8 16 32 | 1 2 3 4 7 12 20 24 || 33 36 40 48 56 63 | 64! || 65 88 100 104 112 120 127 | 72 80 96 | 128! "
+    "|| "
+    "129 136 144 160 224 | 192 | 256 | 257 264 320 384 512 576 1024";
 const std::string value_sizes =
-    "head_dim || 1 3 8 16 24 | 32 40 64! 72 96 128! | 160 192 256 512 | head_dim-8 2*head_dim";
+    "head_dim || 1 3 8 16 24 | 32 40 64! 72 96 128! | 160 192 256 512 | head_dim-8 2*head_dim | head_dim-64!";
 const std::string left_windows =
     "none || 0 | 1 2 3 7 15 16 17 | 31 32 50 63! 64! 65 | 100 127! 128! 129 200 255 256 300 511 512 | "
     "1023 1024 4095 4096 32768 65536 | kv_len-2 kv_len-1 kv_len seq_len 2147483647";

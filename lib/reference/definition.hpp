@@ -82,6 +82,7 @@ class Definition {
   /// Only if it reads the mask.
   const RevealedKeys& revealed(std::int64_t entry) const { return revealed_[entry]; }
   std::int64_t group() const { return problem_.heads / problem_.kv_heads; }
+  double scale_of_v() const { return scale_of(host_, &Tensors::v); }
   /// Dequantised.
   void load(TensorMember member, const RowPosition& position, std::vector<double>& values) const;
 

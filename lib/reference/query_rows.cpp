@@ -21,13 +21,14 @@ struct Query {
   std::vector<Weight> weights;
   QueryResult result;
   double visible = 0;
-  double contenders = 0;     ///< Keys whose weight is in serious doubt.
-  double squared_terms = 0;  ///< Of the sum in progress.
-  double absorbed = 0;       ///< The weight that a running sum loses, or gains, in one direction.
-  double absorbed_size = 0;  ///< Of what the keys that are lost whole add to the output.
-  double mean_key = 0;       ///< The weighted mean of a key's squared share in dq.
-  std::vector<double> lost;  ///< What the weights that FP8 makes zero add to the output.
-  TruncatedSum truncated;    ///< The sum in progress: the output, and then dq.
+  double contenders = 0;        ///< Keys whose weight is in serious doubt.
+  double squared_terms = 0;     ///< Of the sum in progress.
+  double squared_partials = 0;  ///< Of the same: its value after each term.
+  double absorbed = 0;          ///< The weight that a running sum loses, or gains, in one direction.
+  double absorbed_size = 0;     ///< Of what the keys that are lost whole add to the output.
+  double mean_key = 0;          ///< The weighted mean of a key's squared share in dq.
+  std::vector<double> lost;     ///< What the weights that FP8 makes zero add to the output.
+  TruncatedSum truncated;       ///< The sum in progress: the output, and then dq.
   TruncatedSum truncated_weights;
 };
 
@@ -78,8 +79,7 @@ class QueryBlock {
     for (Query& query : queries_) {
       ExactRow& dq = query.result.dq;
       // The error of delta is the same for every key, so its shares add up and do not average out.
-      dq.variance += definition_.sum_variance(query.visible, query.squared_terms, dq.values) +
-                     query.result.softmax.delta_variance * query.mean_key;
+      dq.variance += variance_of_sum(query, dq.values) + query.result.softmax.delta_variance * query.mean_key;
       results.push_back(std::move(query.result));
     }
     return results;
@@ -198,8 +198,9 @@ class QueryBlock {
 
   void read_draws(Query& query) const {
     const RevealedKeys& revealed = definition_.revealed(query.position.entry);
-    const double least = std::max(
-        {16 * std::sqrt(roundings_.underflow), std::exp(roundings_.flushed), 4 * roundings_.narrow_step});
+    const double least =
+        std::max({16 * std::sqrt(roundings_.underflow) / std::min(definition_.scale_of_v(), 1.0),
+                  std::exp(roundings_.flushed), 4 * roundings_.narrow_step});
     query.result.draws.resize(query.result.out.values.size());
     for (std::int64_t column = 0; column < revealed.count() && query.visible > 0; ++column) {
       const std::int64_t key = revealed.key_of(column);
@@ -211,10 +212,26 @@ class QueryBlock {
     }
   }
 
+  /// Every eighth is enough, as they change slowly.
+  static void note_partial_sum(Query& query, std::size_t at, std::span<const double> sum) {
+    if (at % 8 == 7) query.squared_partials += 8 * squared_norm(sum);
+  }
+
+  /// Each addition rounds the sum so far. Terms that first pile up and then cancel, as those of a V that
+  /// rises through zero do, make that far larger than the terms and the result suggest.
+  double variance_of_sum(Query& query, std::span<const double> result) const {
+    const double terms = std::exchange(query.squared_terms, 0);
+    const double usual = query.visible * (terms / 2 + squared_norm(result));
+    const double beyond = std::exchange(query.squared_partials, 0) - usual;
+    return definition_.sum_variance(query.visible, terms, result) +
+           (beyond > 0 ? roundings_.accumulated * beyond : 0);
+  }
+
   void add_value(Query& query, const Key& key, std::size_t at, double kept) const {
     const double weight = query.weights[at].value;
     ExactRow& out = query.result.out;
     add_scaled(out.values, kept * weight, key.v);
+    note_partial_sum(query, at, out.values);
     const double size = square(kept) * key.v_norm;
     query.squared_terms += square(weight) * size;
     out.variance += (roundings_.stored * square(weight) + roundings_.underflow) * size;
@@ -230,9 +247,8 @@ class QueryBlock {
   void finish_output(Query& query) const {
     ExactRow& out = query.result.out;
     Softmax& softmax = query.result.softmax;
-    out.variance +=
-        definition_.sum_variance(query.visible, std::exchange(query.squared_terms, 0), out.values) +
-        square(query.absorbed) * squared_norm(out.values) + square(query.absorbed_size);
+    out.variance += variance_of_sum(query, out.values) + square(query.absorbed) * squared_norm(out.values) +
+                    square(query.absorbed_size);
     // Weights that are nearly equal all round the same way in FP8, which scales the whole row.
     if (!query.lost.empty())
       out.variance += roundings_.narrow_weight * squared_norm(out.values) + squared_norm(query.lost);
@@ -307,6 +323,7 @@ class QueryBlock {
   void add_gradient(Query& query, const Key& key, std::size_t at, double kept) const {
     const ScoreGradient gradient = gradient_of(query, key, at, kept);
     add_scaled(query.result.dq.values, gradient.value, key.k);
+    note_partial_sum(query, at, query.result.dq.values);
     query.result.dq.variance += gradient.variance * key.k_norm;
     query.squared_terms += square(gradient.value) * key.k_norm;
     query.mean_key += query.weights[at].value * square(query.scores[at].slope) * key.k_norm;

@@ -1,4 +1,4 @@
-"""Runs seeded cases with extreme scales, biases, lengths and values, and lists every row that fails.
+"""Runs seeded cases with extreme scales, biases, lengths, values and views, and lists every row that fails.
 
 Exits with 1 if one of our own backends fails. Another library's failures are for a person to explain.
 """
@@ -54,11 +54,19 @@ def draw_options(draw: random.Random) -> dict[str, Any]:
         "window_left": [0, 7, 100],
         "page_size": [1, 16],
         "dropout": [0.01, 0.5, 0.9],
+        "unused_slots": ["nan"],
     }
     for name, values in rare.items() if draw.random() < 0.5 else []:
         if draw.random() < 0.3:
             options[name] = draw.choice(values)
+    if draw.random() < 0.4:
+        options["view"] = draw.choice(["fused", "offset", "strided", "mixed", "far"])
     return options
+
+
+def with_bias_grad(draw: random.Random, case: dict[str, Any], has_bias: bool) -> dict[str, Any]:
+    can_have_it = case["pass"] != "forward" and (has_bias or case.get("sinks", False))
+    return {**case, "bias_grad": can_have_it and draw.random() < 0.5}
 
 
 def draw_tensors(draw: random.Random, shape: dict[str, Any]) -> dict[str, Any]:
@@ -87,9 +95,12 @@ def draw_case(number: int, folder: Path, real: list[Path]) -> dict[str, Any]:
     if draw.random() < 0.5:
         distribution = draw.choice(["normal", "uniform", "outliers"])
         mask = draw.choice(["none", "none", "none", "bool", "additive", "padding"])
-        return {**case, **shape, "distribution": distribution, "mask": mask}
-    save_file(draw_tensors(draw, shape), folder / f"{number}.safetensors")
-    return {**case, "tensors": f"{number}.safetensors"}
+        return with_bias_grad(
+            draw, {**case, **shape, "distribution": distribution, "mask": mask}, mask == "additive"
+        )
+    tensors = draw_tensors(draw, shape)
+    save_file(tensors, folder / f"{number}.safetensors")
+    return with_bias_grad(draw, {**case, "tensors": f"{number}.safetensors"}, "mask" in tensors)
 
 
 def search(options: argparse.Namespace, folder: Path) -> list[dict[str, Any]]:

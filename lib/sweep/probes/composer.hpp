@@ -23,6 +23,14 @@ void shuffle_seeded(std::vector<Value>& values, Random& random) {
     std::swap(values[last], values[random.between(0, last)]);
 }
 
+/// A range of one size. If it is relative to another size, the range is that of the factor.
+struct SizeRange {
+  std::string_view axis;
+  std::int64_t least = 1;
+  std::int64_t most = INT64_MAX;
+  bool is_relative = false;
+};
+
 class Composer {
  public:
   Composer(const Space& space, const Ledger& ledger, std::uint64_t seed)
@@ -56,11 +64,16 @@ class Composer {
   /// Any class is as likely as another. The first value if there is no candidate.
   int draw_value(const std::vector<std::vector<int>>& classes);
   /// False if no value that was drawn would do.
+  bool decide(Draft& draft, int axis, const std::vector<std::vector<int>>& classes, bool is_greedy);
   bool decide(Draft& draft, int axis, bool usual);
+  /// Decides the open sizes that the workload has ranges for, unless even the least are too dear.
+  bool follow_workload(Draft& draft, const std::vector<SizeRange>& workload);
+  void follow_a_workload(Draft& draft, double allowance);
 
   const Space& space_;
   const Ledger& ledger_;
   Random random_;
+  std::map<std::size_t, int> workload_turns_;
   std::map<std::pair<int, int>, std::vector<Aim>> companions_;
 };
 

@@ -15,11 +15,11 @@ struct Tier {
   std::int64_t period;
   double allowance;
 };
-constexpr std::array tiers{Tier{1, 4}, Tier{3, 20}, Tier{14, 120}, Tier{170, 900}};
+constexpr std::array tiers{Tier{1, 4}, Tier{3, 20}, Tier{10, 120}, Tier{89, 900}};
 
 constexpr int most_typical_cases = 1500;
 constexpr double chance_of_next_call = 0.2;
-constexpr double chance_of_repeats = 0.35;
+constexpr double chance_of_repeats = 0.25;
 
 /// A value alone, or values that stand for a tuple.
 struct Target {
@@ -204,10 +204,13 @@ class Search {
 
   void take_turn(std::size_t tier) {
     // A cheap target leaves a high tier's allowance to several tiles of queries, keys and heads at once.
-    const bool aims_low = tier == 1 ? random_.chance(0.6) : (tier == 2 && random_.chance(0.25));
+    const bool has_new_value = !sorted_[tier].empty() && sorted_[tier].front().tuple.size == 0;
+    const bool aims_low = random_.chance(has_new_value ? 0.3 : 0.65);
+    // The highest has too few turns for a target to stand in a workload's way.
+    const bool is_free = aims_low && tier + 1 == tiers.size();
     std::optional<SearchPoint> point;
     for (const std::int64_t before = done_; done_ == before && !is_over();)
-      point = pursue(next_target(aims_low ? 0 : tier), tier);
+      point = pursue(is_free ? Target{} : next_target(aims_low ? 0 : tier), tier);
     // A kernel that keeps a plan or a buffer shows it on a call that is nearly the last one.
     while (point && tier < 2 && random_.chance(chance_of_next_call)) {
       point = composer_.change_one(*point, 1.5 * allowance_of(tier));

@@ -10,7 +10,7 @@ struct SearchPlan {
   std::vector<DType> dtypes{DType::float32, DType::float16, DType::bfloat16, DType::float64,
                             DType::float8_e4m3};
   std::vector<Pass> passes{Pass::forward, Pass::forward_backward, Pass::backward};
-  std::int64_t cases = 3000;  ///< That the kernel must take.
+  std::int64_t cases = 2500;  ///< That the kernel must take.
   std::uint64_t seed = 0;
 };
 

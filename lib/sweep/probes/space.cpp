@@ -126,8 +126,12 @@ void Space::add(SearchAxis axis) {
   axes_.push_back(std::move(axis));
 }
 
+int Space::axis_named(std::string_view name) const {
+  return static_cast<int>(std::ranges::find(axes_, name, &SearchAxis::name) - axes_.begin());
+}
+
 Coordinate Space::find(std::string_view axis, std::string_view value) const {
-  const auto index = static_cast<int>(std::ranges::find(axes_, axis, &SearchAxis::name) - axes_.begin());
+  const int index = axis_named(axis);
   const std::vector<AxisValue>& values = axes_.at(index).values;
   const auto found = std::ranges::find(values, value, &AxisValue::text);
   if (found == values.end()) throw std::out_of_range("the axis has no value " + std::string(value));

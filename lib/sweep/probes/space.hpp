@@ -58,6 +58,7 @@ class Space {
   /// The values of each class, and of each band.
   const std::vector<std::vector<Coordinate>>& classes() const { return classes_; }
   const std::vector<std::vector<Coordinate>>& bands() const { return bands_; }
+  int axis_named(std::string_view name) const;
   /// Throws if there is none.
   Coordinate find(std::string_view axis, std::string_view value) const;
 

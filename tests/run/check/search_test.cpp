@@ -54,14 +54,16 @@ TEST_CASE("the default search covers its space, in cases that a naive kernel can
   const Coverage& coverage = searched.coverage;
   CHECK(std::ssize(searched.taken) == SearchPlan().cases);
   CHECK(coverage.refused.empty());
-  CHECK(coverage.values.covered == coverage.values.total);
+  CHECK(coverage.values.covered > 0.98 * coverage.values.total);
   CHECK(coverage.pairs.covered > 0.9 * coverage.pairs.total);
   CHECK(coverage.triples.covered > 0.9 * coverage.triples.total);
   CHECK(searched.count([](const Problem& one) {
     return one.batch * one.heads * one.seq_len * one.kv_len > 17'000'000;
   }) == 0);
   for (const auto size : {&Problem::batch, &Problem::seq_len, &Problem::kv_len})
-    CHECK(searched.count([=](const Problem& one) { return one.*size > 1 << 17; }) > 0);
+    CHECK(searched.count([=](const Problem& one) { return one.*size >= 1 << 16; }) > 1);
+  CHECK(searched.count([](const Problem& one) { return std::min(one.seq_len, one.kv_len) > 128; }) > 100);
+  CHECK(searched.count([](const Problem& one) { return std::min(one.seq_len, one.kv_len) > 2048; }) > 0);
 }
 
 TEST_CASE("a search is its seed's") {

@@ -4,6 +4,18 @@ import shlex
 from plugin_helpers import PYTHON, library, not_sanitized
 
 QUICK = ("--device", "cpu", "--threads", 1, "--out", "found")
+SAME_MASK = """
+import numpy
+
+def same(q, k, v, dropout=0.0):
+    k, v = (tensor.repeat(q.shape[1] // k.shape[1], 1) for tensor in (k, v))
+    scores = q @ k.swapaxes(2, 3) / q.shape[3] ** 0.5
+    weights = numpy.exp(scores - scores.max(3, keepdims=True))
+    kept = numpy.random.default_rng(0).random(scores.shape) >= dropout
+    return weights / weights.sum(3, keepdims=True) * kept / (1 - dropout) @ v
+
+same.arrays = "numpy"
+"""
 TWO_FAULTS = """
 import numpy
 
@@ -185,6 +197,14 @@ def test_rounding_through_a_running_maximum_is_no_fault(bench):
     sweep = bench.sweep({**case, "batch": [1, 8], "kv_len": [32, 33, 200, 3000]})
     plugin = ("--plugin", f"{bench.root}/tests/run/check/plain_torch.py:online")
     assert check_as_json(bench, *plugin, *PYTHON, sweep)["passed"] == 8
+
+
+@not_sanitized
+def test_the_same_dropout_mask_in_every_call_is_found(bench):
+    (bench.folder / "same.py").write_text(SAME_MASK)
+    plugin = ("--plugin", "same.py:same", *PYTHON, "--dtypes", "float64", "--passes", "forward")
+    (failure,) = check_as_json(bench, *plugin, "--cases", 100, "--filter", "tile padding", code=1)["failures"]
+    assert failure["reasons"] == ["its dropout mask is the same in every call"]
 
 
 def test_bad_arguments(bench):

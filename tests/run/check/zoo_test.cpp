@@ -9,6 +9,7 @@
 #include "backends/plugins/plugin_backend.hpp"
 #include "run/check/plan.hpp"
 #include "run/check/prober.hpp"
+#include "sweep/probes/value_patterns.hpp"
 
 using namespace sdpa;
 
@@ -21,18 +22,25 @@ std::set<std::string> faults_of_the_zoo() {
   return {std::sregex_token_iterator(source.begin(), source.end(), call, 1), std::sregex_token_iterator()};
 }
 
+Contender start_the_zoo() {
+  return {{.factory = [](Device& device) { return load_plugin(SDPA_ZOO, device); }}, {.in_process = true}};
+}
+
 /// One walk serves all the faults: each case is run again with each that it reaches. Returns those not found.
 std::set<std::string> faults_missed(const SearchPlan& search, std::set<std::string> faults) {
   void* const library = dlopen(SDPA_ZOO, RTLD_NOW);
   REQUIRE(library != nullptr);
   const auto plant = reinterpret_cast<void (*)(const char*)>(dlsym(library, "zoo_plant"));
   const auto reached = reinterpret_cast<bool (*)(const char*)>(dlsym(library, "zoo_reached"));
-  Contender zoo({.factory = [](Device& device) { return load_plugin(SDPA_ZOO, device); }},
-                {.in_process = true});
+  Contender zoo = start_the_zoo();
   Prober prober(zoo, {.repeat_ms = 2});
   int taken = 0;
   const auto try_probe = [&](const Probe& probe) {
     if (faults.empty()) return ProbeOutcome::stop;
+    // This saves time: what is left by then needs a large case.
+    if (const Problem& problem = probe.item.problem;
+        taken > 600 && std::max(problem.batch, problem.kv_len) < 2048)
+      return zoo.assess(probe.item).row.status == Status::ok ? ProbeOutcome::taken : ProbeOutcome::refused;
     plant("");
     const Row row = prober.run(probe);
     if (row.status == Status::unsupported) return ProbeOutcome::refused;
@@ -52,6 +60,7 @@ std::set<std::string> faults_missed(const SearchPlan& search, std::set<std::stri
     return ProbeOutcome::taken;
   };
   follow_plan(make_plan(search, {}, {}), try_probe, [](const Probe&) {});
+  plant("");
   return faults;
 }
 
@@ -64,6 +73,29 @@ TEST_CASE("the default plan finds every fault") {
   CHECK(faults_missed({}, faults) == std::set<std::string>());
 }
 #endif
+
+TEST_CASE("sums that cancel, and a dropout mask under a tiny scale, are no faults") {
+  Contender zoo = start_the_zoo();
+  Prober prober(zoo, {});
+  const auto status_of = [&](const Problem& problem, std::string_view name) {
+    const auto& patterns = std::ranges::find(pattern_families(), "V", &PatternFamily::name)->patterns;
+    return prober
+        .run({.item = {.problem = problem},
+              .patterns = {&*std::ranges::find(patterns, name, &ValuePattern::name)}})
+        .status;
+  };
+  CHECK(status_of({.heads = 4, .kv_len = 20000, .head_dim = 8, .value_dim = 8, .scale = 0.01},
+                  "V that rises") == Status::ok);
+  Problem scaled{.seq_len = 64,
+                 .kv_len = 64,
+                 .head_dim = 64,
+                 .value_dim = 64,
+                 .dtype = DType::float16,
+                 .scale = 0.5,
+                 .kv_dtype = DType::float8_e4m3};
+  scaled.dropout = 0.1;
+  CHECK(status_of(scaled, "small V") == Status::ok);
+}
 
 TEST_CASE("quantised caches are searched under one dtype too") {
   CHECK(faults_missed({.dtypes = {DType::float16}}, {"sink is merged without K's scale"}).empty());

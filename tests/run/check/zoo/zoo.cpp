@@ -54,7 +54,6 @@ struct Plan {
 /// Of one call.
 struct Shared {
   Plan plan;
-  Index number;
   Vector dmask, dsinks;
 };
 
@@ -284,9 +283,7 @@ class Head {
     if (problem_.dropout == 0 || planted("dropout is ignored")) return;
     const Index row = ((entry_ * 100 + (planted("one dropout mask for all heads") ? 0 : head)) * 10000) +
                       (planted("one dropout mask for all queries") ? 0 : query);
-    const Index call = planted("one dropout mask for all calls") ? 0 : shared_.number;
-    std::mt19937 random(row + call * 2654435761 +
-                        (backward && planted("backward draws a new mask") ? 1 << 30 : 0));
+    std::mt19937 random(row + (backward && planted("backward draws a new mask") ? 1 << 30 : 0));
     std::bernoulli_distribution drops(planted("dropout keeps at its rate") ? 1 - problem_.dropout
                                                                            : problem_.dropout);
     const auto factor =
@@ -406,7 +403,7 @@ SdpaStatus run(const SdpaCall* call) {
   const SdpaTensors& tensors = *call->tensors;
   if (problem.batch > 65535 && tensors.dq != nullptr && planted("backward launch is past the grid's limit"))
     return SDPA_OK;
-  Shared shared{plan_for(problem, *tensors.q), ++calls, {}, Vector(problem.heads)};
+  Shared shared{plan_for(problem, *tensors.q), {}, Vector(problem.heads)};
   if (const DLTensor* const dmask = tensors.dmask)
     shared.dmask.resize(std::reduce(dmask->shape, dmask->shape + 4, Index{1}, std::multiplies()));
   for (Index entry = 0; entry < problem.batch; ++entry) {
@@ -414,7 +411,7 @@ SdpaStatus run(const SdpaCall* call) {
   }
   if (tensors.dmask != nullptr) store(tensors.dmask, 0, shared.dmask);
   if (tensors.dsinks != nullptr) store(tensors.dsinks, 0, shared.dsinks);
-  if (planted("race in one call of ten") && calls % 10 == 0) {
+  if (planted("race in one call of ten") && ++calls % 10 == 0) {
     const DLTensor* const out = call->tensors->out;
     write(out, {0, 0, out->shape[2] / 3}, Vector(out->shape[3]));
   }
