@@ -10,6 +10,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+include(cmake/binutils.cmake)
 include(cmake/targets.cmake)
 include(cmake/sanitizers.cmake)
 include(cmake/cuda.cmake)

@@ -62,6 +62,7 @@ class CommandArguments final : public Arguments {
     };
     CLI::Option* const option =
         command_.add_option(name, read_each, help)->type_name(placeholder)->required(required);
+    if (help.empty()) return option->group("");
     return heading_.empty() ? option : option->group(heading_);
   }
 
@@ -97,7 +98,8 @@ void refuse_extras(const CLI::App& program) {
     const auto extras = command->remaining();
     if (extras.empty()) continue;
     for (const CLI::Option* option : command->get_options()) {
-      if (!option->get_lnames().empty()) accepted.push_back("--" + option->get_lnames()[0]);
+      if (!option->get_lnames().empty() && !option->get_group().empty())
+        accepted.push_back("--" + option->get_lnames()[0]);
     }
     const std::string word = extras[0].substr(0, extras[0].find('='));
     // All the flags would bury the guess.

@@ -24,7 +24,7 @@ class Arguments {
 
   virtual ~Arguments() = default;
   /// `name` is "--flag", a bare word for a required positional, or "[word]" for an optional one. An
-  /// InputError from `read` gets the name added.
+  /// InputError from `read` gets the name added. A flag without `help` is hidden.
   virtual void value(const std::string& name, const std::string& placeholder, const std::string& help,
                      Reader read) = 0;
   /// As `value`, but it may be given several times.

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "report/charts/png.hpp"
+#include "report/messages.hpp"
 #include "results/read_results.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
@@ -84,7 +85,7 @@ std::vector<NamedResults> FigureFiles::read() const {
   if (filter_) keep_matching_rows(runs, *filter_);
   for (const NamedResults& run : runs) {
     if (!run.results.complete)
-      fmt::print(stderr, "warning: {} did not finish, so rows may be missing\n", printable(run.label));
+      warn(fmt::format("{} did not finish, so rows may be missing", printable(run.label)));
   }
   return runs;
 }
@@ -94,7 +95,7 @@ void write_figure(const std::filesystem::path& path, const std::string& content)
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
   replace_file(path, lowercase(path.extension().string()) == ".png" ? charts::png_of(content) : content);
-  fmt::print(stderr, "Wrote {}\n", printable(path.string()));
+  note(fmt::format("Wrote {}", printable(path.string())));
 }
 
 }  // namespace sdpa::app

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/field_value.hpp"
+#include "report/messages.hpp"
 #include "report/wording.hpp"
 #include "support/text.hpp"
 
@@ -25,12 +26,10 @@ void Gate::add_format_and_strict(Arguments& arguments) {
 Exit Gate::conclude(const Comparison& comparison) const {
   fmt::print("{}", render_comparison(comparison, format, style_of(STDOUT_FILENO)));
   std::fflush(stdout);
-  for (const std::string& warning : comparison.warnings)
-    fmt::print(stderr, "warning: {}\n", printable(warning));
+  for (const std::string& warning : comparison.warnings) warn(printable(warning));
   if (const std::size_t count = comparison.count(Verdict::inconclusive); count > 0 && !comparison.strict) {
-    fmt::print(stderr,
-               "warning: {} inconclusive, so a regression could be hiding; --strict makes that a failure\n",
-               count_of(count, "row") + (count == 1 ? " is" : " are"));
+    warn(fmt::format("{} inconclusive, so a regression could be hiding; --strict makes that a failure",
+                     count_of(count, "row") + (count == 1 ? " is" : " are")));
   }
   const Outcome outcome = comparison.outcome();
   if (outcome == Outcome::undecided) return Exit::undecided;

@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/plugins/plugin_argument.hpp"
+#include "report/messages.hpp"
+#include "run/backend_names.hpp"
 #include "support/errors.hpp"
 #include "sweep/read_sweep.hpp"
 
@@ -30,8 +31,6 @@ std::int64_t parse_size(const std::string& text) {
 }
 
 }  // namespace
-
-void note(const std::string& text) { std::fprintf(stderr, "%s\n", text.c_str()); }
 
 void show(const std::string& text) {
   std::fputs(text.c_str(), stdout);
@@ -63,6 +62,12 @@ void SweepArguments::add_backend_list(Arguments& arguments) {
                      parse_plugin_argument(value);
                      config_.backends.plugins.push_back(value);
                    });
+  // For the Python package: one backend or plugin each time, in order, so that no comma needs escaping.
+  arguments.values("--contender", "WORD", "", [this](const std::string& word) {
+    if (!is_built_in_backend(word) && kind_of_backend(word) != BackendKind::unknown)
+      config_.backends.plugins.push_back(word);
+    contenders_.push_back(word);
+  });
   arguments.values("--param", "[BACKEND.]KEY=V1,V2",
                    "A Python plugin's own keyword; each value makes a backend",
                    [this](const std::string& value) { config_.backends.add_parameter(value); });
@@ -77,6 +82,7 @@ void SweepArguments::add_label(Arguments& arguments) {
 }
 
 bool SweepArguments::flagged(std::string_view setting) const {
+  if (setting == "backends" && !contenders_.empty()) return true;
   return std::ranges::any_of(settings_, [&](const auto& flag) { return flag.first->name == setting; });
 }
 
@@ -134,8 +140,9 @@ Setup SweepArguments::resolve(Sweep given, const std::vector<std::string>& backe
   // The flag overrides the file, where a count of iterations would otherwise win.
   if (flagged("budget_ms")) sweep.timing.iterations.reset();
   for (const auto& [setting, value] : settings_) setting->set(sweep, value);
+  if (!contenders_.empty()) sweep.backends = contenders_;
   if (flagged("warmup") && sweep.timing.warmup == 0 && !flagged("warmup_ms")) sweep.timing.warmup_ms = 0;
-  for (const std::string& warning : sweep.warnings) note("warning: " + warning);
+  for (const std::string& warning : sweep.warnings) warn(warning);
   Setup setup = sdpa::resolve(std::move(config), backends);
   if (!quiet && !setup.device_note.empty()) note(setup.device_note);
   return setup;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "app/case_arguments.hpp"
+#include "report/messages.hpp"
 #include "run/run_config.hpp"
 
 namespace sdpa::app {
@@ -37,12 +38,11 @@ class SweepArguments {
                    const std::string& help);
 
   std::vector<std::pair<const Setting*, std::string>> settings_;
+  std::vector<std::string> contenders_;
   RunConfig config_;
 };
 
 /// On standard output. Goes on if that is closed, since the results are worth more than the table.
 void show(const std::string& text);
-/// A line on standard error.
-void note(const std::string& text);
 
 }  // namespace sdpa::app

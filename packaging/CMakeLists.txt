@@ -22,8 +22,13 @@ write_basic_package_version_file(sdpa-config-version.cmake COMPATIBILITY AnyNewe
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sdpa-config-version.cmake DESTINATION lib/cmake/sdpa)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/lib/include/sdpa DESTINATION include)
 
-install(TARGETS sdpa-bench sdpa-gbench DESTINATION bin)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sdpa-bench DESTINATION lib USE_SOURCE_PERMISSIONS
+# In a wheel the programs and what they load go into the package, the one folder that every way of installing keeps whole.
+set(home .)
+if(SKBUILD)
+  set(home ${SKBUILD_PLATLIB_DIR}/sdpa_bench/_home)
+endif()
+install(TARGETS sdpa-bench sdpa-gbench DESTINATION ${home}/bin)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sdpa-bench DESTINATION ${home}/lib USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples
                   ${PROJECT_SOURCE_DIR}/scripts/slurm
@@ -31,8 +36,14 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs ${PRO
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md
         DESTINATION share/sdpa-bench COMPONENT manual)
 
+set(SDPA_LICENCES "" CACHE PATH "The licences of what is bundled, for a package that is to be passed on")
+if(SDPA_LICENCES)
+  install(DIRECTORY ${SDPA_LICENCES}/ DESTINATION share/sdpa-bench/licences)
+endif()
+
 set(SDPA_BUNDLE_FROM "" CACHE PATH "A prefix whose libraries are installed with the program")
 install(CODE "
+  set(home [[${home}]])
   set(program [[$<TARGET_FILE:sdpa-bench>]])
   set(library [[$<TARGET_FILE_NAME:sdpa>]])
   set(bundle_from [[${SDPA_BUNDLE_FROM}]])

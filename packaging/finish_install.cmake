@@ -1,5 +1,6 @@
 # Run at install time: the completion scripts, then the libraries that only the build's environment has.
 set(prefix "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
+cmake_path(ABSOLUTE_PATH home BASE_DIRECTORY "${prefix}")
 
 function(install_completion shell folder name)
   file(MAKE_DIRECTORY "${prefix}/share/${folder}")
@@ -13,7 +14,7 @@ if(NOT bundle_from)
   return()
 endif()
 
-set(private "${prefix}/lib/sdpa-bench")
+set(private "${home}/lib/sdpa-bench")
 cmake_path(GET program PARENT_PATH build)
 file(GLOB plugins RELATIVE "${build}/lib/sdpa-bench" "${build}/lib/sdpa-bench/*.so")
 list(TRANSFORM plugins PREPEND "${build}/lib/sdpa-bench/" OUTPUT_VARIABLE built_plugins)
@@ -37,7 +38,7 @@ file(COPY "${bundle_from}/include/dlpack" DESTINATION "${prefix}/include")
 
 # The compiler writes its environment's path into everything that it links.
 foreach(name sdpa-bench sdpa-gbench)
-  file(RPATH_SET FILE "${prefix}/bin/${name}" NEW_RPATH "$ORIGIN/../lib/sdpa-bench")
+  file(RPATH_SET FILE "${home}/bin/${name}" NEW_RPATH "$ORIGIN/../lib/sdpa-bench")
 endforeach()
 file(RPATH_SET FILE "${prefix}/lib/${library}" NEW_RPATH "$ORIGIN/sdpa-bench")
 file(GLOB python_libraries RELATIVE "${private}" "${private}/python/*.so")

@@ -6,6 +6,7 @@
 #include "app/check_output.hpp"
 #include "app/sweep_arguments.hpp"
 #include "core/case_fields.hpp"
+#include "report/messages.hpp"
 #include "report/progress.hpp"
 #include "report/wording.hpp"
 #include "run/check/reproducer.hpp"
@@ -106,7 +107,7 @@ Exit check(const CheckArguments& arguments) {
     if (!arguments.as_json) show(render_check(checked, style_of(STDOUT_FILENO)));
     if (checked.report.ending == Ending::interrupted) throw Interrupted();
     if (const auto doubt = checked.report.doubt())
-      note(fmt::format("warning: little of {} was checked: {}", printable(contender.name()), *doubt));
+      warn(fmt::format("little of {} was checked: {}", printable(contender.name()), *doubt));
   }
   if (arguments.as_json) show(checks_to_json(backends));
   return std::ranges::all_of(backends, &CheckedBackend::is_good) ? Exit::success : Exit::check_failed;

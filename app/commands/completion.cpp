@@ -26,7 +26,7 @@ class FlagCollector final : public Arguments {
 
   void value(const std::string& name, const std::string& /*placeholder*/, const std::string& help,
              Reader /*read*/) override {
-    if (name.starts_with('-')) flags.push_back({name, help, true});
+    if (name.starts_with('-') && !help.empty()) flags.push_back({name, help, true});
   }
   void values(const std::string& name, const std::string& placeholder, const std::string& help,
               Reader read) override {

@@ -5,6 +5,7 @@
 
 #include "app/command.hpp"
 #include "report/exports.hpp"
+#include "report/messages.hpp"
 #include "results/read_results.hpp"
 #include "support/errors.hpp"
 
@@ -41,7 +42,7 @@ Action define_export(Arguments& arguments) {
     if (request->format == nullptr)
       throw InputError("--format is required. Accepted: " + join(format_names(), ", "));
     const Results results = read_results(request->path);
-    if (!results.complete) fmt::print(stderr, "warning: this run did not finish, so rows may be missing\n");
+    if (!results.complete) warn("this run did not finish, so rows may be missing");
     fmt::print("{}", request->format->render(results));
     return Exit::success;
   };

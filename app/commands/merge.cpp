@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "app/command.hpp"
+#include "report/messages.hpp"
 #include "report/wording.hpp"
 #include "results/read_results.hpp"
 #include "results/results_folder.hpp"
@@ -50,10 +51,10 @@ Exit merge(const MergeArguments& request) {
              count_of(request.inputs.size(), "part"), printable(request.output.string()),
              rows.empty() ? "" : ": " + count_statuses(rows));
   std::fflush(stdout);
-  for (const std::string& warning : merged.warnings) fmt::print(stderr, "warning: {}\n", warning);
-  for (const std::string& fault : merged.faults) fmt::print(stderr, "{}\n", fault);
+  for (const std::string& warning : merged.warnings) warn(warning);
+  for (const std::string& fault : merged.faults) note(fault);
   const auto shortcomings = shortcomings_of(rows, {.every_plugin_runs = complete});
-  for (const std::string& line : shortcomings) fmt::print(stderr, "error: {}\n", line);
+  for (const std::string& line : shortcomings) report_error(line);
   return merged.faults.empty() && shortcomings.empty() ? Exit::success : Exit::check_failed;
 }
 

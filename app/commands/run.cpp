@@ -8,6 +8,7 @@
 #include "app/figure_files.hpp"
 #include "app/sweep_arguments.hpp"
 #include "report/charts/plot.hpp"
+#include "report/messages.hpp"
 #include "report/progress.hpp"
 #include "report/terminal.hpp"
 #include "report/totals_table.hpp"
@@ -36,7 +37,7 @@ Exit conclude(const std::vector<Row>& rows, const RunArguments& arguments) {
   const auto lines = shortcomings_of(rows, {.every_row_is_ok = arguments.strict,
                                             .every_backend_loads = arguments.sweep.flagged("backends"),
                                             .every_plugin_runs = arguments.output.shard.count == 1});
-  for (const std::string& line : lines) note("error: " + line);
+  for (const std::string& line : lines) report_error(line);
   return lines.empty() ? Exit::success : Exit::check_failed;
 }
 

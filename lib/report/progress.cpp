@@ -7,7 +7,9 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "report/messages.hpp"
 #include "support/files.hpp"
+#include "support/text.hpp"
 
 namespace sdpa {
 namespace {
@@ -48,13 +50,19 @@ void ProgressBar::update(double fraction, std::string_view label) {
   fraction = fraction > 0 ? std::min(fraction, 1.0) : 0;
   if (first_fraction_ < 0) first_fraction_ = fraction;
   const auto now = Clock::now();
-  const bool due = on_terminal_ ? !shown_ || now - last_ >= 100ms : now - last_ >= 15s;
+  const bool due =
+      on_terminal_ || has_message_channel() ? !shown_ || now - last_ >= 100ms : now - last_ >= 15s;
   if (!enabled_ || !due) return;
   last_ = now;
 
   const double elapsed = std::chrono::duration<double>(now - start_).count();
   const double advance = fraction - first_fraction_;
   const double seconds_left = advance > 0 && elapsed > 1 ? elapsed * (1 - fraction) / advance : -1;
+  if (has_message_channel()) {
+    shown_ = true;
+    return send_progress(fraction, seconds_left < 0 ? std::nullopt : std::optional(seconds_left),
+                         printable(label));
+  }
   const std::string line =
       render_progress(fraction, seconds_left, label, on_terminal_, style_of(STDERR_FILENO));
   write_all(STDERR_FILENO, on_terminal_ ? "\r" + line + "\x1b[K" : line + "\n");
@@ -62,7 +70,7 @@ void ProgressBar::update(double fraction, std::string_view label) {
 }
 
 void ProgressBar::clear() {
-  if (shown_) write_all(STDERR_FILENO, "\r\x1b[K");
+  if (shown_ && !has_message_channel()) write_all(STDERR_FILENO, "\r\x1b[K");
   shown_ = false;
 }
 

@@ -37,6 +37,13 @@ Settings settings_of(const Results& results) {
   return settings;
 }
 
+std::vector<std::string> backends_in_config(const Results& results) {
+  std::vector<std::string> names;
+  for (const Json& name : parse_json(results.config, "config").value("backends", Json::array()))
+    names.push_back(text_of(name));
+  return names;
+}
+
 Settings settings_of(const Environment& environment) {
   Settings settings = environment.details;
   if (!environment.sdpa_bench.empty()) settings["sdpa_bench"] = environment.sdpa_bench;

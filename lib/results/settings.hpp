@@ -14,6 +14,8 @@ using Settings = std::map<std::string, std::string>;
 
 Settings settings_of(const Results& results);
 Settings settings_of(const Environment& environment);
+/// As the config lists them. A label may hold commas, so they cannot be had from the settings' text.
+std::vector<std::string> backends_in_config(const Results& results);
 /// Empty if it is absent.
 std::string setting(const Settings& settings, const std::string& name);
 

@@ -10,6 +10,7 @@
 #include "backends/plugins/python_command.hpp"
 #include "core/field_value.hpp"
 #include "core/row.hpp"
+#include "run/backend_names.hpp"
 #include "support/errors.hpp"
 
 namespace sdpa {
@@ -42,40 +43,38 @@ void take_side(std::vector<Scoped<Value>>& given, const std::string& side, const
     one.backend.clear();
 }
 
-std::string prefixed(const std::string& scope, char joint, const std::string& value) {
-  return scope.empty() ? value : scope + joint + value;
+/// Parted at `equals`, unless the label is in quotes.
+Labelled split_at(const std::string& text, std::size_t equals) {
+  if (const auto quoted = split_quoted_label(text)) return *quoted;
+  if (equals == std::string::npos) return {"", text};
+  return {std::string(trim(text.substr(0, equals))), text.substr(equals + 1)};
 }
 
 }  // namespace
 
 void BackendOptions::add_python(const std::string& text) {
-  // A path may have an equals sign of its own.
-  const std::size_t equals = text.find_first_of("=/");
-  std::error_code ignored;
-  if (equals == std::string::npos || text[equals] != '=' || std::filesystem::exists(text, ignored))
-    return pythons.push_back({"", find_python(text)});
-  has_several_pythons = true;
-  pythons.push_back({text.substr(0, equals), find_python(text.substr(equals + 1))});
+  const auto [backend, python] = split_labelled_path(text);
+  has_several_pythons |= !backend.empty();
+  pythons.push_back({backend, find_python(python)});
 }
 
 void BackendOptions::add_tolerance(const std::string& text) {
-  const std::size_t equals = text.rfind('=');
-  std::string_view digits = trim(std::string_view(text).substr(equals + 1));
+  const auto [backend, number] = split_at(text, text.rfind('='));
+  std::string_view digits = trim(number);
   const bool percent = digits.ends_with('%');
   if (percent) digits.remove_suffix(1);
   const double tolerance = parse_number(digits).value_or(0) / (percent ? 100 : 1);
   // An output of zeros has a relative error of 1.
   if (!(tolerance > 0 && tolerance < 1))
     reject(text, "a relative error above 0 and below 1, such as 0.02 or mine=2%");
-  tolerances.push_back({equals == std::string::npos ? "" : text.substr(0, equals), tolerance});
+  tolerances.push_back({backend, tolerance});
 }
 
 void BackendOptions::add_parameter(const std::string& text) {
-  const std::size_t equals = text.find('=');
-  const std::string name(trim(text.substr(0, equals)));
+  const auto [name, values] = split_at(text, text.find('='));
   const std::size_t dot = name.rfind('.');
   Parameter parameter{name.substr(dot + 1)};
-  for (const std::string& value : split_names(equals == std::string::npos ? "" : text.substr(equals + 1))) {
+  for (const std::string& value : split_names(values)) {
     if (std::ranges::count(parameter.values, value) == 0) parameter.values.push_back(value);
   }
   if (parameter.key.empty() || parameter.values.empty())
@@ -154,11 +153,11 @@ std::vector<std::string> BackendOptions::as_flags() const {
     words.insert(words.end(), {flag, value});
   };
   for (const std::string& plugin : plugins) add("--plugin", plugin);
-  for (const auto& [scope, python] : pythons) add("--python", prefixed(scope, '=', python));
-  for (const auto& [scope, limit] : tolerances)
-    add("--tolerance", prefixed(scope, '=', fmt::to_string(limit)));
+  for (const auto& [scope, python] : pythons) add("--python", with_label(scope, python));
+  for (const auto& [scope, limit] : tolerances) add("--tolerance", with_label(scope, fmt::to_string(limit)));
   for (const auto& [scope, parameter] : parameters)
-    add("--param", prefixed(scope, '.', parameter.key + '=' + join(parameter.values, ",")));
+    add("--param",
+        with_label(scope.empty() ? parameter.key : scope + '.' + parameter.key, join(parameter.values, ",")));
   if (!instruction_set.empty()) add("--instruction-set", instruction_set);
   return words;
 }

@@ -6,7 +6,6 @@
 
 #include "backends/own_backends.hpp"
 #include "backends/peers/peers.hpp"
-#include "backends/plugins/plugin_argument.hpp"
 #include "backends/plugins/plugin_backend.hpp"
 #include "backends/plugins/python_command.hpp"
 #include "core/field_value.hpp"
@@ -35,10 +34,12 @@ BackendSpec python_backend_spec(const std::string& name, const BackendOptions& o
   }
 }
 
+bool answers_to(const Contender& contender, const std::string& name) {
+  return contender.name() == name || without_parameters(contender.name()) == name;
+}
+
 bool has_name(const std::vector<Contender>& contenders, const std::string& name) {
-  return std::ranges::any_of(contenders, [&](const Contender& one) {
-    return one.name() == name || without_parameters(one.name()) == name;
-  });
+  return std::ranges::any_of(contenders, [&](const Contender& one) { return answers_to(one, name); });
 }
 
 /// "flash:hopper" is a backend beside "flash:hopper[tiles=...]", and does not stand for it as a plugin's name
@@ -51,61 +52,37 @@ bool is_started(const std::vector<Contender>& contenders, const std::string& nam
 
 }  // namespace
 
-std::vector<std::string> built_in_backend_names() {
-  std::vector<std::string> names(own_backends().size());
-  std::ranges::transform(own_backends(), names.begin(), &Implementation::name);
-  names.emplace_back("onednn");
-  names.insert(names.end(), python_backend_names().begin(), python_backend_names().end());
-  return names;
-}
-
 BackendSpec backend_spec(const std::string& name, const BackendOptions& options) {
   const std::string word = lowercase(name);
   if (word == "flash-attn:2") throw InputError(R"(FlashAttention-2 is the backend "flash-attn")");
   BackendSpec spec{.name = word, .command = {options.program, "worker", word}};
-  if (const Implementation* const own = find_own_backend(word)) {
+  const BackendKind kind = kind_of_backend(name);
+  if (kind == BackendKind::own) {
     if (!options.instruction_set.empty())
       spec.command.push_back("--instruction-set=" + options.instruction_set);
-    spec.factory = [own](Device& device) {
+    spec.factory = [own = find_own_backend(word)](Device& device) {
       if (const auto why = why_own_backend_cannot_run(own->name(), device)) throw Unsupported({*why});
       return std::shared_ptr<const Implementation>(own, [](auto*) {});
     };
-  } else if (word == "onednn") {
+  } else if (kind == BackendKind::onednn) {
     spec.factory = load_onednn;
     spec.load_seconds = load_seconds;
-  } else if (std::ranges::count(python_backend_names(), word) != 0) {
+  } else if (kind == BackendKind::python_peer) {
     spec = python_backend_spec(word, options);
   } else {
-    throw InputError(fmt::format("unknown backend {}. {}", in_quotes(name),
-                                 looks_like_plugin(name) ? "A plugin is loaded with --plugin"
-                                                         : suggest(name, built_in_backend_names())));
+    const bool is_file = kind == BackendKind::library || kind == BackendKind::python_file;
+    throw InputError(
+        fmt::format("unknown backend {}. {}", in_quotes(name),
+                    is_file ? "A plugin is loaded with --plugin" : suggest(name, built_in_backend_names())));
   }
   spec.tolerance = options.tolerance_of(word);
   return spec;
-}
-
-bool is_built_in_backend(const std::string& name) {
-  return find_own_backend(lowercase(name)) != nullptr ||
-         std::ranges::count(built_in_backend_names(), lowercase(name)) != 0;
-}
-
-bool names_a_plugin(const std::string& word) {
-  if (is_built_in_backend(word)) return false;
-  if (looks_like_plugin(word)) return true;
-  const std::string library = lowercase(word.substr(0, word.find(':') + 1));
-  return looks_like_module(word) &&
-         std::ranges::none_of(built_in_backend_names(),
-                              [&](const std::string& name) { return name.starts_with(library); });
 }
 
 std::vector<std::string> names_of(const std::vector<Contender>& contenders) {
   std::vector<std::string> names(contenders.size());
   std::ranges::transform(contenders, names.begin(), &Contender::name);
   return names;
-}
-
-bool brings_its_own_kernels(const std::string& backend) {
-  return names_a_plugin(backend) || std::ranges::count(python_backend_names(), lowercase(backend)) != 0;
 }
 
 std::vector<BackendSpec> plugin_specs(const std::string& argument, const BackendOptions& options,
@@ -132,22 +109,29 @@ std::vector<BackendSpec> plugin_specs(const std::string& argument, const Backend
   return specs;
 }
 
-std::vector<Contender> start_plugins(const BackendOptions& options, const WorkerOptions& workers) {
+namespace {
+
+/// In `wanted`, each plugin's argument gives way to the names of the contenders that it makes.
+std::vector<Contender> start_and_name_plugins(const BackendOptions& options, const WorkerOptions& workers,
+                                              std::vector<std::string>& wanted) {
   std::vector<Contender> plugins;
   for (auto given = options.plugins.begin(); given != options.plugins.end(); ++given) {
     if (std::find(options.plugins.begin(), given, *given) != given) continue;
     for (BackendSpec& spec : plugin_specs(*given, options)) {
       Contender plugin(std::move(spec), workers);
       if (std::ranges::count(plugins, plugin.name(), &Contender::name) != 0 ||
-          std::ranges::count(built_in_backend_names(), lowercase(plugin.name())) != 0) {
+          is_built_in_backend(plugin.name())) {
         throw InputError(
             fmt::format("the plugin {0} is named {1}, as another backend is; give it a name of its "
                         "own with --plugin NAME={0}",
                         printable(*given), in_quotes(plugin.name())));
       }
       plugin.set_tolerance(options.tolerance_of(plugin.name()));
+      if (const auto place = std::ranges::find(wanted, *given); place != wanted.end())
+        wanted.insert(place, plugin.name());
       plugins.push_back(std::move(plugin));
     }
+    std::erase(wanted, *given);
   }
   std::vector<std::string> names = names_of(plugins);
   options.check_parameters_were_taken(names);
@@ -156,10 +140,17 @@ std::vector<Contender> start_plugins(const BackendOptions& options, const Worker
   return plugins;
 }
 
+}  // namespace
+
+std::vector<Contender> start_plugins(const BackendOptions& options, const WorkerOptions& workers) {
+  std::vector<std::string> wanted;
+  return start_and_name_plugins(options, workers, wanted);
+}
+
 std::vector<Contender> start_contenders(const std::vector<std::string>& names, const BackendOptions& options,
                                         const WorkerOptions& workers) {
-  std::vector<Contender> plugins = start_plugins(options, workers);
-  const std::vector<std::string>& wanted = names.empty() ? default_backends : names;
+  std::vector<std::string> wanted = names.empty() ? default_backends : names;
+  std::vector<Contender> plugins = start_and_name_plugins(options, workers, wanted);
   // A misspelt name is reported before any library takes seconds to load.
   for (const std::string& name : wanted) {
     if (!has_name(plugins, name)) backend_spec(name, options);
@@ -167,9 +158,8 @@ std::vector<Contender> start_contenders(const std::vector<std::string>& names, c
   std::vector<Contender> contenders;
   for (const std::string& name : wanted) {
     if (has_name(plugins, name)) {
-      const auto others = std::ranges::stable_partition(plugins, [&](const Contender& plugin) {
-        return plugin.name() == name || without_parameters(plugin.name()) == name;
-      });
+      const auto others = std::ranges::stable_partition(
+          plugins, [&](const Contender& plugin) { return answers_to(plugin, name); });
       std::move(plugins.begin(), others.begin(), std::back_inserter(contenders));
       plugins.erase(plugins.begin(), others.begin());
     } else if (!is_started(contenders, name)) {

@@ -1,23 +1,15 @@
 // From the names and plugins that users type to workers.
 #pragma once
 
+#include "run/backend_names.hpp"
 #include "run/backend_options.hpp"
 #include "run/contenders/contender.hpp"
 
 namespace sdpa {
 
-/// Every name that works without a plugin.
-std::vector<std::string> built_in_backend_names();
-/// One of those in any case of letters, or flash:hopper with its tiles.
-bool is_built_in_backend(const std::string& name);
-
 /// Throws an InputError for an unknown name.
 BackendSpec backend_spec(const std::string& name, const BackendOptions& options);
 
-/// True of a plugin's argument and a Python backend's name: they can use a GPU on which ours cannot run.
-bool brings_its_own_kernels(const std::string& backend);
-/// For a word that may be a backend's name too: "torch:flsah" is a misspelt one, and no module's function.
-bool names_a_plugin(const std::string& word);
 /// One for each combination of a Python plugin's parameters. Without NAME=, a library's spec has no name: its
 /// Contender asks for it. Throws an InputError if there is no such file. With `prefers_own_checkout`, a
 /// Python file imports the packages of the checkout that it lies in, and not those of another.
@@ -27,7 +19,7 @@ std::vector<BackendSpec> plugin_specs(const std::string& argument, const Backend
 std::vector<std::string> names_of(const std::vector<Contender>& contenders);
 
 /// Starts the named backends in order, or the default ones if there are no names, and then the plugins that
-/// are not among them.
+/// are not among them. A plugin is named by its name, or by its whole argument.
 std::vector<Contender> start_contenders(const std::vector<std::string>& names, const BackendOptions& options,
                                         const WorkerOptions& workers);
 /// Only the plugins. Throws an InputError if a name is taken.

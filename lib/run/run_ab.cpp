@@ -7,9 +7,9 @@
 #include <array>
 #include <filesystem>
 
-#include "backends/plugins/plugin_argument.hpp"
 #include "core/encodings/safetensors.hpp"
 #include "results/results_folder.hpp"
+#include "run/backend_names.hpp"
 #include "run/contenders/interruption.hpp"
 #include "run/describe_run.hpp"
 #include "support/errors.hpp"
@@ -30,9 +30,8 @@ struct Pair {
 
 /// Anything else that looks like a path is taken for an executable, and must then be one.
 bool is_executable(const std::string& word) {
-  if (is_built_in_backend(word) || names_a_plugin(word)) return false;
+  if (kind_of_backend(word) != BackendKind::other_path) return false;
   std::error_code ignored;
-  if (word.find('/') == std::string::npos && !std::filesystem::exists(word, ignored)) return false;
   if (std::filesystem::is_regular_file(word, ignored) && access(word.c_str(), X_OK) == 0) return true;
   throw InputError(fmt::format("{} is not a backend, a plugin or an sdpa-bench executable{}", in_quotes(word),
                                std::filesystem::exists(word, ignored) ? "; for stored results, use `compare`"
@@ -45,9 +44,7 @@ BackendOptions options_of_side(std::size_t side, const Setup& setup) {
   return setup.backends.for_side(side_names[side], side_names[1 - side]);
 }
 
-bool is_python_file(const std::string& word) {
-  return looks_like_plugin(word) && parse_plugin_argument(word).file.ends_with(".py");
-}
+bool is_python_file(const std::string& word) { return kind_of_backend(word) == BackendKind::python_file; }
 
 /// `rival` is the other side's word, and `backend` is what an executable is to run.
 BackendSpec spec_of(const std::string& word, const std::string& rival, const std::string& backend,
@@ -129,7 +126,8 @@ bool is_same_code(const AbConfig& config, const Pair& pair, const Setup& setup) 
 /// Where a side's code lies, as far as that is known.
 std::optional<std::filesystem::path> checkout_of(const std::string& word, const Setup& setup) {
   if (is_executable(word)) return std::filesystem::absolute(word).parent_path();
-  if (looks_like_plugin(word)) return std::filesystem::path(parse_plugin_argument(word).file).parent_path();
+  if (is_python_file(word) || kind_of_backend(word) == BackendKind::library)
+    return std::filesystem::path(parse_plugin_argument(word).file).parent_path();
   if (setup.backends.has_several_pythons) return std::nullopt;
   return ".";
 }
@@ -180,12 +178,12 @@ AbOutcome run_ab(const Setup& setup, const AbConfig& config, const RoundListener
   AbOutcome outcome{{without_private_paths(config.base), without_private_paths(config.next),
                      config.gate.threshold, config.gate.strict}};
   if (std::ranges::all_of(pairs, [&](const Pair& pair) { return is_same_code(config, pair, setup); })) {
-    outcome.comparison.warnings.push_back(
-        fmt::format("both sides are the same code, {}{}", *pairs[0].next.availability().implementation,
-                    brings_its_own_kernels(config.next) && config.next.find(".so") == std::string::npos
-                        ? "; if the change is in an installed package, give each side its own with --python "
-                          "base=EXE --python new=EXE"
-                        : ""));
+    outcome.comparison.warnings.push_back(fmt::format(
+        "both sides are the same code, {}{}", *pairs[0].next.availability().implementation,
+        brings_its_own_kernels(config.next) && kind_of_backend(config.next) != BackendKind::library
+            ? "; if the change is in an installed package, give each side its own with --python "
+              "base=EXE --python new=EXE"
+            : ""));
   }
 
   for (std::size_t done = 0; done < rows; ++done) {

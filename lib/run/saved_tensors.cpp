@@ -66,7 +66,7 @@ std::vector<fs::path> earlier_tensors(const fs::path& folder, const std::set<std
   // By the backends and not the rows, since a run that was killed has saved more than its rows name.
   std::vector<std::string> backends;
   try {
-    backends = split_names(setting(settings_of(read_results(folder)), "backends"));
+    backends = backends_in_config(read_results(folder));
   } catch (const InputError&) {
     return {};
   }

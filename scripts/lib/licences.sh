@@ -33,7 +33,7 @@ copy_licences() {
   cp -L "$source/COPYING3" "$1/share/licenses/libstdc++/RUNTIME.LIBRARY.EXCEPTION" "$target/gcc"
 }
 
-# check_licences PREFIX
+# check_licences HOME PREFIX: the folders that have lib/sdpa-bench and share/sdpa-bench.
 check_licences() {
   local packages=("${other_packages[@]}") library name package
   for library in "$1"/lib/sdpa-bench/lib*.so*; do
@@ -43,6 +43,6 @@ check_licences() {
     packages+=("${package_of[$name]}")
   done
   for package in "${packages[@]}"; do
-    [[ -n $(find "$1/share/sdpa-bench/licences/$package" -type f -size +0) ]] || fail "$1 lacks the licence of $package"
+    [[ -n $(find "$2/share/sdpa-bench/licences/$package" -type f -size +0) ]] || fail "$2 lacks the licence of $package"
   done
 }

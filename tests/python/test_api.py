@@ -1,10 +1,16 @@
 """`import sdpa_bench`, from the build."""
 
+import copy
 import functools
+import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import threading
+import warnings
+from unittest import mock
 
 import numpy as np
 import pandas
@@ -139,9 +145,7 @@ def test_the_pytest_example_passes_a_right_kernel_and_fails_a_wrong_one(bench, p
         .read_text()
         .replace("softmax(dim=-1)", "softmax(dim=-1)" + planted)
     )
-    (bench.folder / "test_mine.py").write_text(
-        text.replace('["float32"]', '["float32"], filter="groups|scale", cases=5')
-    )
+    (bench.folder / "test_mine.py").write_text(text.replace("cases=200", 'filter="groups|scale", cases=5'))
     command = [sys.executable, "-m", "pytest", "-q", "--import-mode=importlib", "test_mine.py"]
     env = {**os.environ, "PYTHONPATH": str(PACKAGES), "CUDA_VISIBLE_DEVICES": "", "TMPDIR": str(bench.folder)}
     done = subprocess.run(command, cwd=bench.folder, env=env, capture_output=True, text=True)
@@ -158,3 +162,154 @@ def test_keywords_take_what_a_sweep_does(sdpa_bench):
     assert "ignores_caches" in rows[0]["reasons"][0]
     with pytest.raises(sdpa_bench.InputError, match="dry run"):
         sdpa_bench.run(dry_run=True)
+
+
+LABELS = ["a, b", "block=64", 'q/k "v" \\', " f[1", "f[2]", "größe.1"]
+
+
+def test_a_label_is_any_text(bench, sdpa_bench):
+    backends = {"flash": "flash", **dict.fromkeys(LABELS, numpy_kernel())}
+    options = {
+        "tolerance": {label: 0.01 for label in LABELS[:3]},
+        "python": {label: sys.executable for label in LABELS},
+        "param": {"block=64.block": [2]},
+    }
+    for _ in range(2):
+        results = sdpa_bench.run(
+            {**SWEEP, "seq_len": 4},
+            backends,
+            baseline="a, b",
+            out="kept",
+            force=True,
+            save_tensors=True,
+            **options,
+        )
+        assert {row["status"] for row in results.rows} == {"ok"}
+        assert len(list((bench.folder / "kept/tensors").iterdir())) == len(backends)
+        assert [(row["backend"], row["approximate"]) for row in results.rows] == [
+            (label.replace("64", "64[block=2]"), label in LABELS[:3]) for label in backends
+        ]
+        del backends["flash"]
+        backends["math"] = "math"
+
+
+def test_the_program_reads_what_a_backends_word_means(bench, sdpa_bench):
+    plugin = bench.folder / "a,b=c.py"
+    plugin.write_text("def mine(q, k, v): return v\nmine.arrays = 'numpy'")
+    words = [f"{plugin}:mine", "MATH", f"other={plugin}:mine", "flash"]
+    rows = sdpa_bench.run({**SWEEP, "seq_len": 1}, words).rows
+    assert [row["backend"] for row in rows] == ["mine", "math", "other", "flash"]
+    for backends, message in [
+        (["torch:flsah"], 'mean "torch:flash"'),
+        ({"ours": "flash"}, "is built in"),
+        ([], "no backend"),
+    ]:
+        with pytest.raises(sdpa_bench.InputError, match=message):
+            sdpa_bench.run(SWEEP, backends)
+
+
+def test_the_frame_has_the_columns_and_the_values_of_the_csv(sdpa_bench):
+    cases = [
+        {"pass": "forward_backward", "mask": "additive", "bias_grad": True, "sinks": True},
+        {"kv_dtype": "int8", "return_lse": True},
+    ]
+    results = sdpa_bench.run(
+        {**SWEEP, "seq_len": 4, "cases": cases}, ["math", numpy_kernel()], param={"block": 2}, out="kept"
+    )
+    frame, stored = results.to_pandas(), pandas.read_csv("kept/results.csv", float_precision="round_trip")
+    assert set(frame) == set(stored) - {"tensors_hash"}  # Only a case with a file has that.
+    numbers = stored.dropna(axis=1, how="all").select_dtypes("number")
+    assert {"block", "ci95_low_ms", "dq_rmse", "total_rmse", "lse_rmse"} <= set(numbers)
+    pandas.testing.assert_frame_equal(frame[numbers.columns], numbers, check_dtype=False)
+
+
+def test_results_are_drawn_reported_and_compared(bench, sdpa_bench):
+    results = sdpa_bench.run(SWEEP, ["flash", "math"], repetitions=9, iterations=1)
+    assert results.plot("times.png")._repr_png_() == (bench.folder / "times.png").read_bytes()
+    assert (bench.folder / "times.png").read_bytes().startswith(b"\x89PNG")
+    results.report("report.html", title="a < b")
+    assert "a &lt; b" in (bench.folder / "report.html").read_text()
+    with pytest.raises(sdpa_bench.InputError, match=r"\.svg or \.png"):
+        results.plot("times.pdf")
+
+    def taking(milliseconds):
+        run = copy.deepcopy(results)
+        for row in run.rows:
+            samples = [[milliseconds * (1 + index / 1000)] for index in range(9)]
+            row["timing"] = {**dict.fromkeys(["mean_ms", "median_ms", "min_ms", "p95_ms"], milliseconds)}
+            row["timing"]["samples_ms"] = samples
+        return run
+
+    taking(1).save("base")
+    assert sdpa_bench.compare("base", taking(1))
+    slower = sdpa_bench.compare(taking(1), taking(2))
+    assert not slower and {row["verdict"] for row in slower.rows} == {"slower"}
+    assert sdpa_bench.compare(taking(1), taking(2), threshold=1.5)
+
+    results.rows = [row for row in results.rows if row["backend"] == "math"]
+    chart = results.plot(y="error")._repr_svg_()
+    assert "math" in chart and "flash" not in chart
+    assert sorted(path.name for path in bench.folder.iterdir()) == ["base", "report.html", "times.png"]
+
+
+def test_messages_come_as_data_and_not_from_what_is_printed(bench, sdpa_bench, monkeypatch):
+    # As if the loader had printed this before the program started.
+    wrapper = bench.folder / "wrapper"
+    wrapper.write_text(f'#!/bin/sh\necho "warning: noise\nerror: noise" >&2\nexec "{bench.executable}" "$@"')
+    wrapper.chmod(0o755)
+    monkeypatch.setattr("sdpa_bench._program.find_program", lambda name: wrapper)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        results = sdpa_bench.run({**SWEEP, "seq_len": 4}, ["math"])
+        results._content["complete"] = False
+        results.plot()
+        with pytest.raises(sdpa_bench.InputError, match="^--threads: "):
+            sdpa_bench.run(SWEEP, threads="many")
+    assert [(str(one.message), one.filename) for one in caught] == [
+        ("run did not finish, so rows may be missing", __file__)
+    ]
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_a_notebook_shows_progress(sdpa_bench, monkeypatch, quiet):
+    ipython = mock.Mock()
+    monkeypatch.setitem(sys.modules, "IPython", ipython)
+    monkeypatch.setitem(sys.modules, "IPython.display", ipython)
+    sdpa_bench.run({**SWEEP, "name": "<b>"}, ["math"], quiet=quiet)
+    shown = [call.args[0] for call in ipython.display().update.call_args_list]
+    if quiet:
+        assert shown == []
+    else:
+        assert "<progress" in shown[0]["text/html"] and "1/2 &lt;b&gt;" in shown[0]["text/html"]
+        assert shown[-1] == {"text/plain": ""}
+
+
+def test_a_terminal_shows_progress_and_a_log_does_so_seldom(sdpa_bench, monkeypatch, capsys):
+    sdpa_bench.run(SWEEP, ["math"])
+    assert capsys.readouterr() == ("", "")
+    monkeypatch.setattr("sdpa_bench._progress.Display.seconds_between", 0)
+    sdpa_bench.run(SWEEP, ["math"])
+    assert re.match(r" +\d+%  1/2 b1 .*\n", capsys.readouterr().err)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    sdpa_bench.run(SWEEP, ["math"])
+    assert re.fullmatch(r"\r +\d+%  1/2 b1 [^\n]*\r\x1b\[K", capsys.readouterr().err)
+
+
+def test_an_interruption_ends_the_program_and_keeps_its_results(bench, sdpa_bench, monkeypatch):
+    monkeypatch.setattr("sdpa_bench._progress.Display.update", mock.Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        sdpa_bench.run(
+            {**SWEEP, "timing": {"budget_ms": 600_000, "warmup_ms": 600_000}}, ["math"], out="kept"
+        )
+    assert json.loads((bench.folder / "kept/results.json").read_text())["complete"] is False
+
+
+def test_the_package_finds_its_program_as_a_wheel_lays_it_out(bench):
+    package = shutil.copytree(PACKAGES / "sdpa_bench", bench.folder / "anywhere/sdpa_bench")
+    command = [sys.executable, "-m", "sdpa_bench", "--version"]
+    options = {"env": {"PYTHONPATH": package.parent, "PATH": BUILD}, "capture_output": True, "text": True}
+    assert "install sdpa-bench again" in subprocess.run(command, **options).stderr
+    (package / "_home/bin").mkdir(parents=True)
+    (package / "_home/bin/sdpa-bench").symlink_to(bench.executable)
+    assert subprocess.run(command, **options).stdout == bench("--version").stdout

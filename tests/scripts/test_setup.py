@@ -197,3 +197,27 @@ def test_a_toolkit_that_is_asked_for_and_cannot_be_had_is_an_error(machine):
     assert "unknown option --cuda-toolkit=11" in machine.setup("--cuda-toolkit=11", code=2)
     assert machine.setup() == ""
     assert machine.nvcc() == "12.9"
+
+
+@pytest.mark.parametrize(
+    ("gpus", "nvcc", "named", "used"),
+    [
+        (None, "13.1", None, None),
+        (None, "13.1", "nvcc", "bin/nvcc"),
+        ("580.65.06, 9.0", "12.9", None, "bin/nvcc"),
+        ("550.54.15, 8.0", "13.1", None, "deps/cuda-12/bin/nvcc"),
+        ("580.65.06, 9.0", None, None, "deps/cuda/bin/nvcc"),
+        ("580.65.06, 9.0", None, "", None),
+    ],
+)
+def test_a_build_by_pip_takes_a_toolkit_for_a_gpu_or_on_request(machine, gpus, nvcc, named, used):
+    machine.has(gpus, nvcc)
+    env = {
+        "HOME": machine.home,
+        "PATH": f"{machine.home}/bin:/usr/bin:/bin",
+        "SDPA_DEPS": machine.home / "deps",
+    }
+    env |= {} if named is None else {"CUDACXX": named}
+    script = machine.home / "checkout/scripts/lib/wheel_tools.sh"
+    answer = subprocess.check_output(["bash", script], env=env, text=True)
+    assert answer.splitlines() == [str(machine.home / name) for name in ("deps", used) if name]

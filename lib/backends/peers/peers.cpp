@@ -7,11 +7,7 @@
 namespace sdpa {
 
 const std::vector<std::string>& python_backend_names() {
-  static const std::vector<std::string> names{
-      "torch:auto",  "torch:flash",      "torch:efficient", "torch:math",     "torch:cudnn",
-      "torch:flex",  "torch:flex-eager", "torch:folded",    "paddle:flash",   "paddle:efficient",
-      "paddle:math", "flash-attn",       "flash-attn:3",    "flash-attn:4",   "flashinfer:auto",
-      "cudnn:graph", "ggml:cpu",         "openvino:cpu",    "onnxruntime:cpu"};
+  static const std::vector<std::string> names{SDPA_PYTHON_PEERS};
   return names;
 }
 

@@ -10,7 +10,22 @@ keyword, with _ for -: device="cpu", budget_ms=200, tolerance={"mine": 0.02}, pa
 
 from ._check import CheckFailed, CheckReport, check
 from ._commands import ab, run
+from ._installation import offer_private_packages
 from ._program import InputError
-from ._results import Comparison, Results, load
+from ._results import Chart, Comparison, Results, compare, load
 
-__all__ = ["CheckFailed", "CheckReport", "Comparison", "InputError", "Results", "ab", "check", "load", "run"]
+offer_private_packages()
+
+__all__ = [
+    "Chart",
+    "CheckFailed",
+    "CheckReport",
+    "Comparison",
+    "InputError",
+    "Results",
+    "ab",
+    "check",
+    "compare",
+    "load",
+    "run",
+]

@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ._commands import Backend, Sweep, backend_flags, common_flags, sweep_arguments
+from ._commands import Backend, Sweep, backend_flags, measure, sweep_arguments
 from ._functions import name_of
-from ._program import call
 
 # Those on which a failure may depend.
 DECIDING_OPTIONS = ("check", "device", "instruction_set", "param", "python", "seed", "threads", "tolerance")
@@ -89,8 +88,8 @@ def check(
     try:
         with tempfile.TemporaryDirectory() as scratch:
             flags, given = sweep_arguments(sweep)
-            flags += [*backend_flags(backend, Path(scratch)), f"--out={folder}", *common_flags(options)]
-            outcome = json.loads(call("check", *flags, "--format=json", given=given).stdout)
+            flags += [*backend_flags(backend, Path(scratch)), f"--out={folder}", "--format=json"]
+            outcome = json.loads(measure("check", options, *flags, given=given))
     finally:
         if out is None and not any(folder.iterdir()):
             folder.rmdir()

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Callable, Union
 
+from ._flags import flags_of, labelled, percentage
 from ._functions import name_of, write_plugin
-from ._program import InputError, call, flags_of
-from ._results import Comparison, Results, load
+from ._program import InputError, call
+from ._results import Comparison, Results, comparison_from, load
 
 # A function, a backend's name, or what --plugin takes.
 Backend = Union[str, "os.PathLike[str]", Callable[..., Any]]
@@ -34,41 +35,33 @@ def sweep_arguments(sweep: Sweep | None) -> tuple[list[str], str]:
     return ([] if sweep is None else [f"--config={os.fspath(sweep)}"]), ""
 
 
-def is_plugin(text: str) -> bool:
-    has_name = "=" in text.partition("[")[0]  # Not the sign in flash:hopper[tiles=...].
-    return has_name or text.endswith(".so") or any(sign in text for sign in (".so.", ".py:"))
-
-
-def plugin_name(text: str) -> str:
-    if "=" in text.partition("/")[0]:
-        return text.partition("=")[0]
-    return text.rpartition(":")[2] if ".py:" in text else Path(text).name.partition(".")[0]
-
-
 def backend_flags(backends: Backend | Iterable[Backend] | Mapping[str, Backend], folder: Path) -> list[str]:
+    """The program decides what a word means."""
     if isinstance(backends, (str, os.PathLike)) or callable(backends):
         backends = [backends]
     pairs = backends.items() if isinstance(backends, Mapping) else [("", one) for one in backends]
-    names: list[str] = []
-    plugins = []
-    for name, backend in pairs:
-        if not isinstance(backend, (str, os.PathLike)):
-            name = name or name_of(backend)
-            names.append(f"{name}_{len(names) + 1}" if name in names else name)
-            plugins.append(write_plugin(backend, names[-1], folder))
-        elif name or is_plugin(os.fspath(backend)):
-            names.append(name or plugin_name(os.fspath(backend)))
-            plugins.append(f"{names[-1]}={os.fspath(backend).removeprefix(names[-1] + '=')}")
+    labels: list[str] = []
+    words = []
+    for label, backend in pairs:
+        if isinstance(backend, (str, os.PathLike)):
+            word = os.fspath(backend)
+            label = word if label == "" else str(label)
+            words.append(word if label == word else labelled(label, word.removeprefix(f"{label}=")))
         else:
-            names.append(os.fspath(backend))
-    return [f"--backends={','.join(names)}", *(f"--plugin={plugin}" for plugin in plugins)]
+            label = str(label) or name_of(backend)
+            label = f"{label}_{len(labels) + 1}" if label in labels else label
+            words.append(write_plugin(backend, label, folder))
+        labels.append(label)
+    if not words:
+        raise InputError("there is no backend in the list; leave it out for the default ones")
+    return [f"--contender={word}" for word in words]
 
 
-def common_flags(options: dict[str, Any]) -> list[str]:
-    own_python = (
-        [] if isinstance(options.get("python"), (str, os.PathLike)) else [f"--python={sys.executable}"]
-    )
-    return ["--quiet", *own_python, *flags_of(options)]
+def measure(command: str, options: dict[str, Any], *words: str, given: str) -> str:
+    """Calls a command that starts workers. They run in this Python, unless the options name one for all."""
+    names_python = isinstance(options.get("python"), (str, os.PathLike))
+    flags = [*([] if names_python else [f"--python={sys.executable}"]), *flags_of(options)]
+    return call(command, *flags, *words, given=given, shows_progress=not options.get("quiet"))
 
 
 def run(
@@ -80,7 +73,7 @@ def run(
 ) -> Results:
     """Times the backends, and checks each against float64. A row that fails raises nothing: see its status.
 
-    A mapping gives the functions their names. Without `out`, no file is left.
+    A mapping gives functions and plugins their labels. Without `out`, no file is left.
     """
     if options.get("dry_run"):
         raise InputError("a dry run has no results to return; use `sdpa-bench run --dry-run`")
@@ -90,7 +83,7 @@ def run(
         folder = Path(scratch, "results") if out is None else Path(out)
         flags, given = sweep_arguments(sweep)
         flags += [] if backends is None else backend_flags(backends, Path(scratch))
-        call("run", *flags, f"--out={folder}", *common_flags(options), given=given)
+        measure("run", options, *flags, f"--out={folder}", given=given)
         return load(folder)
 
 
@@ -110,6 +103,5 @@ def ab(
             for side in (base, new)
         ]
         flags, given = sweep_arguments(sweep)
-        flags += [f"--threshold={100 * threshold:.10g}%", "--format=json", *common_flags(options)]
-        outcome = json.loads(call("ab", *flags, "--", *sides, given=given).stdout)
-    return Comparison(outcome["verdict"], outcome["rows"], outcome["warnings"], outcome["decided"])
+        flags += [f"--threshold={percentage(threshold)}", "--format=json"]
+        return comparison_from(measure("ab", options, *flags, "--", *sides, given=given))

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
+from ._flags import labelled
 from ._program import InputError
 
 ATTRIBUTES = ("arrays", "implementation", "layout", "prepare", "tolerance")
@@ -52,6 +51,8 @@ def can_be_imported(name: str) -> bool:
 @contextlib.contextmanager
 def sending_code_of(function: Any) -> Iterator[None]:
     """cloudpickle names a module's function, and a worker could not import every module, such as a test's."""
+    import cloudpickle
+
     module = sys.modules.get(getattr(function, "__module__", None) or "__main__")
     top = module and module.__name__.partition(".")[0]
     by_value = module and top != "__main__" and not can_be_imported(str(top))
@@ -66,6 +67,8 @@ def sending_code_of(function: Any) -> Iterator[None]:
 
 def write_plugin(function: Any, name: str, folder: Path) -> str:
     """Returns the value for --plugin."""
+    import cloudpickle  # Here, since the command line starts through this package too.
+
     if not callable(function):
         raise InputError(f"got {function!r}, expected a function or a backend's name")
     # They may have been set since its module was imported.
@@ -94,4 +97,4 @@ def write_plugin(function: Any, name: str, folder: Path) -> str:
         symbol=symbol,
     )
     path.write_text(text, "utf-8")
-    return f"{name}={path}:{symbol}"
+    return labelled(name, f"{path}:{symbol}")

@@ -1,32 +1,33 @@
-"""What the commands give back."""
+"""A run's results, and the commands that read them."""
 
 from __future__ import annotations
 
 import json
 import os
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Union
 
+from ._flags import flags_of, percentage
 from ._program import call
+from ._table import columns_of
+
+FilePath = Union[str, "os.PathLike[str]"]
 
 
-def flat(row: dict[str, Any]) -> dict[str, Any]:
-    """Under the names of results.csv."""
-    timing = {**(row["timing"] or {})}
-    timing["ci95_low_ms"], timing["ci95_high_ms"] = timing.pop("ci95_ms", None) or (None, None)
-    others = {
-        **(row["gradient_deviation"] or {}),
-        **{name: row.get(f"{name}_deviation") or {} for name in ("total", "lse")},
-    }
-    errors = {
-        f"{tensor}_{name}": value for tensor, deviation in others.items() for name, value in deviation.items()
-    }
-    merged = {"id": row["id"], **row["case"], **row, **timing, **(row["deviation"] or {}), **errors}
-    nested = ("case", "timing", "samples_ms", "control_ms", "kernels")
-    return {
-        name: value for name, value in merged.items() if name not in nested and not name.endswith("deviation")
-    }
+@dataclass(frozen=True)
+class Chart:
+    """A notebook shows it."""
+
+    content: bytes = field(repr=False)
+    is_png: bool
+
+    def _repr_png_(self) -> bytes | None:
+        return self.content if self.is_png else None
+
+    def _repr_svg_(self) -> str | None:
+        return None if self.is_png else self.content.decode()
 
 
 class Results:
@@ -38,20 +39,36 @@ class Results:
         self.environment: dict[str, Any] = content["environment"]
         self.config: dict[str, Any] = content["config"]
 
+    def _write(self, folder: Path) -> Path:
+        """With `rows` as they are now, since the user may have filtered them."""
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "results.json").write_text(json.dumps({**self._content, "results": self.rows}), "utf-8")
+        return folder
+
     def to_pandas(self) -> Any:
         """A DataFrame with the columns of results.csv, less the errors that no row has."""
         import pandas
 
-        return pandas.DataFrame(map(flat, self.rows))
+        return pandas.DataFrame(map(columns_of, self.rows))
 
-    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+    def save(self, folder: FilePath, *, force: bool = False) -> None:
         """Writes results.json and results.csv, for `load` and for every command that reads results."""
         path = Path(folder).absolute()
         if not force and any((path / name).exists() for name in ("results.json", "results.csv")):
             raise FileExistsError(f"{folder} already holds results; choose another, or pass force=True")
-        path.mkdir(parents=True, exist_ok=True)
-        (path / "results.json").write_text(json.dumps({**self._content, "results": self.rows}), "utf-8")
-        (path / "results.csv").write_text(call("export", path, "--format", "csv").stdout, "utf-8")
+        (path / "results.csv").write_text(call("export", self._write(path), "--format=csv"), "utf-8")
+
+    def plot(self, path: FilePath | None = None, **options: Any) -> Chart:
+        """Draws a chart, and writes it to `path`, an SVG or PNG file. Keywords are the flags of `plot`."""
+        with tempfile.TemporaryDirectory() as scratch:
+            chart = Path(scratch, "chart.svg") if path is None else Path(path)
+            call("plot", self._write(Path(scratch, "run")), f"--out={chart}", *flags_of(options))
+            return Chart(chart.read_bytes(), is_png=chart.suffix.lower() == ".png")
+
+    def report(self, path: FilePath, **options: Any) -> None:
+        """Writes one HTML page with the winners, charts and all rows. Keywords are the flags of `report`."""
+        with tempfile.TemporaryDirectory() as scratch:
+            call("report", self._write(Path(scratch, "run")), f"--out={os.fspath(path)}", *flags_of(options))
 
     def __repr__(self) -> str:
         times = [f"{row['timing']['mean_ms']:.4g} ms" if row["timing"] else "" for row in self.rows]
@@ -66,7 +83,7 @@ class Results:
 
 @dataclass(frozen=True)
 class Comparison:
-    """As `sdpa-bench ab --format json` prints it. Each row has a verdict of its own, such as "slower"."""
+    """As `ab` and `compare` print it in JSON. Each row has a verdict of its own, such as "slower"."""
 
     verdict: str  # "pass", "fail" or "undecided"
     rows: list[dict[str, Any]]
@@ -77,6 +94,24 @@ class Comparison:
         return self.verdict == "pass"
 
 
-def load(path: str | os.PathLike[str]) -> Results:
+def comparison_from(text: str) -> Comparison:
+    outcome = json.loads(text)
+    return Comparison(outcome["verdict"], outcome["rows"], outcome["warnings"], outcome["decided"])
+
+
+def load(path: FilePath) -> Results:
     """From a results folder, its JSON or its CSV."""
-    return Results(json.loads(call("export", os.path.abspath(path), "--format", "json").stdout))
+    return Results(json.loads(call("export", os.path.abspath(path), "--format=json")))
+
+
+def compare(
+    base: Results | FilePath, new: Results | FilePath, *, threshold: float = 0.05, **options: Any
+) -> Comparison:
+    """Judges a run against an earlier one, as `ab` does two kernels. Each is Results or a path."""
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = [
+            run._write(Path(scratch, side)) if isinstance(run, Results) else os.fspath(run)
+            for side, run in (("base", base), ("new", new))
+        ]
+        flags = [f"--threshold={percentage(threshold)}", "--format=json", *flags_of(options)]
+        return comparison_from(call("compare", *flags, "--", *runs))

@@ -9,7 +9,7 @@ import re
 import warnings
 from typing import Any
 
-from sdpa_worker import abi
+from sdpa_worker import abi, masks
 from sdpa_worker.abi import Feature
 from sdpa_worker.arrays import Forward
 from sdpa_worker.backend import ANY_TENSORS, CAUSAL
@@ -57,14 +57,15 @@ class PaddleSdpa(Library):
         paddle = self.paddle
         if not case.causal_hides_keys or case.is_plain_causal:
             return mask
-        diagonal = 0 if case.causal == "top_left" else case.kv_len - case.seq_len
-        visible = paddle.tril(paddle.ones([1, 1, case.seq_len, case.kv_len], "int32"), diagonal).astype(
-            "bool"
+        visible = masks.visible_keys(
+            case, case.seq_len, case.kv_len, lambda values: paddle.to_tensor(list(values))
         )
-        if mask is not None and mask.dtype == paddle.bool:
-            visible, mask = paddle.logical_and(visible, mask), None
-        shown = paddle.zeros([1]) if mask is None else mask.astype("float64")
-        return paddle.where(visible, shown, paddle.full_like(shown, -float("inf"))).astype(case.dtype)
+
+        def where(condition: Any, shown: Any, hidden: float) -> Any:
+            shown = shown.astype("float64")  # Paddle's has no half types on the CPU.
+            return paddle.where(condition, shown, paddle.full_like(shown, hidden))
+
+        return masks.additive_mask(visible[None, None], mask, paddle.zeros([1]), where).astype(case.dtype)
 
     def bind(self, case: Case, inputs: dict[str, Any]) -> Forward:
         if case.layout == "bhsd":

@@ -122,7 +122,7 @@ std::string answer_section(const Results& results, const charts::ChartData& data
 
 std::string totals_section(const Results& results) {
   const Totals totals = add_up(results.rows);
-  const std::string baseline = usual_baseline(split_names(setting(settings_of(results), "backends")));
+  const std::string baseline = usual_baseline(backends_in_config(results));
   if ((!has_calls(results.rows) && baseline != "torch:auto") || totals.cases == 0 ||
       !cache_tables(results.rows).empty())
     return "";

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Callable
 
 import numpy
+
+from sdpa_worker import masks
 from sdpa_worker.case import Case
 from sdpa_worker.errors import Refusal
 
@@ -32,19 +34,13 @@ def constant(values: Any, dtype: Any) -> Array:
 
 
 def bias_of(case: Case, mask: Array | None) -> Array | None:
-    if mask is not None:
-        mask = numpy.where(mask, 0, -math.inf) if mask.dtype == bool else mask
-        mask = numpy.broadcast_to(mask, (*mask.shape[:3], case.kv_len))
     if case.causal_hides_keys or case.has_window:
-        corner = 0 if case.causal == "top_left" else case.kv_len - case.seq_len
-        centres, keys = numpy.arange(case.seq_len)[:, None] + corner, numpy.arange(case.kv_len)
-        longest = case.seq_len + case.kv_len
-        left, right = case.window_left, 0 if case.causal else case.window_right
-        visible = keys <= centres + min(longest if right is None else right, longest)
-        if left is not None:
-            visible &= keys >= centres - min(left, longest)
-        mask = numpy.where(visible[None, None], numpy.float32(0) if mask is None else mask, -math.inf)
-    return None if mask is None else constant(mask, "float32")
+        visible = masks.visible_keys(case, case.seq_len, case.kv_len, numpy.array)
+    elif mask is not None:
+        visible = numpy.ones((1, case.kv_len), bool)
+    else:
+        return None
+    return constant(masks.additive_mask(visible[None, None], mask, numpy.float32(0), numpy.where), "float32")
 
 
 @dataclass(frozen=True)
