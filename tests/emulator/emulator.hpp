@@ -12,8 +12,9 @@ struct Counters {
   std::string kernel;  ///< Mangled.
   void* stream = nullptr;
   std::int64_t blocks = 0;
-  std::int64_t matrix_instructions = 0;  ///< mma, once for each warp.
-  std::int64_t warpgroup_products = 0;   ///< wgmma, once for each warpgroup.
+  std::int64_t matrix_instructions = 0;        ///< mma, once for each warp.
+  std::int64_t warpgroup_products = 0;         ///< wgmma, once for each warpgroup.
+  std::int64_t warpgroup_multiplications = 0;  ///< Of one number by another, in those.
   /// As the threads ask for them, before any cache.
   std::int64_t global_bytes_read = 0;
   std::int64_t global_bytes_written = 0;

@@ -83,10 +83,10 @@ struct FusedArguments {
   float* partial_out = nullptr;               ///< (row, split, partial_width)
   int partial_width = 0;
   RowTerms* row_terms = nullptr;
-  float* query_sums = nullptr;  ///< (row, query_sum_width): dQ without its scale, where blocks add to it.
+  float* query_sums = nullptr;  ///< dQ without its scale, where blocks add to it. See query_sums.hpp.
 };
 
-/// That of the tiles, so that the kernel knows it when it is compiled.
+/// Of the tiles of `flash:atomic`, and of the rows that the kernel which rounds dQ's sums gives its threads.
 SDPA_HOST_DEVICE inline int query_sum_width(const Shape& shape) {
   const std::int64_t widest = shape.head_dim > shape.value_dim ? shape.head_dim : shape.value_dim;
   return widest <= 64 ? 64 : (widest <= 128 ? 128 : 256);

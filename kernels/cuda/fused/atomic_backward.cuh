@@ -6,9 +6,29 @@
 #pragma once
 
 #include "kernels/cuda/fused/backward.cuh"
-#include "kernels/cuda/tile/atomic_sums.cuh"
+#include "kernels/cuda/fused/query_sums.hpp"
 
 namespace sdpa::kernels::cuda {
+
+/// Adds the tile's first `count` columns to that many rows of dQ's sums. The product is computed transposed
+/// for this, since eight lanes then hold a whole memory sector.
+template <int Height, int Width>
+SDPA_DEVICE void add_transposed(RegisterTile<Height, Width>& tile, float* sums, std::int64_t stride,
+                                int count) {
+  float* const own = sums + column_of(0) * strip_columns + row_of(0);
+  const auto add_where = [&](auto adds) {
+    tile.for_each([&](float value, int slot, int entry) {
+      const int down = entry / 2 * 8 + entry % 2;
+      ptx::add_atomically(&own[slot * stride + down * std::int64_t{strip_columns}], value, adds(down));
+    });
+  };
+  // ptxas makes a branch of each condition, so whole tiles have code without any.
+  if (count >= Width) {
+    add_where([](int) { return true; });
+  } else {
+    add_where([&](int down) { return down < count - column_of(0); });
+  }
+}
 
 /// For `differentiate_keys`. Each warp has dS for its own keys, and dQ sums over all of the block's, so dS
 /// passes through shared memory and the warps then divide dQ among them.
@@ -40,20 +60,19 @@ class QueryGradientAdder {
   static SDPA_DEVICE void add(const Block<Tiles>& block, typename Tiles::OwnedTile k, int head,
                               int first_query, int end) {
     const int warp = ptx::recomputed(warp_index());
-    const int column = warp % column_groups * warp_columns;
+    const int column = warp % column_groups * added_columns;
     const int query = warp / column_groups * warp_queries;
     if (column >= block.head_dim()) return;
-    RegisterTile<warp_columns, warp_queries> sums;
+    RegisterTile<added_columns, warp_queries> sums;
     multiply_columns(sums, k, column, tile(), query);
 
     const std::int64_t row = row_number(block.shape(), block.sequence, head, first_query + query);
-    add_transposed<Tiles::width>(sums, block.arguments.query_sums + row * Tiles::width + column, 0,
-                                 end - first_query - query);
+    add_transposed(sums, query_sums_at(block.arguments, row, column), strip_stride(block.shape()),
+                   end - first_query - query);
   }
 
  private:
-  static constexpr int warp_columns = 32;
-  static constexpr int column_groups = Tiles::width / warp_columns;
+  static constexpr int column_groups = Tiles::width / added_columns;
   static constexpr int warp_queries = Tiles::streamed * column_groups / (Tiles::threads / warp_size);
   static_assert(Tiles::streamed <= Tile::width && warp_queries % 16 == 0 && Tiles::slice == Tiles::width);
 
@@ -79,7 +98,7 @@ SDPA_DEVICE void round_query_sums(const FusedArguments& arguments, Origin origin
   const int column = thread_index() * 8 % width;
   if (query >= sequence.seq_len || column >= shape.head_dim) return;
   const auto* const sums = reinterpret_cast<const float4*>(
-      arguments.query_sums + row_number(shape, sequence, origin.head(), query) * width + column);
+      query_sums_at(arguments, row_number(shape, sequence, origin.head(), query), column));
   const auto pack = [&](float first, float second) {
     return ptx::pack<T>(first * arguments.scoring.scale, second * arguments.scoring.scale);
   };

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "kernels/common/dropout.hpp"
+#include "kernels/cuda/fused/query_sums.hpp"
 
 namespace sdpa::kernels::cuda {
 namespace {
@@ -134,7 +135,9 @@ struct AtomicLayout {
 
   explicit AtomicLayout(const Shape& shape)
       : terms(workspace.add({shape.heads, shape.total_queries, sizeof(RowTerms)})),
-        sums(workspace.add({shape.heads, shape.total_queries, query_sum_width(shape), sizeof(float)})) {}
+        sums(workspace.add({shape.heads, shape.total_queries,
+                            divide_up<std::int64_t>(shape.head_dim, added_columns), added_columns,
+                            sizeof(float)})) {}
 };
 
 void atomic_backward(const BackwardParams& params, void* workspace, const Gpu& gpu, void* stream) {

@@ -1,13 +1,27 @@
 // What the Hopper kernels are given, and what the host knows of them.
 #pragma once
 
+#include <numeric>
+
 #include "kernels/cuda/hopper/schedule.hpp"
 #include "kernels/cuda/hopper/tilings.hpp"
 
 namespace sdpa::kernels::cuda::hopper {
 
-/// The widest row that TMA and wgmma swizzle. A wider tile is several such panels, one after another.
-inline constexpr int panel_bytes = 128;
+/// The widest row that TMA and wgmma swizzle. A wider tile is several panels, one after another.
+inline constexpr int max_panel_bytes = 128;
+
+/// For a tile of which a product takes `columns` at once. One that sums down the rows must take whole panels.
+/// None does in FP8, where the last panel may be partly padding.
+template <class T, int Columns>
+inline constexpr int panel_bytes_for =
+    sizeof(T) == 1 ? max_panel_bytes : std::gcd(max_panel_bytes, 2 * Columns);
+
+/// What one TMA copy fills.
+struct Panel {
+  int rows;
+  int bytes;  ///< Of a row.
+};
 
 /// The driver's CUtensorMap. Its dimensions are (column, head, row, entry).
 struct alignas(64) TensorMap {
@@ -29,15 +43,16 @@ struct BackwardArguments {
 struct BackwardKernel {
   Entry<BackwardArguments> entry;
   BlockSize block;
-  int keys;
-  int queries;
+  Panel q, k, v, grad_out;
 };
 
-BackwardKernel backward_kernel(const Shape& shape);
+/// For that row of `width_table`.
+BackwardKernel backward_kernel(std::size_t row, Element element);
 
 struct ForwardKernel {
   Entry<Arguments> entry;
   BlockSize block;
+  Panel k, v;  ///< Q's rows are as wide as K's.
 };
 
 /// For that row of `tile_table`. FP8 has one kernel, whose output is bfloat16.

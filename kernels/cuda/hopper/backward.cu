@@ -1,9 +1,13 @@
 // The backward kernel of `flash:hopper`: the five products of fused/atomic_backward.cuh, on wgmma.
 //
 // A block owns a tile of keys, and streams past it the queries of the whole head group that see them. Two
-// warps load (backward_producer.cuh), and two warpgroups compute (backward_consumer.cuh).
+// warps load (backward_producer.cuh), two warpgroups compute (backward_consumer.cuh), and two more warps add
+// their dQ to its sums (backward_adder.cuh).
 //
 // Traffic: K, V, dK and dV once; Q, dO and additions to dQ's sums once for each tile of keys that they see.
+#include <utility>
+
+#include "kernels/cuda/hopper/backward_adder.cuh"
 #include "kernels/cuda/hopper/backward_consumer.cuh"
 #include "kernels/cuda/hopper/backward_producer.cuh"
 
@@ -23,6 +27,7 @@ __global__ void __launch_bounds__(Tiles::threads, 1)
     ptx::lower_registers<40>();
     if (warp == 0) load_backward_tiles(arguments, pipeline);
     if (warp == 1) load_backward_terms(fused, pipeline);
+    if (warp >= 2) add_query_gradients(fused, pipeline, warp - 2);
   } else {
     ptx::raise_registers<232>();
     BackwardConsumer<Tiles>(fused, pipeline, warp - 4).run();
@@ -31,26 +36,25 @@ __global__ void __launch_bounds__(Tiles::threads, 1)
 
 namespace {
 
-template <class Tiles>
-BackwardKernel kernel_with() {
+template <class T, std::size_t Row>
+BackwardKernel kernel_of_widths() {
+  using Tiles = BackwardTiling<T, width_table[Row].head, width_table[Row].value>;
   constexpr int shared_bytes = BackwardPipeline<Tiles>::shared_bytes;
   static_assert(shared_bytes <= 227 * 1024, "sm_90 gives a block no more");
-  return {flash_hopper_backward<Tiles>, {Tiles::threads, shared_bytes}, Tiles::keys, Tiles::queries};
+  return {flash_hopper_backward<Tiles>, {Tiles::threads, shared_bytes}, Tiles::QueryTile::panel,
+          Tiles::KeyTile::panel,        Tiles::ValueTile::panel,        Tiles::GradOutTile::panel};
 }
 
-// Each is the largest that the registers hold.
-template <class T>
-BackwardKernel choose_width(int width) {
-  if (width == 64) return kernel_with<BackwardTiling<T, 64, 128, 128>>();
-  return width == 128 ? kernel_with<BackwardTiling<T, 128, 128, 64>>()
-                      : kernel_with<BackwardTiling<T, 256, 64, 64>>();
+template <class T, std::size_t... Row>
+BackwardKernel kernel_among(std::size_t row, std::index_sequence<Row...> /*rows*/) {
+  return std::array{kernel_of_widths<T, Row>()...}.at(row);
 }
 
 }  // namespace
 
-BackwardKernel backward_kernel(const Shape& shape) {
-  const auto choose = shape.element == Element::float16 ? choose_width<Float16> : choose_width<BFloat16>;
-  return choose(query_sum_width(shape));
+BackwardKernel backward_kernel(std::size_t row, Element element) {
+  constexpr auto rows = std::make_index_sequence<width_table.size()>();
+  return element == Element::float16 ? kernel_among<Float16>(row, rows) : kernel_among<BFloat16>(row, rows);
 }
 
 }  // namespace sdpa::kernels::cuda::hopper

@@ -5,7 +5,6 @@
 #include "kernels/cuda/fused/softmax.cuh"
 #include "kernels/cuda/hopper/backward_pipeline.cuh"
 #include "kernels/cuda/hopper/store_row.cuh"
-#include "kernels/cuda/tile/atomic_sums.cuh"
 
 namespace sdpa::kernels::cuda::hopper {
 
@@ -26,19 +25,13 @@ class BackwardConsumer {
  public:
   /// `warp` counts from 0 among the consumers.
   SDPA_DEVICE BackwardConsumer(const FusedArguments& arguments, BackwardPipeline<Tiles> pipeline, int warp)
-      : arguments_(arguments),
-
-        pipeline_(pipeline),
-        group_(warp / 4),
-        warp_row_(warp % 4 * 16) {}
+      : arguments_(arguments), pipeline_(pipeline), group_(warp / 4), warp_row_(warp % 4 * 16) {}
 
   SDPA_DEVICE void run() {
     const ForwardParams& params = arguments_.params.forward;
-    float* const sums = arguments_.query_sums + pipeline_.task().sequence.first_query * Tiles::width;
     if (pipeline_.task().query_tiles > 0) pipeline_.keys().await_full({});
-    pipeline_.for_each_tile(arguments_, [&](int head, int query, Cursor at) {
-      differentiate(query, at, sums + (head * params.shape.total_queries + query) * Tiles::width);
-    });
+    pipeline_.for_each_tile(arguments_,
+                            [&](int /*head*/, int query, Cursor at) { differentiate(query, at); });
     store(dk_, arguments_.scoring.scale, arguments_.params.dk, params.shape.head_dim);
     store(dv_, 1, arguments_.params.dv, params.shape.value_dim);
   }
@@ -46,7 +39,7 @@ class BackwardConsumer {
  private:
   using T = typename Tiles::Element;
   using Scores = typename Tiles::Scores;
-  using Gradient = typename Tiles::Gradient;
+  using QueryGradient = RegisterTile<16, Tiles::dq_columns>;
   using Rounded = Weights<T, Tiles::own_queries>;
 
   /// One number for each of the lane's queries.
@@ -54,29 +47,22 @@ class BackwardConsumer {
     float values[Scores::entries];
   };
 
-  /// dQ is computed transposed, in squares of a panel of K by a panel of dS, and each warpgroup takes half.
-  static constexpr int squares = Tiles::KeyTile::panels * Tiles::WeightTile::panels / 2;
-  using Square = RegisterTile<16, 64>;
   /// Whether there are registers to keep P twice, so that its product can run while dS is computed.
   static constexpr bool starts_dv_early = !Tiles::shares_keys && Tiles::queries == 64;
 
   // Where the warpgroup's share starts in the block's tiles.
   SDPA_DEVICE int own_key() const { return Tiles::shares_keys ? 0 : group_ * warpgroup_rows; }
   SDPA_DEVICE int own_query() const { return Tiles::shares_keys ? group_ * Tiles::own_queries : 0; }
-  SDPA_DEVICE int own_panel() const { return Tiles::shares_keys ? group_ * Tiles::KeyTile::panels / 2 : 0; }
-  SDPA_DEVICE int column_panel(int square) const {
-    return Tiles::KeyTile::panels == 1 ? 0 : group_ * squares + square;
-  }
-  SDPA_DEVICE int query_panel() const { return Tiles::KeyTile::panels == 1 ? group_ : 0; }
+  SDPA_DEVICE int own_column(int columns) const { return Tiles::shares_keys ? group_ * columns : 0; }
 
-  /// The five products of one tile of queries, whose rows of dQ's sums start at `sums`.
-  SDPA_DEVICE void differentiate(int query, Cursor at, float* sums) {
+  /// The five products of one tile of queries.
+  SDPA_DEVICE void differentiate(int query, Cursor at) {
     Scores weights;
     Scores gradients;
     pipeline_.queries().await_full(at);
     start_scores<T, Tiles::width>(weights, pipeline_.k().from(own_key()), pipeline_.q(at).from(own_query()));
-    start_scores<T, Tiles::width>(gradients, pipeline_.v().from(own_key()),
-                                  pipeline_.grad_out(at).from(own_query()));
+    start_scores<T, Tiles::value_width>(gradients, pipeline_.v().from(own_key()),
+                                        pipeline_.grad_out(at).from(own_query()));
     const Span common = pipeline_.task().common;
     ptx::await_products<1>();
     weigh(weights, query, at, (query < common.begin) | (query + Tiles::queries > common.end));
@@ -108,22 +94,26 @@ class BackwardConsumer {
       start_values(dv_, rounded_weights, pipeline_.grad_out(at));
     ptx::wait_at<2 * warpgroup_size>(1);
 
-    // dQ comes first, so that it is added to its sums while the rest runs.
-    Square dq[squares];
-#pragma unroll
-    for (int square = 0; square < squares; ++square) {
-      start_columns<T>(dq[square], pipeline_.k().from(0, column_panel(square)),
-                       pipeline_.gradients(at).from(0, query_panel()));
-    }
+    // dQ comes first, so that it is handed over while the rest runs.
+    QueryGradient dq;
+    start_columns<T>(dq, pipeline_.gradients(at).from(0, 2 * Tiles::dq_query(group_)),
+                     pipeline_.k().from(0, 2 * Tiles::dq_column(group_)));
     if constexpr (Tiles::shares_keys) {
-      start_values_of_tile<T>(dv_, pipeline_.weights(at), pipeline_.grad_out(at).from(0, own_panel()));
-      start_values_of_tile<T>(dk_, pipeline_.gradients(at), pipeline_.q(at).from(0, own_panel()));
+      start_values_of_tile<T>(dv_, pipeline_.weights(at),
+                              pipeline_.grad_out(at).from(0, 2 * own_column(Tiles::dv_columns)));
+      start_values_of_tile<T>(dk_, pipeline_.gradients(at),
+                              pipeline_.q(at).from(0, 2 * own_column(Tiles::dk_columns)));
     } else {
       start_values(dk_, rounded_gradients, pipeline_.q(at));
     }
-    ptx::await_products<Tiles::shares_keys ? 2 : 1>();
-#pragma unroll
-    for (int square = 0; square < squares; ++square) add_square(dq[square], square, query, sums);
+    if constexpr (Tiles::dq_replaces_queries) {
+      // Each warp's products read all of the rows that another's dQ will overwrite.
+      ptx::await_products<0>();
+      ptx::wait_at<warpgroup_size>(2 + group_);
+    } else {
+      ptx::await_products<Tiles::shares_keys ? 2 : 1>();
+    }
+    hand_over(dq, at);
     ptx::await_products<0>();
     pin(dk_);
     pin(dv_);
@@ -173,21 +163,32 @@ class BackwardConsumer {
     }
   }
 
-  SDPA_DEVICE void add_square(Square& dq, int square, int query, float* sums) const {
+  /// To the warp that adds it to the sums (backward_adder.cuh).
+  SDPA_DEVICE void hand_over(QueryGradient& dq, Cursor at) const {
+    const Cursor turn = pipeline_.dq_turn(group_, at);
     pin(dq);
-    const int column = column_panel(square) * 64 + warp_row_;
-    const int first = query_panel() * 64;
-    if (column >= arguments_.params.forward.shape.head_dim) return;
-    add_transposed<Tiles::width>(dq, sums + first * Tiles::width + column,
-                                 pipeline_.task().queries.begin - query - first, 64);
+    pipeline_.dq().await_free(turn);
+    const int own = warp_row_ * strip_row_bytes + lane_index() * static_cast<int>(sizeof(float2));
+#pragma unroll
+    for (int entry = 0; entry < QueryGradient::entries; entry += 2) {
+#pragma unroll
+      for (int slot = 0; slot < 2; ++slot) {
+        ptx::store_pair(pipeline_.dq_strip(group_, at, entry / 2) + own + slot * 8 * strip_row_bytes,
+                        dq.values[slot][entry], dq.values[slot][entry + 1]);
+      }
+    }
+    ptx::fence_async_proxy();
+    pipeline_.dq().publish(turn);
   }
 
-  SDPA_DEVICE void store(const Gradient& gradient, float factor, const Rows& rows, std::int64_t width) const {
+  template <int Columns>
+  SDPA_DEVICE void store(const RegisterTile<16, Columns>& gradient, float factor, const Rows& rows,
+                         std::int64_t width) const {
     const ForwardParams& params = arguments_.params.forward;
     const Sequence& sequence = pipeline_.task().sequence;
     const std::int64_t start =
         params.shape.ragged ? sequence.first_key * rows.row_stride : sequence.index * rows.batch_stride;
-    const int column = own_panel() * 64;
+    const int column = own_column(Columns);
     T* const head = static_cast<T*>(rows.data) + start + pipeline_.task().kv_head * rows.head_stride + column;
 #pragma unroll
     for (int slot = 0; slot < 2; ++slot) {
@@ -198,12 +199,11 @@ class BackwardConsumer {
   }
 
   const FusedArguments& arguments_;
-
   BackwardPipeline<Tiles> pipeline_;
   int group_;
   int warp_row_;
-  Gradient dk_;
-  Gradient dv_;
+  RegisterTile<16, Tiles::dk_columns> dk_;
+  RegisterTile<16, Tiles::dv_columns> dv_;
 };
 
 }  // namespace sdpa::kernels::cuda::hopper

@@ -2,6 +2,7 @@
 // memory.
 #pragma once
 
+#include "kernels/cuda/fused/query_sums.hpp"
 #include "kernels/cuda/hopper/channel.cuh"
 #include "kernels/cuda/hopper/products.cuh"
 
@@ -9,24 +10,40 @@ namespace sdpa::kernels::cuda::hopper {
 
 /// Two warpgroups hold dK and dV. With 128 keys each has 64 of them. With 64, for the widest heads, they
 /// share the keys: each takes half of the queries in the scores, and half of the columns in dK and dV.
-template <class T, int Width, int Keys, int Queries>
+/// Each also computes half of dQ: 64 of 128 queries, or else half of the columns.
+template <class T, int Width, int ValueWidth>
 struct BackwardTiling {
   using Element = T;
   static constexpr int width = Width;
-  static constexpr int keys = Keys;
-  static constexpr int queries = Queries;
+  static constexpr int value_width = ValueWidth;
+  // These are the largest that the registers hold.
+  static constexpr int keys = Width <= 128 ? 128 : 64;
+  static constexpr int queries = Width <= 64 ? 128 : 64;
   static constexpr int stages = 2;
   static constexpr int threads = 3 * warpgroup_size;
-  static constexpr bool shares_keys = Keys == warpgroup_rows;
+  static constexpr bool shares_keys = keys == warpgroup_rows;
 
-  using KeyTile = PanelTile<Keys, 2 * Width>;
-  using QueryTile = PanelTile<Queries, 2 * Width>;
+  static constexpr int own_queries = shares_keys ? queries / 2 : queries;
+  static constexpr int dk_columns = shares_keys ? Width / 2 : Width;
+  static constexpr int dv_columns = shares_keys ? ValueWidth / 2 : ValueWidth;
+  static constexpr int dq_columns = queries == warpgroup_rows ? Width / 2 : Width;
+  static SDPA_DEVICE int dq_query(int group) { return dq_columns == Width ? group * warpgroup_rows : 0; }
+  static SDPA_DEVICE int dq_column(int group) { return dq_columns == Width ? 0 : group * dq_columns; }
+  /// At this width shared memory is full, so a warpgroup's dQ takes the place of its halves of Q and dO.
+  static constexpr bool dq_replaces_queries = Width == 256;
+
+  using KeyTile = TileOf<T, keys, Width, dq_columns>;
+  using ValueTile = TileOf<T, keys, ValueWidth>;
+  using QueryTile = TileOf<T, queries, Width, dk_columns>;
+  using GradOutTile = TileOf<T, queries, ValueWidth, dv_columns>;
   /// P or dS, with keys as rows.
-  using WeightTile = PanelTile<Keys, 2 * Queries>;
-  static constexpr int own_queries = shares_keys ? Queries / 2 : Queries;
+  using WeightTile = TileOf<T, keys, queries>;
   using Scores = RegisterTile<16, own_queries>;
-  using Gradient = RegisterTile<16, shares_keys ? Width / 2 : Width>;
 };
+
+/// In shared memory, dQ has the strips of query_sums.hpp.
+inline constexpr int strip_row_bytes = strip_columns * sizeof(float);
+inline constexpr int strip_bytes = warpgroup_rows * strip_row_bytes;
 
 /// Tiles of keys and of queries are both counted back from their ends, for the reason that Task gives.
 /// It stays in shared memory, where it takes no registers.
@@ -71,44 +88,67 @@ struct TermColumns {
 template <class Tiles>
 class BackwardPipeline {
   using KeyTile = typename Tiles::KeyTile;
+  using ValueTile = typename Tiles::ValueTile;
   using QueryTile = typename Tiles::QueryTile;
+  using GradOutTile = typename Tiles::GradOutTile;
   using WeightTile = typename Tiles::WeightTile;
   using Terms = TermColumns<Tiles::queries>;
 
-  static constexpr int task_offset = 2 * Channel::bytes;
+  static constexpr int task_offset = 3 * Channel::bytes;
   static constexpr int terms_offset = task_offset + sizeof(KeyTask);
   static constexpr int keys_offset =
       divide_up<int>(terms_offset + Tiles::stages * sizeof(Terms), swizzle_bytes) * swizzle_bytes;
-  static constexpr int stages_offset = keys_offset + 2 * KeyTile::bytes;
-  static constexpr int stage_bytes = 2 * QueryTile::bytes + (Tiles::shares_keys ? 2 : 1) * WeightTile::bytes;
+  static constexpr int stages_offset = keys_offset + KeyTile::bytes + ValueTile::bytes;
+  static constexpr int stage_bytes =
+      QueryTile::bytes + GradOutTile::bytes + (Tiles::shares_keys ? 2 : 1) * WeightTile::bytes;
+  static constexpr int dq_offset = stages_offset + Tiles::stages * stage_bytes;
+  static constexpr int dq_strips = Tiles::dq_columns / strip_columns;
 
  public:
-  static constexpr int shared_bytes = swizzle_bytes + stages_offset + Tiles::stages * stage_bytes;
+  static constexpr int shared_bytes =
+      swizzle_bytes + dq_offset + (Tiles::dq_replaces_queries ? 0 : 2 * dq_strips * strip_bytes);
 
   /// K and V, which are loaded once.
   SDPA_DEVICE Channel keys() const { return {arena_.address(0)}; }
   /// Q, dO and the terms. A stage's dS and P are free when these are.
   SDPA_DEVICE Channel queries() const { return {arena_.address(Channel::bytes)}; }
+  /// Each warpgroup has one buffer for dQ, whose phases alternate as the two stages do.
+  SDPA_DEVICE Channel dq() const { return {arena_.address(2 * Channel::bytes)}; }
+  static SDPA_DEVICE Cursor dq_turn(int group, Cursor at) {
+    static_assert(Tiles::stages == 2);
+    return {group, at.stage};
+  }
 
   SDPA_DEVICE const KeyTask& task() const { return *arena_.pointer<KeyTask>(task_offset); }
   SDPA_DEVICE Terms& terms(Cursor at) const { return arena_.pointer<Terms>(terms_offset)[at.stage]; }
   SDPA_DEVICE KeyTile k() const { return {arena_.address(keys_offset)}; }
-  SDPA_DEVICE KeyTile v() const { return {k().address + KeyTile::bytes}; }
+  SDPA_DEVICE ValueTile v() const { return {k().address + KeyTile::bytes}; }
   SDPA_DEVICE QueryTile q(Cursor at) const {
     return {arena_.address(stages_offset + at.stage * stage_bytes)};
   }
-  SDPA_DEVICE QueryTile grad_out(Cursor at) const { return {q(at).address + QueryTile::bytes}; }
-  SDPA_DEVICE WeightTile gradients(Cursor at) const { return {grad_out(at).address + QueryTile::bytes}; }
+  SDPA_DEVICE GradOutTile grad_out(Cursor at) const { return {q(at).address + QueryTile::bytes}; }
+  SDPA_DEVICE WeightTile gradients(Cursor at) const { return {grad_out(at).address + GradOutTile::bytes}; }
   /// Only where the warpgroups share their keys.
   SDPA_DEVICE WeightTile weights(Cursor at) const { return {gradients(at).address + WeightTile::bytes}; }
+  SDPA_DEVICE std::uint32_t dq_strip(int group, Cursor at, int strip) const {
+    if constexpr (Tiles::dq_replaces_queries) {
+      constexpr int half = dq_strips / 2;
+      static_assert(2 * half * strip_bytes == QueryTile::bytes && QueryTile::bytes == GradOutTile::bytes);
+      return q(at).address + (group * half + strip + (strip < half ? 0 : half)) * strip_bytes;
+    } else {
+      return arena_.address(dq_offset + (group * dq_strips + strip) * strip_bytes);
+    }
+  }
 
   /// The whole block calls this first.
   SDPA_DEVICE void create(const Sequence& sequence, int kv_head, const Scoring& scoring) const {
     if (thread_index() == 0) {
       *arena_.pointer<KeyTask>(task_offset) = key_task_of<Tiles>(sequence, kv_head, scoring);
       keys().create(0, 1, 1);
+      constexpr int warps = warpgroup_size / warp_size;
       for (int stage = 0; stage < Tiles::stages; ++stage)
-        queries().create(stage, 2, 2 * warpgroup_size / warp_size);
+        queries().create(stage, 2, 2 * (Tiles::dq_replaces_queries ? warps + 1 : warps));
+      for (int group = 0; group < 2; ++group) dq().create(group, warps, 1);
       ptx::fence_async_proxy();
     }
     __syncthreads();

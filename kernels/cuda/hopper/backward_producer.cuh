@@ -15,7 +15,7 @@ SDPA_DEVICE void load_backward_tiles(const BackwardArguments& arguments, Backwar
   if (task.query_tiles > 0 && ptx::elect_one()) {
     const Corner corner{task.kv_head, task.first_key, entry_from(task.sequence.first_key)};
     const std::uint32_t barrier = pipeline.keys().full({});
-    ptx::arrive_expecting(barrier, 2 * Tiles::KeyTile::bytes);
+    ptx::arrive_expecting(barrier, Tiles::KeyTile::bytes + Tiles::ValueTile::bytes);
     copy_tile<T>(pipeline.k(), arguments.k, corner, barrier);
     copy_tile<T>(pipeline.v(), arguments.v, corner, barrier);
   }
@@ -26,7 +26,7 @@ SDPA_DEVICE void load_backward_tiles(const BackwardArguments& arguments, Backwar
     __syncwarp();
     if (!ptx::elect_one()) return;
     const std::uint32_t barrier = pipeline.queries().full(at);
-    ptx::arrive_expecting(barrier, 2 * Tiles::QueryTile::bytes);
+    ptx::arrive_expecting(barrier, Tiles::QueryTile::bytes + Tiles::GradOutTile::bytes);
     copy_tile<T>(pipeline.q(at), arguments.q, {head, query, entry}, barrier);
     copy_tile<T>(pipeline.grad_out(at), arguments.grad_out, {head, query, entry}, barrier);
   });

@@ -120,7 +120,7 @@ class Consumer {
   /// So each tile's product starts from zero, and joins the output in float32. That takes the registers of
   /// the next scores, and a softmax overlaps only with the products of the other warpgroups.
   SDPA_DEVICE void attend_in_parts(int tiles, TaskSoftmax<Tiles>& softmax, Output& output) {
-    constexpr int columns = Tiles::width < 128 ? Tiles::width : 128;
+    constexpr int columns = Tiles::value_width / divide_up(Tiles::value_width, 128);
 #pragma unroll 1
     for (int tile = 0; tile < tiles; ++tile) {
       Scores scores;
@@ -132,7 +132,7 @@ class Consumer {
       Weights<T, Tiles::keys> weights;
       weights.round(scores);
 #pragma unroll
-      for (int column = 0; column < Tiles::width; column += columns) {
+      for (int column = 0; column < Tiles::value_width; column += columns) {
         // Waiting each time keeps ptxas from starting a part while the one before still has its registers.
         pipeline_.values().await_full(value_);
         RegisterTile<16, columns> part;

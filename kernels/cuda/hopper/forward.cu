@@ -39,10 +39,13 @@ template <class Half, std::size_t Row>
 ForwardKernel kernel_of_row() {
   constexpr TileChoice choice = tile_table[Row];
   using T = std::conditional_t<choice.element_bytes == 1, Float8, Half>;
-  using Tiles = Tiling<T, choice.width, choice.rows, choice.keys>;
+  using Tiles = Tiling<T, choice.widths.head, choice.widths.value, choice.rows, choice.keys>;
   static_assert(choice.stages >= 2 && choice.stages <= max_stages);
   static_assert(Tiles::shared_bytes(choice.stages) <= 227 * 1024, "sm_90 gives a block no more");
-  return {flash_hopper_forward<Tiles>, {Tiles::threads, Tiles::shared_bytes(choice.stages)}};
+  return {flash_hopper_forward<Tiles>,
+          {Tiles::threads, Tiles::shared_bytes(choice.stages)},
+          Tiles::KeyTile::panel,
+          Tiles::LoadedValueTile::panel};
 }
 
 template <class Half, std::size_t... Row>

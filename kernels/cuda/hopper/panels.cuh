@@ -6,29 +6,32 @@
 
 namespace sdpa::kernels::cuda::hopper {
 
-/// Eight rows of a panel, after which the swizzle repeats. Every tile starts on a multiple of it.
-inline constexpr int swizzle_bytes = 8 * panel_bytes;
+/// Eight rows of the widest panel, after which every swizzle repeats. Every tile starts on a multiple of it.
+inline constexpr int swizzle_bytes = 8 * max_panel_bytes;
 
-/// Panels of `Height` rows, side by side in the
-/// matrix. Vector v of a panel's row r is stored at v ^ (r % 8).
-template <int Height, int RowBytes>
+/// Panels of `Height` rows, side by side in the matrix. In each 128 bytes of a panel, vectors trade places so
+/// that eight rows of one column lie in different banks.
+template <int Height, int RowBytes, int PanelBytes = max_panel_bytes>
 struct PanelTile {
   static constexpr int height = Height;
-  static constexpr int panels = divide_up(RowBytes, panel_bytes);
-  static constexpr int panel_stride = Height * panel_bytes;
+  static constexpr int panel_bytes = PanelBytes;
+  static constexpr Panel panel{Height, PanelBytes};
+  static constexpr int panels = divide_up(RowBytes, PanelBytes);
+  static constexpr int panel_stride = Height * PanelBytes;
   static constexpr int bytes = panels * panel_stride;
   static_assert(panel_stride % swizzle_bytes == 0);
 
   std::uint32_t address;
 
   SDPA_DEVICE std::uint32_t vector_at(int row, int byte) const {
-    return address + byte / panel_bytes * panel_stride + row * panel_bytes +
-           (byte % panel_bytes ^ (row & 7) << 4);
+    static_assert(PanelBytes == max_panel_bytes);
+    return address + byte / PanelBytes * panel_stride + row * PanelBytes +
+           (byte % PanelBytes ^ (row & 7) << 4);
   }
 
-  /// The part from a row that is a multiple of 8, and from a panel.
-  SDPA_DEVICE PanelTile from(int row, int panel = 0) const {
-    return {address + row * panel_bytes + panel * panel_stride};
+  /// The part from a row that is a multiple of 8, and from a byte that starts a panel.
+  SDPA_DEVICE PanelTile from(int row, int byte = 0) const {
+    return {address + row * PanelBytes + byte * Height};
   }
 
   /// Of the matrix from a row that is a multiple of 8. Its fields are in units of 16 bytes: the start, the
@@ -36,13 +39,17 @@ struct PanelTile {
   /// rows. The hardware applies the swizzle.
   template <Depth Way = Depth::across>
   SDPA_DEVICE std::uint64_t descriptor(int row, int byte) const {
-    constexpr std::uint64_t swizzled_128 = std::uint64_t{1} << 62;
-    const int offset = byte / panel_bytes * panel_stride + row * panel_bytes + byte % panel_bytes;
+    constexpr std::uint64_t swizzle = PanelBytes == 128 ? 1 : (PanelBytes == 64 ? 2 : 3);
+    const int offset = byte / PanelBytes * panel_stride + row * PanelBytes + byte % PanelBytes;
     const std::uint32_t low =
         (address >> 4) + ((offset >> 4) + ((Way == Depth::down ? panel_stride >> 4 : 1) << 16));
-    return swizzled_128 | std::uint64_t{swizzle_bytes >> 4} << 32 | low;
+    return swizzle << 62 | std::uint64_t{8 * PanelBytes >> 4} << 32 | low;
   }
 };
+
+/// `Width` elements of T in a row, of which a product takes `Taken` at once.
+template <class T, int Height, int Width, int Taken = Width>
+using TileOf = PanelTile<Height, Width * sizeof(T), panel_bytes_for<T, Taken>>;
 
 /// The coordinates of a tile in its tensor map.
 struct Corner {
@@ -55,9 +62,9 @@ struct Corner {
 template <class T, class Tile>
 SDPA_DEVICE void copy_tile(Tile tile, const TensorMap& map, Corner corner, std::uint32_t barrier) {
 #pragma unroll
-  for (int panel = 0; panel < Tile::panels; ++panel) {
-    ptx::copy_box(tile.from(0, panel).address, map, panel * panel_bytes / static_cast<int>(sizeof(T)),
-                  corner.head, corner.row, corner.entry, barrier);
+  for (int byte = 0; byte < Tile::panels * Tile::panel_bytes; byte += Tile::panel_bytes) {
+    ptx::copy_box(tile.from(0, byte).address, map, byte / static_cast<int>(sizeof(T)), corner.head,
+                  corner.row, corner.entry, barrier);
   }
 }
 

@@ -15,9 +15,8 @@ constexpr std::int64_t section_bytes = std::int64_t{20} << 20;
 constexpr std::int64_t task_overhead = 2;
 
 bool suits(const TileChoice& tiles, const Shape& shape) {
-  const std::int64_t head = widest_head(shape);
   return tiles.element_bytes == (shape.query_element == Element::float8_e4m3 ? 1 : 2) &&
-         tiles.width == (head <= 64 ? 64 : (head <= 128 ? 128 : 256));
+         tiles.widths == width_table[find_widths(shape)];
 }
 
 std::string name_of(const TileChoice& tiles) {
@@ -82,6 +81,13 @@ std::int64_t choose_section(const Shape& shape, const TileChoice& tiles, std::in
 }
 
 }  // namespace
+
+std::size_t find_widths(const Shape& shape) {
+  const auto holds = [&](Widths widths) {
+    return shape.head_dim <= widths.head && shape.value_dim <= widths.value;
+  };
+  return std::find_if(width_table.begin(), width_table.end() - 1, holds) - width_table.begin();
+}
 
 std::optional<std::size_t> find_tiles(const Shape& shape, std::string_view name) {
   std::optional<std::size_t> best;

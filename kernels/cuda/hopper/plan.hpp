@@ -5,6 +5,9 @@
 
 namespace sdpa::kernels::cuda::hopper {
 
+/// The row of `width_table` for the shape: the last, if no other holds it.
+std::size_t find_widths(const Shape& shape);
+
 /// The row of `tile_table` for the shape with this name, or its default for an empty name.
 std::optional<std::size_t> find_tiles(const Shape& shape, std::string_view name);
 

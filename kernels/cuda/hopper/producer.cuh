@@ -29,10 +29,11 @@ class Producer {
  private:
   using T = typename Tiles::Element;
 
-  SDPA_DEVICE void load_next(Channel channel, Cursor& at, typename Tiles::KeyTile tile, const TensorMap& map,
+  template <class Tile>
+  SDPA_DEVICE void load_next(Channel channel, Cursor& at, Tile tile, const TensorMap& map,
                              Corner corner) const {
     channel.await_free(at);
-    ptx::arrive_expecting(channel.full(at), Tiles::KeyTile::bytes);
+    ptx::arrive_expecting(channel.full(at), Tile::bytes);
     copy_tile<T>(tile, map, corner, channel.full(at));
     at.advance(arguments_.stages);
   }
@@ -57,7 +58,8 @@ class Producer {
                 ragged ? params.kv_offsets[task.entry] : task.entry};
 
     load_next(pipeline_.keys(), key_, pipeline_.k(key_), arguments_.k, keys);
-    announce(task, schedule.pack.value * schedule.queries.value * Tiles::QueryTile::panels * panel_bytes);
+    announce(task, schedule.pack.value * schedule.queries.value *
+                       (Tiles::QueryTile::bytes / Tiles::QueryTile::height));
     copy_tile<T>(pipeline_.q(), arguments_.q, queries, pipeline_.queries().full({}));
 #pragma unroll 1
     for (int left = task.key_tiles; left > 0; --left) {

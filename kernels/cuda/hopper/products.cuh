@@ -85,9 +85,9 @@ SDPA_DEVICE void start_values_of_tile(RegisterTile<16, Width>& output, W weights
   ptx::commit_products();
 }
 
-/// sum = transpose(a) * b, for the first panel of each.
-template <class T, class A, class B>
-SDPA_DEVICE void start_columns(RegisterTile<16, 64>& sum, A a, B b) {
+/// sum = transpose(a) * b, for the first 64 columns of a and the first `Width` of b.
+template <class T, int Width, class A, class B>
+SDPA_DEVICE void start_columns(RegisterTile<16, Width>& sum, A a, B b) {
   static_assert(A::height == B::height);
   constexpr Depth down = Depth::down;
   pin(sum);

@@ -94,6 +94,23 @@ SDPA_DEVICE void copy_box(std::uint32_t target, const hopper::TensorMap& map, in
       : "memory");
 }
 
+/// Starts to add a run of floats in shared memory to one in global memory, each atomically.
+SDPA_DEVICE void add_in_bulk(float* target, std::uint32_t source, int bytes) {
+  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [%0], [%1], %2;"
+               :
+               : "l"(__cvta_generic_to_global(target)), "r"(source), "r"(bytes)
+               : "memory");
+}
+
+/// Until this thread's additions have read their sources. They may land later, but before the kernel ends.
+SDPA_DEVICE void await_bulk_reads() {
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
+SDPA_DEVICE void store_pair(std::uint32_t address, float first, float second) {
+  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" : : "r"(address), "f"(first), "f"(second) : "memory");
+}
+
 /// To global memory, to be evicted first, so that results do not push the inputs out of the L2 cache.
 SDPA_DEVICE void store_streaming(void* target, uint4 vector) {
   asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};"

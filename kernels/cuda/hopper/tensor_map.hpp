@@ -11,8 +11,9 @@ struct Dimension {
   int box;              ///< How much of it one copy takes.
 };
 
-/// Each copy is one swizzled panel wide, and has zeros for what lies outside the extents. Throws a Failure.
-TensorMap map_tensor(void* data, int element_bytes, std::int64_t columns, Dimension heads, Dimension rows,
+/// A box's rows are those of one swizzled panel. A copy has zeros for what lies outside the extents. Throws a
+/// Failure.
+TensorMap map_tensor(void* data, int element_bytes, Dimension columns, Dimension heads, Dimension rows,
                      Dimension entries);
 
 }  // namespace sdpa::kernels::cuda::hopper

@@ -43,7 +43,7 @@ SDPA_DEVICE void run_transposer(Pipeline<Tiles> pipeline, int stages, int warp) 
       pipeline.loaded_values().await_full(value);
       pipeline.values().await_free(value);
 #pragma unroll 1
-      for (int column = 16 * warp; column < Tiles::width; column += 16 * transposing_warps)
+      for (int column = 16 * warp; column < Tiles::value_width; column += 16 * transposing_warps)
         transpose_values(pipeline.loaded_v(value), pipeline.v(value), column);
       ptx::fence_async_proxy();
       pipeline.values().publish(value);

@@ -156,7 +156,9 @@ void multiply_together(Warpgroup warps, const GroupProduct& product, Agent agent
   multiply_add(product.core, *tiles);
   for_each_accumulator(warps, product, *tiles,
                        [](u32& word, float cell) { word = std::bit_cast<u32>(cell); });
-  ++warps[0].block->counters.warpgroup_products;
+  Counters& counters = warps[0].block->counters;
+  ++counters.warpgroup_products;
+  counters.warpgroup_multiplications += s64{64} * 8 * tiles->panels * tiles->depth;
 }
 
 void join_product(Warp& warp, const GroupProduct& product, OperandReader read) {

@@ -51,7 +51,8 @@ TEST_CASE("Hopper: every row of the tile table", "[forward][hopper][large]") {
       if ((emulated || tiles.element_bytes == 1) && (half == DType::float16) != takes_float16) continue;
       // The last warpgroup has some rows, and three tiles of keys are too few to be split.
       Problem problem = causal(tiles.element_bytes == 1 ? DType::float8_e4m3 : half, tiles.rows - 50,
-                               2 * tiles.keys + 9, tiles.width);
+                               2 * tiles.keys + 9, tiles.widths.head);
+      problem.value_dim = tiles.widths.value;
       problem.return_lse = true;
       check_on_cuda(name, {.problem = problem});
       if (emulated) continue;
@@ -113,9 +114,13 @@ TEST_CASE("Hopper: decoding, with keys split across blocks of which some get non
 
 TEST_CASE("Hopper: the backward pass at each width, round its stages", "[backward][hopper][large]") {
   require_hopper();
-  for (const auto& [dtype, head_dim, value_dim] :
-       {std::tuple{DType::bfloat16, 64, 40}, {DType::float16, 104, 128}, {DType::bfloat16, 256, 200}}) {
-    Problem problem = causal(dtype, head_dim == 64 ? 131 : 67, head_dim == 256 ? 70 : 140, head_dim);
+  for (const auto& [dtype, head_dim, value_dim] : {std::tuple{DType::bfloat16, 64, 40},
+                                                   {DType::float16, 88, 96},
+                                                   {DType::float16, 104, 128},
+                                                   {DType::bfloat16, 192, 128},
+                                                   {DType::float16, 184, 192},
+                                                   {DType::bfloat16, 256, 200}}) {
+    Problem problem = causal(dtype, head_dim == 64 ? 131 : 67, head_dim > 128 ? 70 : 140, head_dim);
     problem.heads = 2;
     problem.value_dim = value_dim;
     problem.pass = Pass::forward_backward;

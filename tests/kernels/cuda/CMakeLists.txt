@@ -55,7 +55,7 @@ add_test(NAME machine_code_hopper_faults
                  ${PROJECT_SOURCE_DIR}/kernels/cuda/hopper/heed_ptxas.sh ${ptxas}
                  ${CMAKE_CURRENT_SOURCE_DIR}/serialised.ptx ${check_hopper_code})
 set_tests_properties(machine_code_hopper_faults PROPERTIES PASS_REGULAR_EXPRESSION
-                     "C75.*error: ptxas slowed.*: no-tma serialised no-register-trade no-overlap.*error: a kernel")
+                     "C75.*error: ptxas slowed.*: no-tma serialised no-register-trade no-overlap no-bulk-reduction atomics.*error: a kernel")
 
 add_test(NAME cuda_kernels_hopper COMMAND test_cuda_kernels [sm_90])
 set_tests_properties(cuda_kernels_hopper PROPERTIES ENVIRONMENT SDPA_EMULATED_GPU=90)

@@ -259,8 +259,8 @@ TEST_CASE("Hopper decode: 8 queries of a whole head group share each read of K a
 }
 
 TEST_CASE("Hopper backward: Q, dO and dQ's sums move once for each tile of keys", "[.sm_90]") {
-  Problem problem = prefill(GENERATE(64, 128, 256));
-  const std::int64_t tile_keys = problem.head_dim == 256 ? 64 : 128;
+  Problem problem = prefill(GENERATE(64, 96, 128, 192, 256));
+  const std::int64_t tile_keys = problem.head_dim > 128 ? 64 : 128;
   problem.seq_len = problem.head_dim == 64 ? 128 : 64;
   problem.kv_len = 2 * tile_keys;
   problem.pass = Pass::forward_backward;
@@ -269,4 +269,25 @@ TEST_CASE("Hopper backward: Q, dO and dQ's sums move once for each tile of keys"
   CHECK(launches[2].kernel.find("flash_hopper_backward") != std::string::npos);
   CHECK(launches[2].bank_conflicts == 0);
   check_backward_traffic(launches[2], problem, tile_keys);
+}
+
+TEST_CASE("Hopper: head sizes 96 and 192 multiply no padding, in either pass", "[.sm_90]") {
+  using Sizes = std::pair<std::int64_t, std::int64_t>;
+  const auto [head_dim, value_dim] = GENERATE(Sizes{96, 96}, Sizes{192, 128}, Sizes{192, 192});
+  const auto multiplications = [](const Problem& problem, std::size_t launch) {
+    return launches_of("flash:hopper", problem).at(launch).warpgroup_multiplications;
+  };
+  Problem problem = prefill(head_dim);
+  problem.value_dim = value_dim;
+  problem.seq_len = 128;
+  for (const DType dtype : {DType::float8_e4m3, DType::bfloat16}) {
+    problem.dtype = dtype;
+    // One whole tile of keys.
+    problem.kv_len = value_dim == 192 && dtype == DType::bfloat16 ? 96 : 128;
+    CHECK(multiplications(problem, 0) == problem.seq_len * problem.kv_len * (head_dim + value_dim));
+  }
+  problem.seq_len = 64;
+  problem.kv_len = head_dim == 96 ? 128 : 64;
+  problem.pass = Pass::forward_backward;
+  CHECK(multiplications(problem, 2) == problem.seq_len * problem.kv_len * (3 * head_dim + 2 * value_dim));
 }
