@@ -152,3 +152,16 @@ TEST_CASE("lanes that have diverged meet again to exchange values") {
   CHECK(results[0].steps == 0);
   CHECK(results[26].steps == 111);
 }
+
+TEST_CASE("an atomic addition flushes subnormal floats in global memory, and keeps them in shared memory") {
+  reset();
+  CHECK(instructions::add_atomically(1, 2) == std::vector{3.0F, 3.0F});
+  CHECK(instructions::add_atomically(0x1p-126F, 0x1p-127F) == std::vector{0x1p-126F, 0x1.8p-126F});
+  CHECK(instructions::add_atomically(0x1.8p-126F, -0x1p-126F) == std::vector{0.0F, 0x1p-127F});
+}
+
+TEST_CASE("the last operand of cp.async may be a predicate, which asks for zeros") {
+  reset();
+  CHECK(instructions::copy_unless(7, false) == 7);
+  CHECK(instructions::copy_unless(7, true) == 0);
+}

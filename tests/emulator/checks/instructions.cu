@@ -133,7 +133,38 @@ __global__ void multiply_kernel(const float* left, const float* right, float sta
   if (threadIdx.x == 0) *result = sums[0];
 }
 
+__global__ void add_kernel(float* sums, float first, float second) {
+  __shared__ float shared;
+  sums[0] = shared = first;
+  atomicAdd(sums, second);
+  atomicAdd(&shared, second);
+  sums[1] = shared;
+}
+
+__global__ void copy_kernel(int* value, int ignores) {
+  __shared__ int shared;
+  asm volatile(
+      "{ .reg .pred ignore; setp.ne.b32 ignore, %2, 0; cp.async.ca.shared.global [%0], [%1], 4, ignore; "
+      "cp.async.wait_all; }"
+      :
+      : "r"(static_cast<unsigned>(__cvta_generic_to_shared(&shared))), "l"(value), "r"(ignores)
+      : "memory");
+  *value = shared;
+}
+
 }  // namespace
+
+std::vector<float> add_atomically(float first, float second) {
+  const DeviceArray<float> sums(2);
+  add_kernel<<<1, 1>>>(sums.data(), first, second);
+  return sums.download();
+}
+
+int copy_unless(int value, bool ignores) {
+  const DeviceArray<int> copied(std::vector{value});
+  copy_kernel<<<1, 1>>>(copied.data(), static_cast<int>(ignores));
+  return copied.download()[0];
+}
 
 float multiply(const std::vector<float>& left, const std::vector<float>& right, float start) {
   const DeviceArray<float> a(left), b(right), result(1);

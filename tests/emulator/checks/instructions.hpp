@@ -26,4 +26,10 @@ std::vector<Exchange> exchange();
 /// start + left . right, by one mma of 16 float16 values on each side.
 float multiply(const std::vector<float>& left, const std::vector<float>& right, float start);
 
+/// What atomic additions of `first` and `second` leave in global memory, and in shared memory.
+std::vector<float> add_atomically(float first, float second);
+
+/// What a cp.async of `value` leaves, with a predicate for whether to ignore its source.
+int copy_unless(int value, bool ignores);
+
 }  // namespace instructions

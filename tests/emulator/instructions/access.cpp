@@ -44,9 +44,13 @@ u64 load_bits(const std::byte* data, int bytes) {
   return bytes == 2 ? as(std::uint16_t{}) : as(std::uint8_t{});
 }
 
-u64 combine(Token operation, Type type, u64 old, u64 value, u64 replacement) {
+u64 combine(Token operation, Type type, Space space, u64 old, u64 value, u64 replacement) {
   if (operation == "exch") return value;
   if (operation == "cas") return old == value ? replacement : old;
+  if (type == f32 && space != Space::shared) {  // Only shared memory's adder has subnormal floats.
+    const auto input = [](u64 bits) { return flush_subnormal(std::bit_cast<float>(static_cast<u32>(bits))); };
+    return std::bit_cast<u32>(flush_subnormal(input(old) + input(value)));
+  }
   if (type.is_floating()) {
     const auto sum = [&](int shift) {
       return bits_of(value_of(old >> shift, type) + value_of(value >> shift, type), type) << shift;

@@ -15,7 +15,7 @@ u64 shared_address(const Warp& warp, const Address& address, int alignment);
 
 u64 load_bits(const std::byte* data, int bytes);
 /// What an atomic operation leaves in memory. Only "cas" has a `replacement`.
-u64 combine(Token operation, Type type, u64 old, u64 value, u64 replacement);
+u64 combine(Token operation, Type type, Space space, u64 old, u64 value, u64 replacement);
 
 /// One memory instruction's addresses, for a warp. It checks their alignment and keeps the counters.
 class Access {
@@ -28,6 +28,7 @@ class Access {
   std::byte* update_atomically();
 
   u64 address(int lane) const { return addresses_[lane]; }
+  Space space(int lane) const { return spaces_[lane]; }
 
  private:
   std::byte* local() const;

@@ -142,7 +142,7 @@ void reduce_piece(GlobalMemory& global, const Piece& piece, const std::byte* dat
   std::byte* const target = global.write(piece.global, piece.inside);
   const int size = type.bytes();
   for (int at = 0; at < piece.inside; at += size) {
-    const u64 updated = combine(operation, type, extend(load_bits(target + at, size), type),
+    const u64 updated = combine(operation, type, Space::global, extend(load_bits(target + at, size), type),
                                 extend(load_bits(data + at, size), type), 0);
     std::memcpy(target + at, &updated, size);
   }

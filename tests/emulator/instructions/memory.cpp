@@ -110,8 +110,8 @@ Action atomic(Decoding& decoding) {
       std::byte* data = access.update_atomically();
       for (std::size_t i = 0; i < values.size(); ++i, data += size) {
         const u64 old = extend(load_bits(data, size), type);
-        const u64 updated = combine(operation, type, old, extend(warp.get(values[i], lane), type),
-                                    warp.get(replacement, lane));
+        const u64 updated = combine(operation, type, access.space(lane), old,
+                                    extend(warp.get(values[i], lane), type), warp.get(replacement, lane));
         std::memcpy(data, &updated, size);
         if (!targets.empty()) warp.set(targets[i], lane, old);
       }
@@ -124,16 +124,20 @@ Action start_copy(Decoding& decoding) {
                 from = decoding.address(1, decoding.take_space());
   const auto bytes = static_cast<int>(parse_number(decoding[2].name));
   if (to.space != Space::shared || bytes > 16 || decoding.count() > 4) Decoding::refuse();
-  const Register source_bytes = decoding.source(decoding.count() - 1, b32);
+  // The last operand is the source's size, or a predicate that says to ignore the source.
+  const Register last = decoding.source(decoding.count() - 1, b32);
   return [=](Warp& warp, Mask lanes) {
+    const auto source_bytes = [&](int lane) -> u64 {
+      if (!last.is_predicate) return warp.get(last, lane);
+      return warp.get(last, lane) != 0 ? 0 : bytes;
+    };
     // A lane that copies nothing only fills with zeros, and its source may point anywhere.
     Mask reading = 0;
-    warp.for_each(lanes,
-                  [&](int lane) { reading |= warp.get(source_bytes, lane) != 0 ? Mask{1} << lane : 0; });
+    warp.for_each(lanes, [&](int lane) { reading |= source_bytes(lane) != 0 ? Mask{1} << lane : 0; });
     Access source(warp, from, reading, bytes);
     const Access target(warp, to, lanes, bytes);
     warp.for_each(lanes, [&](int lane) {
-      const u64 size = warp.get(source_bytes, lane);
+      const u64 size = source_bytes(lane);
       if (std::cmp_greater(size, bytes))
         throw Fault("out of bounds", "a copy's source is larger than its target");
       std::array<std::byte, 16> data{};

@@ -28,6 +28,7 @@ void for_each_thread(int warp, Mask lanes, Visit visit) {
 struct Register {
   std::uint32_t row = 0;
   bool wide = false;
+  bool is_predicate = false;
 };
 
 struct Warp;

@@ -35,6 +35,12 @@ Register Symbols::new_register(bool wide) {
   return fresh;
 }
 
+Register Symbols::declared_register(Type type) {
+  Register fresh = new_register(type.width == 64);
+  fresh.is_predicate = type == pred;
+  return fresh;
+}
+
 Register Symbols::constant(std::uint64_t value, bool wide) {
   const auto [entry, added] = constants_.try_emplace({value, wide});
   if (added) program_.constants.emplace_back(entry->second = new_register(wide), value);
@@ -77,12 +83,11 @@ Variable Symbols::place(const Declaration& declaration) {
 
 void Symbols::declare(const Declaration& declaration) {
   if (declaration.space != ".reg") return alias(declaration.names[0], place(declaration));
-  const bool wide = declaration.type.width == 64;
   for (const Token name : declaration.names) {
     if (declaration.numbered) {
-      scopes_.back().families[name] = wide;
+      scopes_.back().families[name] = declaration.type;
     } else {
-      scopes_.back().registers[name] = new_register(wide);
+      scopes_.back().registers[name] = declared_register(declaration.type);
     }
   }
 }
@@ -99,7 +104,7 @@ std::optional<Register> Symbols::find_register(Token name) {
     if (const auto found = scope.registers.find(name); found != scope.registers.end()) return found->second;
     // Rows are given out on first use, which keeps those that are used together close in memory.
     if (const auto found = scope.families.find(family); found != scope.families.end()) {
-      return scope.registers[name] = new_register(found->second);
+      return scope.registers[name] = declared_register(found->second);
     }
   }
   if (!is_special_register(name)) return std::nullopt;

@@ -39,10 +39,11 @@ class Symbols {
  private:
   struct Scope {
     std::unordered_map<Token, Register> registers;
-    std::map<Token, bool> families;  ///< "%r" of "%r<8>", and whether it is wide.
+    std::map<Token, Type> families;  ///< "%r" of "%r<8>".
     std::map<Token, Variable> variables;
   };
 
+  Register declared_register(Type type);
   Variable place(const Declaration& declaration);
 
   Module& module_;
