@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,6 @@ from .outcome import Outcome, Status, outcome_of
 
 ROOT = Path(__file__).resolve().parents[2]
 SWEEPS = Path(__file__).with_name("sweeps")
-TRITON_EXAMPLE = "triton_attention"
 NO_TIMES = "the emulated GPU gives no times"
 
 Row = dict[str, Any]
@@ -25,6 +24,9 @@ class Sweep:
     ending: process.Ending
     environment: dict[str, Any]
     rows: list[Row]
+
+    def of(self, backend: str) -> Sweep:
+        return Sweep(self.ending, self.environment, [row for row in self.rows if row["backend"] == backend])
 
     def ok_rows(self) -> list[Row]:
         return [row for row in self.rows if row["status"] == "ok"]
@@ -39,10 +41,19 @@ class Sweep:
         bad = [row for row in self.rows if row["status"] not in ("ok", "unsupported", "out_of_memory")]
         if bad:
             return Outcome(name, Status.FAILED, counts, [describe(row) for row in bad[:8]])
-        if self.rows and not self.ok_rows() and self.ending.code == 1:
-            return Outcome(name, Status.NOT_RUN, counts, [describe(self.rows[0])])
-        outcome = outcome_of(name, self.ending)
-        outcome.note = "; ".join(filter(None, [outcome.note, counts]))
+        # Exit code 1 may be for another backend's rows.
+        if not self.rows or self.ending.code not in (0, 1):
+            outcome = outcome_of(name, self.ending)
+            outcome.note = "; ".join(filter(None, [outcome.note, counts]))
+            return outcome
+        idle = {row["backend"]: row for row in self.rows if not self.of(row["backend"]).ok_rows()}
+        status = Status.PASSED if self.ok_rows() else Status.NOT_RUN
+        return Outcome(name, status, counts, [describe(row) for row in idle.values()])
+
+    def timed_outcome(self, name: str) -> Outcome:
+        outcome = self.outcome(name)
+        if outcome.status is Status.PASSED and not self.timed_rows():
+            return Outcome(name, Status.NOT_RUN, f"{NO_TIMES}; {outcome.note}", outcome.details)
         return outcome
 
 
@@ -59,7 +70,7 @@ class Bench:
     emulated: bool = False
     runs_flash: bool = True
     is_hopper: bool = False
-    backends: list[str] | None = None  # Those installed, once a step has asked.
+    absent: set[str] = field(default_factory=set)  # Packages that the interpreter is known to lack.
 
     def program(self, name: str) -> Path:
         return self.bundle / "bin" / name
@@ -81,8 +92,8 @@ class Bench:
 
     def sweep(self, name: str, config: str, backends: Sequence[str], budget: Budget, *flags: str) -> Sweep:
         command = self.command("run", "--config", SWEEPS / config, "--backends", ",".join(backends), *flags)
-        if TRITON_EXAMPLE in backends:
-            command += ["--plugin", ROOT / f"examples/plugins/{TRITON_EXAMPLE}.py:{TRITON_EXAMPLE}"]
+        # A call that hangs is then a row that names it. A lone call may be a compilation, so it gets most.
+        command += ["--timeout", f"{max(1, 0.7 * budget.left()):.0f}"]
         ending = self.run(name, [*command, "--out", self.place(name)], budget)
         path = self.place(name) / "results.json"
         results = json.loads(path.read_bytes()) if path.exists() else {"environment": {}, "results": []}

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 class Budget:
@@ -16,15 +13,15 @@ class Budget:
     def left(self) -> float:
         return max(0.0, self.deadline - time.monotonic())
 
-    def part(self, fraction: float) -> Budget:
-        return Budget(self.left() * min(1.0, fraction))
+    def divide(self, needs: Sequence[float]) -> Iterator[Budget]:
+        """A budget for each need, made when its turn comes.
 
-    def divide(self, items: Sequence[Item], weights: Sequence[float] = ()) -> Iterator[tuple[Item, Budget]]:
-        """Gives each item, when its turn comes, a part of what is left.
-
-        Earlier items matter more, so each may take up to twice its share; but never all, if another follows.
+        Each gets its need and half of the spare time, so that one that hangs takes nothing which a later one
+        needs. If there is too little for all, each gets the same share of its need.
         """
-        weights = weights or [1] * len(items)
-        for place, item in enumerate(items):
-            share = weights[place] / sum(weights[place:])
-            yield item, self.part(share * (2 - share))
+        for place, need in enumerate(needs):
+            left, later = self.left(), sum(needs[place + 1 :])
+            spare = left - need - later
+            yield Budget(
+                left if not later else need + spare / 2 if spare > 0 else left * need / (need + later)
+            )

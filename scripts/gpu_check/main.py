@@ -8,18 +8,23 @@ from __future__ import annotations
 
 import argparse
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 import traceback
 from pathlib import Path
 
+from . import bundle, libraries
 from .bench import ROOT, Bench
 from .budget import Budget
 from .outcome import Outcome, Status
 from .report import Report
-from .steps import STEPS
+from .steps import PARTS, STEPS
+from .task import Task
+
+PART_SECONDS = 9 * 60
+# For unpacking the bundle, opening the GPU, looking for the libraries, and saving at the end.
+OVERHEAD_SECONDS = 15
 
 
 class CannotStart(Exception):
@@ -41,29 +46,20 @@ def step_names(text: str) -> list[str]:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/gpu-check", description=__doc__, allow_abbrev=False)
-    add = parser.add_argument
+    add, either = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    parts = "; ".join(f"{name}: {', '.join(steps)}" for name, steps in PARTS.items())
+    either("part", nargs="?", choices=PARTS, help=f"nine minutes of steps, by default the first. {parts}")
+    either("--steps", type=step_names, metavar="A,B", help="only these steps")
     add("--make-bundle", action="store_true", help="only build the bundle, to carry it to another machine")
     add("--bundle", type=Path, metavar="DIR", help="made if it is not there (default: build-gpu-check)")
     add("--out", type=Path, metavar="DIR", help="for the summary and the archive (default: under results/)")
     add("--python", metavar="EXE", help="the interpreter whose libraries are the peers (default: python3)")
-    add("--minutes", type=minutes, metavar="N", help="the limit for all steps together (default: 9)")
-    add("--steps", type=step_names, metavar="A,B", help=f"only these, of {', '.join(STEPS)}")
+    add("--minutes", type=minutes, metavar="N", help="the limit (default: 9, or what the steps need if more)")
     out = ROOT / time.strftime("results/gpu-check-%Y%m%d-%H%M%S")
-    parser.set_defaults(bundle=ROOT / "build-gpu-check", out=out, minutes=9, steps=list(STEPS))
-    return parser.parse_args()
-
-
-def make_bundle(folder: Path) -> None:
-    if subprocess.run(["bash", Path(__file__).with_name("make_bundle.sh"), folder]).returncode != 0:
-        raise CannotStart("the bundle could not be made")
-
-
-def unpack(bundle: Path, folder: Path) -> None:
-    folder.mkdir()
-    if subprocess.run(
-        ["tar", "-C", folder, "--no-same-owner", "-xzf", bundle / "programs.tar.gz"]
-    ).returncode:
-        raise CannotStart(f"{bundle} is no bundle: try --make-bundle")
+    parser.set_defaults(bundle=ROOT / "build-gpu-check", out=out)
+    options = parser.parse_args()
+    options.steps = options.steps or list(PARTS[options.part or "right"])
+    return options
 
 
 def open_report(bench: Bench, out: Path, budget: Budget) -> Report:
@@ -79,36 +75,41 @@ def open_report(bench: Bench, out: Path, budget: Budget) -> Report:
     bench.runs_flash = bool(probe.ok_rows())
     bench.is_hopper = probe.environment.get("compute_capability") == "9.0"
     out.mkdir(parents=True, exist_ok=True)
-    report = Report(out, bench.scratch, bench.emulated)
     print(f"The summary and the archive go to {out}")
-    report.write(", ".join(f"{key} {value}" for key, value in probe.environment.items() if value))
-    if bench.emulated:
-        report.write("This GPU is emulated: nothing below ran on hardware, and nothing was timed.")
-    return report
+    return Report(out, bench.scratch, probe.environment)
 
 
-def run_step(name: str, bench: Bench, budget: Budget, report: Report) -> None:
+def run_task(task: Task, budget: Budget, report: Report) -> None:
     try:
-        for outcome in STEPS[name].run(bench, budget):
+        for outcome in task.run(task.name, budget):
             report.add(outcome)
-    except Exception:  # Time on a GPU is scarce, so the other steps still run.
-        report.add(Outcome(name, Status.FAILED, "the step broke", traceback.format_exc().splitlines()[-4:]))
+    except Exception:  # Time on a GPU is scarce, so the other tasks still run.
+        report.add(Outcome(task.name, Status.FAILED, "it broke", traceback.format_exc().splitlines()[-4:]))
 
 
 def check(options: argparse.Namespace, folder: Path) -> int:
-    # The rest is for ending the last command and for saving.
-    budget = Budget(60 * options.minutes * 0.99)
-    unpack(options.bundle, folder / "bundle")
+    start = time.monotonic()
+    limit = 60 * options.minutes if options.minutes else PART_SECONDS
+    bundle.unpack(options.bundle, folder / "bundle")
     bench = Bench(folder / "bundle", folder / "details", options.python)
-    report = open_report(bench, options.out, budget.part(0.5))
-    waiting = list(options.steps)
+    report = open_report(bench, options.out, Budget(limit / 2))
+    bench.absent = libraries.find_absent(bench, Budget(min(5, limit / 8)))
+    tasks = [task for step in options.steps for task in STEPS[step](bench)]
+    needed = sum(task.seconds for task in tasks) + OVERHEAD_SECONDS
+    if needed > limit and options.minutes:
+        report.write(f"These steps may need {needed / 60:.1f} minutes, so some may not finish.")
+    elif needed > limit:
+        limit = needed
+        report.write(f"These steps are more than one part, and may take {needed / 60:.1f} minutes.")
+    # The last hundredth is for ending the last command and for saving.
+    budgets = Budget(0.99 * limit - (time.monotonic() - start)).divide([task.seconds for task in tasks])
     try:
-        for name, part in budget.divide(options.steps, [STEPS[name].weight for name in options.steps]):
-            run_step(name, bench, part, report)
-            waiting.remove(name)
+        for budget in budgets:
+            run_task(tasks[0], budget, report)
+            del tasks[0]
     except KeyboardInterrupt:
-        for name in waiting:
-            report.add(Outcome(name, Status.UNFINISHED, "interrupted"))
+        for task in tasks:
+            report.add(Outcome(task.name, Status.UNFINISHED, "interrupted"))
         report.conclude()
         raise
     return report.conclude()
@@ -121,15 +122,15 @@ def main() -> int:
             signal.signal(number, signal.default_int_handler)
     try:
         if options.make_bundle:
-            make_bundle(options.bundle)
+            bundle.make(options.bundle)
             return 0
         if options.out.exists() and any(options.out.iterdir()):
             raise CannotStart(f"{options.out} is not empty")
         if not options.bundle.is_dir():
-            make_bundle(options.bundle)
+            bundle.make(options.bundle)
         with tempfile.TemporaryDirectory(prefix="gpu-check-") as folder:
             return check(options, Path(folder))
-    except (CannotStart, OSError) as error:
+    except (CannotStart, bundle.BadBundle, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -9,4 +9,3 @@ grep -q gpu_check_programs "$root/build/build.ninja" ||
   fail "this build has no nvcc: try scripts/setup --cuda-toolkit"
 build_targets "$root/build" gpu_check_programs
 bash "$root/build/pack-gpu-check" "$1"
-echo "The bundle is $1 ($(du -sm "$1" | cut -f1) MiB)"

@@ -1,4 +1,4 @@
-"""What a part of a step found."""
+"""What a task found."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ class Outcome:
     status: Status
     note: str = ""
     details: list[str] = field(default_factory=list)
+    # Sentences that the manual may now state, or changes to make. Each starts with its file.
+    for_manual: list[str] = field(default_factory=list)
 
 
 def outcome_of(name: str, ending: Ending) -> Outcome:

@@ -1,27 +1,19 @@
-"""The steps, the most valuable first. Each yields an outcome for each of its parts."""
+"""The steps, the most valuable first. Each lists its tasks for the GPU and the libraries at hand."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
 from ..bench import Bench
-from ..budget import Budget
-from ..outcome import Outcome
+from ..task import Task
 from . import conformance, gates, sanitizer, speed, tiles, timer, verdict
 
+Step = Callable[[Bench], list[Task]]
 
-class Step(NamedTuple):
-    run: Callable[[Bench, Budget], Iterator[Outcome]]
-    weight: int  # Its share of the time.
-
-
-STEPS = {
-    "conformance": Step(conformance.run, 12),
-    "timer": Step(timer.run, 12),
-    "verdict": Step(verdict.run, 24),
-    "speed": Step(speed.run, 22),
-    "tiles": Step(tiles.run, 10),
-    "gates": Step(gates.run, 8),
-    "sanitizer": Step(sanitizer.run, 12),
+# With every library installed, the tasks of each part fit in nine minutes.
+PARTS: dict[str, dict[str, Step]] = {
+    "right": {"conformance": conformance.tasks, "timer": timer.tasks, "verdict": verdict.tasks},
+    "fast": {"speed": speed.tasks, "tiles": tiles.tasks},
+    "rest": {"libraries": verdict.library_tasks, "sanitizer": sanitizer.tasks, "gates": gates.tasks},
 }
+STEPS = {name: step for steps in PARTS.values() for name, step in steps.items()}

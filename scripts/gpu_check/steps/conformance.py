@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
-from .. import peers
 from ..bench import Bench
 from ..budget import Budget
+from ..libraries import HOPPER, PORTABLE
 from ..outcome import Outcome, outcome_of
-
-# After a fault on the device, nothing more runs in that process. So flash:hopper has one of its own.
-OTHERS = ",".join(name for name in peers.OURS if name != "flash:hopper")
-PARTS = [
-    ("forward", OTHERS, "~[backward]~[hopper]~[hopper_long]"),
-    ("backward", OTHERS, "[backward]~[hopper]"),
-]
-HOPPER = ("hopper", "flash:hopper", "Hopper*,edge*,random*,slices*,offsets*,CUDA: uniform*")
+from ..task import Task
 
 
-def run(bench: Bench, budget: Budget) -> Iterator[Outcome]:
-    for (label, backends, tests), part in budget.divide([*PARTS, HOPPER] if bench.is_hopper else PARTS):
-        name = f"conformance/{label}"
-        command = ["env", "SDPA_TEST_DEVICE=cuda", f"SDPA_TEST_BACKEND={backends}"]
-        ending = bench.run(name, [*command, bench.program("test_gpu"), tests, "--durations", "yes"], part)
-        yield outcome_of(name, ending)
+def run_suite(bench: Bench, backends: list[str], tests: str, name: str, budget: Budget) -> Iterator[Outcome]:
+    command = ["env", "SDPA_TEST_DEVICE=cuda", f"SDPA_TEST_BACKEND={','.join(backends)}"]
+    yield outcome_of(
+        name, bench.run(name, [*command, bench.program("test_gpu"), tests, "--durations", "yes"], budget)
+    )
+
+
+def tasks(bench: Bench) -> list[Task]:
+    suites = [
+        ("forward", 45, PORTABLE, "~[backward]~[hopper]~[hopper_long]"),
+        ("backward", 55, PORTABLE, "[backward]~[hopper]"),
+    ]
+    # After a fault on the device, nothing more runs in that process. So each of Hopper's kernels has its own.
+    hopper = ["Hopper*", "edge*", "random*", "slices*", "offsets*", "CUDA: uniform*"]
+    for label, tag in (("forward", "~[backward]"), ("backward", "[backward]")) if bench.is_hopper else ():
+        suites.append((f"hopper-{label}", 40, [HOPPER], ",".join(tests + tag for tests in hopper)))
+    return [
+        Task(f"conformance/{label}", seconds, partial(run_suite, bench, backends, tests))
+        for label, seconds, backends, tests in suites
+    ]

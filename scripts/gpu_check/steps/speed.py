@@ -4,66 +4,96 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterator
+from functools import partial
 
-from .. import peers
-from ..bench import NO_TIMES, Bench, Row
+from ..bench import Bench, Row
 from ..budget import Budget
+from ..libraries import HOPPER, OTHERS, needing, only
 from ..outcome import Outcome, Status, table
+from ..task import Task
 
-# These store the whole score matrix, and would take most of the time.
-UNFUSED = ["math", "torch:math", "paddle:math", "torch:flex-eager"]
 UNITS = {"forward": ("tflops", "TFLOP/s"), "backward": ("tflops", "TFLOP/s"), "decode": ("gb_per_s", "GB/s")}
+# Head size 128 and 8,192 tokens in bfloat16, and a long decode: the cases that the README quotes.
+HEADLINE = "essential headline"
 
 
 def kind_of(row: Row) -> str:
     return "decode" if row["case"]["seq_len"] <= 8 else str(row["case"]["pass"])
 
 
-def tabulate(kind: str, rows: list[Row]) -> list[str]:
-    figure, unit = UNITS[kind]
+def rates_of(kind: str, rows: list[Row]) -> dict[str, dict[str, float]]:
+    """By case, and then by backend."""
     rates: dict[str, dict[str, float]] = {}
     for row in rows:
-        rates.setdefault(row["id"], {})[row["backend"]] = row[figure]
-    backends = list(dict.fromkeys(row["backend"] for row in rows))
+        if kind_of(row) == kind:
+            rates.setdefault(row["id"], {})[row["backend"]] = row[UNITS[kind][0]]
+    return rates
+
+
+def tabulate(kind: str, rates: dict[str, dict[str, float]]) -> list[str]:
+    backends = list(dict.fromkeys(backend for case in rates.values() for backend in case))
     cells = [
         [*(f"{case[backend]:.1f}" if backend in case else "-" for backend in backends), label]
         for label, case in rates.items()
     ]
-    lines = table([[*backends, f"{kind}, in {unit}"], *cells])
-    others = set(backends) - {*peers.OURS}
-    for ours, rivals, title in (
-        ("flash", {"torch:flash"}, "torch:flash"),
-        ("flash", others, "the fastest peer"),
-        ("flash:atomic", {"flash"} if kind == "backward" else set(), "flash"),
-        ("flash:hopper", {"torch:cudnn"}, "torch:cudnn"),
-        ("flash:hopper", others, "the fastest peer"),
+    return table([[*backends, f"{kind}, in {UNITS[kind][1]}"], *cells])
+
+
+def compare(kind: str, rates: dict[str, dict[str, float]], ours: str, rival: str) -> Iterator[str]:
+    if ratios := [case[ours] / case[rival] for case in rates.values() if {ours, rival} <= case.keys()]:
+        yield (
+            f"docs/cuda.md: {kind}, {ours} has {statistics.geometric_mean(ratios):.3f} times the speed of "
+            f"{rival} in geometric mean, from {min(ratios):.3f} to {max(ratios):.3f} over {len(ratios)} cases"
+        )
+
+
+def headlines(rows: list[Row]) -> Iterator[str]:
+    cases: dict[str, list[str]] = {}
+    for row in rows:
+        figure, unit = UNITS[kind_of(row)]
+        share = f" ({row['fraction_of_roofline']:.0%} of the peak)" if row["fraction_of_roofline"] else ""
+        if row["case"]["name"] == HEADLINE:
+            cases.setdefault(row["id"], []).append(f"{row['backend']} {row[figure]:.0f} {unit}{share}")
+    return (f"README.md: {case}: {', '.join(figures)}" for case, figures in cases.items())
+
+
+def race(
+    bench: Bench, ours: list[str], rivals: list[str], cases: str, name: str, budget: Budget
+) -> Iterator[Outcome]:
+    """Every ratio is of two rows of one run."""
+    sweep = bench.sweep(name, "speed.json", [*ours, *rivals], budget, *only(cases))
+    outcome = sweep.timed_outcome(name)
+    if (
+        sweep.rows
+        and not any(sweep.of(rival).ok_rows() for rival in rivals)
+        and outcome.status is Status.PASSED
     ):
-        ratios = [
-            case[ours] / max(theirs)
-            for case in rates.values()
-            if ours in case and (theirs := [case[one] for one in case.keys() & rivals])
+        outcome.status = Status.NOT_RUN
+    for kind in UNITS:
+        if rates := rates_of(kind, sweep.timed_rows()):
+            outcome.details += tabulate(kind, rates)
+        outcome.for_manual += [
+            line for one in ours for rival in rivals for line in compare(kind, rates, one, rival)
         ]
-        if ratios:
-            lines.append(
-                f"{ours} has {statistics.geometric_mean(ratios):.3f} times the speed of {title} in geometric "
-                f"mean, and is no slower in {sum(ratio >= 1 for ratio in ratios)} of {len(ratios)} cases"
-            )
-    return lines
+    if "torch:cudnn" in rivals:
+        outcome.for_manual += headlines(sweep.timed_rows())
+    yield outcome
 
 
-def run(bench: Bench, budget: Budget) -> Iterator[Outcome]:
-    yield from peers.find(bench, budget.part(0.5))
-    fused = [name for name in bench.backends or [] if name not in UNFUSED]
-    parts: list[tuple[str, list[str], list[str]]] = [
-        ("speed/prebuilt", [name for name in fused if name not in peers.COMPILING], []),
-        *((f"speed/{name}", ["flash", name], peers.ESSENTIAL) for name in fused if name in peers.COMPILING),
+def tasks(bench: Bench) -> list[Task]:
+    best = [HOPPER if bench.is_hopper else "flash"]
+    variants = [*([HOPPER] if bench.is_hopper else []), "flash:atomic", "efficient"]
+    with_torch = partial(
+        race, bench, list(dict.fromkeys([*best, "flash"])), ["torch:flash", "torch:cudnn"], ""
+    )
+    listed = [
+        needing("torch", bench, Task("speed/torch", 135, with_torch)),
+        Task("speed/ours", 45, partial(race, bench, variants, ["flash"], "essential")),
     ]
-    for (name, backends, flags), part in budget.divide(parts, [4] + [1] * (len(parts) - 1)):
-        sweep = bench.sweep(name, "speed.json", backends, part, *flags)
-        outcome = sweep.outcome(name)
-        if outcome.status is Status.PASSED and bench.emulated:
-            outcome = Outcome(name, Status.NOT_RUN, f"{NO_TIMES}; {outcome.note}")
-        for kind in UNITS:
-            if rows := [row for row in sweep.timed_rows() if kind_of(row) == kind]:
-                outcome.details += tabulate(kind, rows)
-        yield outcome
+    for library in OTHERS:
+        if library.speed_seconds:
+            run = partial(race, bench, best, [library.backend], library.cases or "essential")
+            listed.append(
+                needing(library.package, bench, Task(f"speed/{library.backend}", library.speed_seconds, run))
+            )
+    return listed

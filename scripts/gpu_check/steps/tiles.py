@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterator
+from functools import partial
 
-from ..bench import NO_TIMES, Bench, Row
+from ..bench import Bench, Row
 from ..budget import Budget
 from ..outcome import Outcome, Status, table
+from ..task import Task, settled
 
 ACCEPTED = "accepted for this dtype and head size: "
 
@@ -34,9 +36,9 @@ def tabulate(rows: list[Row]) -> list[str]:
     return [*table([[*names, "in ms"], *cells]), verdict]
 
 
-def run(bench: Bench, budget: Budget) -> Iterator[Outcome]:
+def time_tiles(bench: Bench, name: str, budget: Budget) -> Iterator[Outcome]:
     # The program refuses tiles that it lacks by listing those that it has.
-    probe = bench.sweep("tiles/list", "tiles.json", [backend_with("0x0x0")], budget.part(0.5))
+    probe = bench.sweep(f"{name}/list", "tiles.json", [backend_with("0x0x0")], Budget(budget.left() / 2))
     choices = {
         row["case"]["name"]: reason.partition(ACCEPTED)[2].split(", ")
         for row in probe.rows
@@ -44,14 +46,19 @@ def run(bench: Bench, budget: Budget) -> Iterator[Outcome]:
         if ACCEPTED in reason
     }
     if not choices:
-        yield probe.outcome("tiles")
-        return
-    for (kind, names), part in budget.divide(list(choices.items())):
-        name = f"tiles/{kind}"
-        sweep = bench.sweep(name, "tiles.json", [*map(backend_with, names)], part, "--filter", f"^{kind}$")
-        outcome = sweep.outcome(name)
-        if outcome.status is Status.PASSED and bench.emulated:
-            outcome = Outcome(name, Status.NOT_RUN, f"{NO_TIMES}; {outcome.note}")
-        elif outcome.status is Status.PASSED:
+        yield probe.outcome(name)
+    parts = budget.divide([3 * len(names) for names in choices.values()])
+    for kind, names in choices.items():
+        label = f"{name}/{kind}"
+        sweep = bench.sweep(label, "tiles.json", [*map(backend_with, names)], next(parts), "--filter", f"^{kind}$")
+        outcome = sweep.timed_outcome(label)
+        if outcome.status is Status.PASSED:
             outcome.details += tabulate(sweep.timed_rows())
+            outcome.for_manual = [f"kernels/cuda/hopper/tilings.hpp: in {kind}, {outcome.details[-1]}"]
         yield outcome
+
+
+def tasks(bench: Bench) -> list[Task]:
+    if not bench.is_hopper:
+        return [settled(Outcome("tiles", Status.NOT_RUN, "flash:hopper needs sm_90"))]
+    return [Task("tiles", 65, partial(time_tiles, bench))]

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from ..bench import NO_TIMES, SWEEPS, Bench, Sweep
+from ..bench import SWEEPS, Bench, Sweep
 from ..budget import Budget
+from ..libraries import needing
 from ..outcome import Outcome, Status, outcome_of, table
+from ..task import Task
 
 # It runs on every GPU that we do, in one kernel.
 BACKEND = "torch:efficient"
@@ -18,14 +21,13 @@ ALL_SKIPPED = 4  # Catch2's exit code.
 TOLERANCE = 0.1
 # Below this the launch, which the timers count differently, is much of the time.
 SHORTEST_JUDGED_MS = 0.1
+THEIR_TIMES = "timer/other-timers.json"
 
 
 def compare(name: str, sweep: Sweep, other: str, theirs: dict[str, float]) -> Outcome:
-    outcome = sweep.outcome(name)
+    outcome = sweep.timed_outcome(name)
     if outcome.status is not Status.PASSED:
         return outcome
-    if not sweep.timed_rows():
-        return Outcome(name, Status.NOT_RUN, f"{NO_TIMES}; {outcome.note}")
     if not theirs:
         return Outcome(name, Status.NOT_RUN, f"there are no times from {other}; {outcome.note}")
     lines, ratios = [["ours (ms)", "theirs (ms)", "ratio", ""]], []
@@ -39,31 +41,50 @@ def compare(name: str, sweep: Sweep, other: str, theirs: dict[str, float]) -> Ou
         return Outcome(name, Status.NOT_RUN, "every case was too short to judge", table(lines))
     worst = max(abs(ratio - 1) for ratio in ratios)
     note = f"up to {worst:.1%} from {other}; the limit is {TOLERANCE:.0%}"
-    return Outcome(name, Status.PASSED if worst <= TOLERANCE else Status.FAILED, note, table(lines))
+    status = Status.PASSED if worst <= TOLERANCE else Status.FAILED
+    return Outcome(name, status, note, table(lines), [f"docs/cuda.md: {name} reads {note}"])
 
 
-def run(bench: Bench, budget: Budget) -> Iterator[Outcome]:
+def read_known_lengths(bench: Bench, tests: str, name: str, budget: Budget) -> Iterator[Outcome]:
     python = f"SDPA_TEST_PYTHON={bench.interpreter()}"
-    for name, tests in (("timer/known-lengths", "~CUPTI*"), ("timer/known-lengths-cupti", "CUPTI*")):
-        ending = bench.run(name, ["env", python, bench.program("check_gpu_timer"), tests], budget.part(0.15))
-        if ending.code == ALL_SKIPPED:
-            yield Outcome(name, Status.NOT_RUN, "the timer did not start", ending.last_lines())
-        else:
-            yield outcome_of(name, ending)
+    ending = bench.run(name, ["env", python, bench.program("check_gpu_timer"), tests], budget)
+    if ending.code == ALL_SKIPPED:
+        yield Outcome(name, Status.NOT_RUN, "the timer did not start", ending.last_lines())
+    else:
+        yield outcome_of(name, ending)
 
-    name, times = "timer/other-timers", bench.place("timer/other-timers.json")
+
+def run_other_timers(bench: Bench, name: str, budget: Budget) -> Iterator[Outcome]:
     script = Path(__file__).parents[1] / "other_timers.py"
-    # This is PyTorch's first import, which is slow from a cold disk.
-    ending = bench.run(name, [bench.interpreter(), script, SWEEPS / "timer.json", times], budget.part(0.5))
+    ending = bench.run(
+        name, [bench.interpreter(), script, SWEEPS / "timer.json", bench.place(THEIR_TIMES)], budget
+    )
     if ending.code != 0:
         yield outcome_of(name, ending)
-    theirs = json.loads(times.read_bytes()) if times.exists() else {}
 
-    settings = [(timer, cache) for timer in ("events", "cupti") for cache in OTHER_TIMERS]
-    for (timer, cache), part in budget.divide(settings):
-        name, other = f"timer/{timer}-{cache}", OTHER_TIMERS[cache]
-        sweep = bench.sweep(name, "timer.json", [BACKEND], part, "--timer", timer, "--cache", cache)
-        if timer == "cupti" and sweep.ending.code == 2:
-            yield Outcome(name, Status.NOT_RUN, "the timer did not start", sweep.ending.last_lines())
-        else:
-            yield compare(name, sweep, other, theirs.get(other, {}))
+
+def run_our_timer(bench: Bench, timer: str, cache: str, name: str, budget: Budget) -> Iterator[Outcome]:
+    times, other = bench.place(THEIR_TIMES), OTHER_TIMERS[cache]
+    theirs = json.loads(times.read_bytes()) if times.exists() else {}
+    sweep = bench.sweep(name, "timer.json", [BACKEND], budget, "--timer", timer, "--cache", cache)
+    if timer == "cupti" and sweep.ending.code == 2:
+        yield Outcome(name, Status.NOT_RUN, "the timer did not start", sweep.ending.last_lines())
+    else:
+        yield compare(name, sweep, other, theirs.get(other, {}))
+
+
+def tasks(bench: Bench) -> list[Task]:
+    with_torch = [
+        # This is PyTorch's first import, which is slow from a cold disk.
+        Task("timer/other-timers", 35, partial(run_other_timers, bench)),
+        *(
+            Task(f"timer/{timer}-{cache}", 11, partial(run_our_timer, bench, timer, cache))
+            for timer in ("events", "cupti")
+            for cache in OTHER_TIMERS
+        ),
+    ]
+    return [
+        Task("timer/known-lengths", 10, partial(read_known_lengths, bench, "~CUPTI*")),
+        Task("timer/known-lengths-cupti", 8, partial(read_known_lengths, bench, "CUPTI*")),
+        *(needing("torch", bench, task) for task in with_torch),
+    ]

@@ -1,5 +1,6 @@
 """scripts/gpu-check without a GPU: the real bundle, and every step on the emulated GPU or on stand-ins."""
 
+import importlib
 import json
 import re
 import runpy
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tarfile
 import time
+import types
 from pathlib import Path
 
 import pytest
@@ -16,19 +18,33 @@ from plugin_helpers import not_sanitized
 
 pytestmark = not_sanitized
 STAND_IN = Path(__file__).with_name("stand_ins") / "sdpa_bench.py"
+PLACES = ["--bundle", "bundle", "--out", "out", "--python", "bundle"]
 # It ignores SIGTERM, and has a child in a process group of its own, as a worker is.
 HANG = "trap '' TERM; set -m; sleep 1000 & echo $! >>$FOLDER/children; echo begun; wait"
+
+
+@pytest.fixture(autouse=True)
+def importable(bench, monkeypatch):
+    monkeypatch.syspath_prepend(bench.root / "scripts")
+
+
+def part_of_it(name):
+    return importlib.import_module(f"gpu_check.{name}")
+
+
+def stamp(folder):
+    part_of_it("bundle").write_stamp(folder, "commit 0123abc", part_of_it("bundle").digest_of_sources())
 
 
 def make_bundle(bench, device, **scripts):
     """Each program is the given shell text."""
     folder = bench.folder / "bundle"
     (folder / "bin").mkdir(parents=True)
-    (folder / "lib").symlink_to(bench.build / "tests/run/ab")
+    (folder / "lib").symlink_to(bench.build / "tests/reports")
     programs = {
         "sdpa-bench": f'exec "{sys.executable}" -S "{STAND_IN}" {device} "$@"',
-        "python": f'exec "{sys.executable}" -S "$@"',
-        "python3": f'exec "{sys.executable}" -S "$@"',
+        # It lacks one package, and has no times from other timers.
+        "python": "echo absent: paddle",
         "test_gpu": "",
         "check_gpu_timer": "",
     }
@@ -38,9 +54,10 @@ def make_bundle(bench, device, **scripts):
     with tarfile.open(folder / "programs.tar.gz", "w:gz") as archive:
         archive.add(folder / "bin", "bin")
         archive.add(folder / "lib", "lib")
+    stamp(folder)
 
 
-def start(bench, *arguments, **env):
+def environment(bench, **env):
     tools = bench.folder / "tools"  # So that a compute-sanitizer of this machine's is not found.
     tools.mkdir(exist_ok=True)
     for name in ("bash", "dirname", "env", "false", "gzip", "sleep", "tar"):
@@ -49,10 +66,14 @@ def start(bench, *arguments, **env):
     if not (tools / "python3").exists():
         (tools / "python3").symlink_to(sys.executable)
     places = {"CUDA_HOME": bench.folder, "FOLDER": bench.folder, "SDPA_BUILD": bench.build}
+    return {"PATH": f"{bench.folder}/bundle/bin:{tools}", **places, **env}
+
+
+def start(bench, *arguments, **env):
     return subprocess.Popen(
-        [bench.root / "scripts/gpu-check", "--bundle", "bundle", "--out", "out", *arguments],
+        [bench.root / "scripts/gpu-check", *PLACES, *arguments],
         cwd=bench.folder,
-        env={"PATH": f"{bench.folder}/bundle/bin:{tools}", **places, **env},
+        env=environment(bench, **env),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -98,14 +119,15 @@ def living_children(bench):
 
 @pytest.fixture
 def with_cuda(bench):
-    if not (bench.build / "tests/run/ab/libextra_work_emulated.so").exists():
+    if not (bench.build / "tests/reports/libextra_work_emulated.so").exists():
         pytest.skip("this build has no nvcc")
 
 
 def test_the_bundle_is_small_and_works_after_a_move(bench, with_cuda):
     bundle, unpacked = bench.folder / "bundle", bench.folder / "moved elsewhere"
     subprocess.run(["bash", bench.build / "pack-gpu-check", bundle], check=True)
-    assert sum(path.stat().st_size for path in bundle.iterdir()) < 50e6
+    stamp(bundle)
+    assert sum(path.stat().st_size for path in bundle.iterdir()) < 40e6
 
     shutil.unpack_archive(bundle / "programs.tar.gz", unpacked, filter="data")
     assert (unpacked / "lib/sdpa-bench/python").exists() == (bench.build / "lib/sdpa-bench/python").exists()
@@ -116,15 +138,37 @@ def test_the_bundle_is_small_and_works_after_a_move(bench, with_cuda):
         assert [place for place in places if not place.startswith((str(unpacked), "/lib", "/usr/lib"))] == []
 
     reason = json.loads(bench("list", "--json", "--python", "false", env={"CUDA_VISIBLE_DEVICES": ""}).stdout)
-    assert reason["devices"][1]["reason"] in gpu_check(bench, code=2, CUDA_VISIBLE_DEVICES="")
+    assert reason["devices"][1]["reason"] in gpu_check(
+        bench, "--python", "false", code=2, CUDA_VISIBLE_DEVICES=""
+    )
     assert not (bench.folder / "out").exists()
 
 
-def test_the_whole_check_on_the_emulated_gpu(bench, with_cuda):
-    tests = bench.build / "tests/device/cuda"
-    # The whole suite has tests of its own. Here a tag's few cases run, or one random case.
-    few = """case $1 in '~[backward]'*) set -- "$1[library]" "${@:2}" ;;
-        '[backward]'*) set -- "$1dropout*" "${@:2}" ;; random*) set -- "${1%%,*}" ;; esac"""
+def test_a_bundle_of_other_sources_is_refused(bench):
+    make_bundle(bench, "cpu")
+    bundle = part_of_it("bundle")
+    bundle.write_stamp(bench.folder / "bundle", "commit 0123abc", "other")
+    assert re.search(
+        "holds commit 0123abc, built from other sources.*--make-bundle", gpu_check(bench, code=2)
+    )
+    (bench.folder / "bundle/stamp.json").unlink()
+    assert re.search("older release.*--make-bundle", gpu_check(bench, code=2))
+
+    def digest_with(name, text):
+        (bench.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (bench.folder / name).write_text(text)
+        return bundle.digest_of_sources(bench.folder)
+
+    before = digest_with("kernels/cuda/a.cu", "1")
+    assert digest_with("docs/cuda.md", "1") == digest_with("lib/__pycache__/a.pyc", "1") == before
+    assert digest_with("kernels/cuda/a.cu", "2") != before
+
+
+def test_every_part_on_an_emulated_h100_with_a_slow_and_a_broken_library(bench, with_cuda, monkeypatch):
+    tests = bench.build / "tests/cuda_device"
+    # The whole suite has tests of its own. Here a few cases run.
+    few = """case $1 in '~[backward]'*) set -- "$1[library]" ;; '[backward]'*) set -- "$1dropout*" ;;
+        *) set -- "random${1##*,CUDA: uniform}" ;; esac; [[ $1 != *,* ]] || set -- 'random*[forward]'"""
     make_bundle(
         bench,
         "emulated",
@@ -135,61 +179,127 @@ def test_the_whole_check_on_the_emulated_gpu(bench, with_cuda):
             "echo Error: Device not supported; exit 1"
         },
     )
-    output = gpu_check(bench, code=0)
-    verdicts = ["flash", "flash-in-a-graph", "flash:atomic-in-a-graph", "efficient", "math", "flash:atomic"]
-    verdicts += ["torch:flash", "torch:efficient", "torch:math", "torch:flex"]
-    assert list(statuses(bench).items()) == [
-        ("conformance/forward", "passed"),
-        ("conformance/backward", "passed"),
-        ("timer/known-lengths", "passed"),
-        ("timer/known-lengths-cupti", "not run"),
-        *(
-            (f"timer/{timer}-{cache}", "not run")
-            for timer in ("events", "cupti")
-            for cache in ("warm", "cold")
-        ),
-        ("peers", "not run"),
-        *((f"verdict/{name}", "passed") for name in verdicts),
-        ("speed/prebuilt", "not run"),
-        ("speed/torch:flex", "not run"),
-        ("tiles", "not run"),
-        ("gates", "not run"),
-        ("sanitizer/memcheck", "passed"),
-        *((f"sanitizer/{tool}", "not run") for tool in ("racecheck", "synccheck", "initcheck")),
-    ]
-    assert summary(bench) in output
-    assert "This GPU is emulated" in output
-    assert not re.search(r"\d s\b|\bms\b|TFLOP|GB/s", output)
-    assert re.search(r"timer/events-cold .*gives no times; 3 ok", output)
-    assert re.search(r"peers .* flash-attn,.* triton_attention", output)
-    for log in ("conformance/forward", "conformance/backward", "sanitizer/memcheck"):
-        assert "All tests passed" in archived(bench, f"{log}.log")
-    assert json.loads(archived(bench, "verdict/torch-flash/results.json"))["environment"]["emulated"]
-    assert "is not empty" in gpu_check(bench, code=2)
+    trouble = {"SLOW_BACKEND": "flash-attn", "BROKEN_BACKEND": "cudnn:graph"}
+    for name, value in environment(bench, SDPA_EMULATED_GPU="90", **trouble).items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(bench.folder)
+    # The slow library's time is up after a second, so that this test need not wait for minutes.
+    main, process = part_of_it("main"), part_of_it("process")
+    run, second = process.run, part_of_it("budget").Budget
+    monkeypatch.setattr(
+        process,
+        "run",
+        lambda command, log, budget: run(command, log, second(1) if log.stem == "flash-attn" else budget),
+    )
 
+    def rehearse(*part, code):
+        shutil.rmtree("out", ignore_errors=True)
+        monkeypatch.setattr(sys, "argv", ["gpu-check", *PLACES, *part])
+        scratch = bench.folder / f"scratch{part}"
+        scratch.mkdir()
+        assert main.check(main.parse_options(), scratch) == code, summary(bench)
+        assert "This GPU is emulated" in summary(bench)
+        assert "For the manual: nothing" in summary(bench)
+        assert not re.search(r"\d s\b|\bms\b|TFLOP|GB/s", summary(bench))
+        return statuses(bench)
 
-def test_each_row_of_the_tile_table_runs_on_an_emulated_h100(bench, with_cuda):
-    make_bundle(bench, "emulated")
-    output = gpu_check(bench, "--steps", "tiles", code=0, SDPA_EMULATED_GPU="90")
-    assert re.search(r"tiles/half-64 +not run .*gives no times; 4 ok", output), output
+    def named(step, names, status="passed"):
+        return {f"{step}/{name}": status for name in names.split()}
+
+    assert rehearse(code=0) == {
+        **named("conformance", "forward backward hopper-forward hopper-backward"),
+        "timer/known-lengths": "passed",
+        **named("timer", "known-lengths-cupti events-warm events-cold cupti-warm cupti-cold", "not run"),
+        **named("verdict", "flash efficient math flash:atomic flash:hopper ours-in-a-graph"),
+        **named("verdict", "torch:flash torch:efficient torch:cudnn torch:auto torch:math torch-in-a-graph"),
+        **named("verdict", "zeroes_a_row waits_on_the_host takes_64_mib"),
+    }
+    for log in ("forward", "backward", "hopper-forward", "hopper-backward"):
+        assert "All tests passed" in archived(bench, f"conformance/{log}.log")
+
+    rivals = "flash-attn:3 torch:flex flash-attn:4 flashinfer:auto"
+    assert rehearse("fast", code=1) == {
+        **named("speed", f"torch ours cudnn:graph {rivals}", "not run"),
+        "speed/flash-attn": "UNFINISHED",
+        "tiles/half-64": "not run",
+    }
+    for name in ("speed/torch", "speed/ours", *named("speed", rivals), "tiles/half-64"):
+        assert re.search(rf"{name} +not run .*gives no times; \d+ ok", summary(bench))
     rows = json.loads(archived(bench, "tiles/half-64/results.json"))["results"]
     assert {row["backend"] for row in rows} == {
         f"flash:hopper[tiles={one}]" for one in ("192x128x3", "128x128x4")
     }
 
+    assert rehearse("rest", code=1) == {
+        **named("libraries", f"{rivals} triton_attention with_cupy with_jax"),
+        **named("libraries", "cudnn:graph paddle:flash", "not run"),
+        "libraries/flash-attn": "UNFINISHED",
+        "sanitizer/memcheck": "passed",
+        **named("sanitizer", "racecheck synccheck initcheck", "not run"),
+        "gates": "not run",
+    }
+    assert re.search("cudnn:graph is unsupported .*could not be loaded", summary(bench))
+    assert "has no paddle" in summary(bench)
+
+
+@pytest.mark.parametrize("part", ["right", "fast", "rest"])
+def test_a_part_fits_in_nine_minutes_and_a_hang_leaves_the_others_what_they_need(bench, monkeypatch, part):
+    main, budget = part_of_it("main"), part_of_it("budget")
+    monkeypatch.setattr(shutil, "which", lambda name, path: name)
+    everything = part_of_it("bench").Bench(bench.folder, bench.folder, None, is_hopper=True)
+    needs = [task.seconds for step in main.PARTS[part].values() for task in step(everything)]
+    assert min(needs) > 0
+    now = 0
+    monkeypatch.setattr(budget, "time", types.SimpleNamespace(monotonic=lambda: now))
+    for need, own in zip(needs, budget.Budget(540 - main.OVERHEAD_SECONDS).divide(needs), strict=True):
+        assert own.left() >= need - 1e-9
+        now += own.left()
+    assert now <= 540 - main.OVERHEAD_SECONDS + 1e-9
+
+
+def test_only_a_package_that_is_known_to_be_absent_is_left_out(bench, monkeypatch):
+    libraries = part_of_it("libraries")
+    (bench.folder / "flashinfer.py").write_text("raise SystemExit('it must not be imported')")
+    (bench.folder / "slow").write_text("#!/bin/sh\nexec sleep 1000\n")
+    (bench.folder / "slow").chmod(0o755)
+    monkeypatch.setenv("PYTHONPATH", str(bench.folder))
+
+    def absent(python, seconds):
+        machine = part_of_it("bench").Bench(bench.folder, bench.folder, str(python))
+        return libraries.find_absent(machine, part_of_it("budget").Budget(seconds))
+
+    assert {"torch", "flashinfer", "flash_attn_interface"} & absent(sys.executable, 100) == {
+        "flash_attn_interface"
+    }
+    assert absent(bench.folder / "slow", 0.6) == absent("false", 100) == set()
+
+
+def test_every_library_for_cuda_has_a_task(bench):
+    libraries = part_of_it("libraries")
+    listed = json.loads(bench("list", "--json", "--python", "false").stdout)["backends"]
+    checked = {
+        *libraries.PORTABLE,
+        libraries.HOPPER,
+        *libraries.TORCH,
+        *(one.backend for one in libraries.OTHERS),
+    }
+    families = {name.partition(":")[0] for name in checked}
+    on_cuda = {one["name"] for one in listed if not one["name"].endswith(":cpu")} - {"auto", "onednn"}
+    assert {name.partition(":")[0] for name in on_cuda} <= families
+    assert {one.backend for one in libraries.OTHERS if not one.plugin} | {*libraries.TORCH} <= on_cuda
+
 
 def test_a_fault_of_flash_hopper_leaves_the_other_results(bench, with_cuda):
-    suite = bench.build / "tests/device/cuda/test_emulated_gpu"
+    suite = bench.build / "tests/cuda_device/test_emulated_gpu"
     lists_then_fails = f'"{suite}" --list-tests "$1"; [[ $SDPA_TEST_BACKEND != *hopper* ]]'
     make_bundle(bench, "emulated", test_gpu=lists_then_fails)
     gpu_check(bench, "--steps", "conformance", code=1, SDPA_EMULATED_GPU="90")
-    assert list(statuses(bench).values()) == ["passed", "passed", "FAILED"]
-    for part in ("forward", "backward", "hopper"):
-        assert ("Hopper: " in archived(bench, f"conformance/{part}.log")) == (part == "hopper")
+    assert list(statuses(bench).values()) == ["passed", "passed", "FAILED", "FAILED"]
+    for part in ("forward", "backward", "hopper-forward", "hopper-backward"):
+        assert ("Hopper: " in archived(bench, f"conformance/{part}.log")) == part.startswith("hopper")
 
 
-def test_the_tiles_are_ranked_against_the_default(bench, monkeypatch):
-    monkeypatch.syspath_prepend(bench.root / "scripts")
+def test_the_tiles_are_ranked_against_the_default():
     from gpu_check.steps.tiles import tabulate
 
     rows = [
@@ -213,24 +323,54 @@ def test_a_timer_that_disagrees_fails(bench):
         "triton.testing.do_bench": {"short": 0.01, "medium": 0.5, "long": 5},
     }
     make_bundle(bench, "cpu", python=other_timers(times))
-    output = gpu_check(bench, "--steps", "timer", "--python", "bundle", code=1)
+    output = gpu_check(bench, "--steps", "timer", code=1)
     assert re.search(r"timer/events-warm +passed .* up to 3.8% from torch.utils.benchmark", output)
     assert re.search(r"timer/cupti-cold +FAILED .* up to 20.0% from triton.testing.do_bench", output)
     assert re.search(r"0.0100 +0.0500 +0.200 .*too short to judge", output)
 
 
-def test_a_wrong_peer_fails_and_a_loss_is_only_shown(bench):
-    make_bundle(bench, "cpu", python3=f'[[ $2 == *triton* ]] || exec "{sys.executable}" -S "$@"')
-    output = gpu_check(bench, "--steps", "speed,verdict", code=1, WRONG_BACKEND="torch:math")
-    assert [name for name, status in statuses(bench).items() if status == "FAILED"] == ["verdict/torch:math"]
-    assert statuses(bench)["verdict/triton_attention"] == statuses(bench)["speed/prebuilt"] == "passed"
+def test_a_wrong_peer_fails_and_so_does_a_planted_fault_that_passes(bench):
+    make_bundle(bench, "cpu")
+    output = gpu_check(
+        bench, "--steps", "verdict", code=1, WRONG_BACKEND="torch:math", MISSED_PLUGIN="zeroes_a_row"
+    )
+    failed = [name for name, status in statuses(bench).items() if status == "FAILED"]
+    assert failed == ["verdict/torch:math", "verdict/zeroes_a_row"]
     assert re.search(
         r"torch:math is wrong on .*uniform: planted\n(.*\n)? +the highest error_ratio is inf", output
     )
+    assert f"failed on it: {', '.join(failed)}\n" in output
+    assert summary(bench) in output
+    assert "is not empty" in gpu_check(bench, code=2)
+
+
+def test_a_loss_is_no_failure_and_goes_into_the_manual(bench):
+    absent = "; ".join(f"echo absent: {name}" for name in part_of_it("libraries").PACKAGES if name != "torch")
+    make_bundle(bench, "cpu", python=absent)
+    output = gpu_check(bench, "--steps", "speed,tiles", code=0)
+    assert statuses(bench)["speed/torch"] == "passed"
     for title in ("forward, in TFLOP/s", "backward, in TFLOP/s", "decode, in GB/s"):
         assert title in output
-    assert "0.750 times the speed of torch:flash in geometric mean, and is no slower in 0 of 1" in output
-    assert "0.600 times the speed of the fastest peer" in output
+    advice = output.partition("For the manual, each with its source (device ")[2]
+    assert "docs/cuda.md: forward, flash has 0.750 times the speed of torch:flash" in advice
+    assert "docs/cuda.md: decode, flash has 0.600 times the speed of torch:cudnn" in advice
+
+
+def test_the_headline_cases_are_quoted_with_their_share_of_the_peak(bench):
+    speed = part_of_it("steps.speed")
+    cases = json.loads((bench.root / "scripts/gpu_check/sweeps/speed.json").read_text())["cases"]
+    rows = [
+        {
+            "id": "id",
+            "case": {"name": "", **case},
+            "backend": "flash",
+            "gb_per_s": 3000,
+            "fraction_of_roofline": 0.9,
+        }
+        for case in cases
+        if case["seq_len"] == 1
+    ]
+    assert list(speed.headlines(rows)) == ["README.md: id: flash 3000 GB/s (90% of the peak)"]
 
 
 def test_the_gates_keep_the_runs_that_finished(bench):
@@ -291,7 +431,7 @@ def test_an_interrupted_check_keeps_what_it_has(bench):
     assert list(statuses(bench).values()) == ["passed", "passed"]
     process.send_signal(signal.SIGTERM)
     assert process.wait(60) == 130
-    assert list(statuses(bench).values()) == ["passed", "passed", "UNFINISHED", "UNFINISHED"]
+    assert list(statuses(bench).values()) == ["passed"] * 2 + ["UNFINISHED"] * 8
     assert "check_gpu_timer" in archived(bench, "timer/known-lengths.log")
     assert living_children(bench) == []
 
@@ -321,7 +461,15 @@ def test_the_other_timers_time_each_case(bench, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--minutes", "0"], ["--minutes"], ["--fast"], ["--steps", "timer,sped"]]
+    "arguments",
+    [
+        ["--minutes", "0"],
+        ["--minutes"],
+        ["--fast"],
+        ["--steps", "timer,sped"],
+        ["quick"],
+        ["fast", "--steps", "timer"],
+    ],
 )
 def test_bad_usage_is_refused(bench, arguments):
-    assert arguments[0] in gpu_check(bench, *arguments, code=2).splitlines()[-1]
+    assert arguments[len(arguments) // 3] in gpu_check(bench, *arguments, code=2).splitlines()[-1]

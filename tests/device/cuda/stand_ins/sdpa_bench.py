@@ -2,6 +2,7 @@
 
 The real program runs every command, on shrunken cases, and a C plugin takes each peer's place.
 DEVICE is `emulated`, or `cpu` where the script is to see times: those of its tables are made up here.
+SLOW_BACKEND never loads, BROKEN_BACKEND's interpreter dies, and WRONG_BACKEND gets a wrong row.
 """
 
 import json
@@ -9,11 +10,17 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 BUILD = Path(os.environ["SDPA_BUILD"])
-INSTALLED = ["torch:flash", "torch:efficient", "torch:math", "torch:flex"]
-RATES = {"flash": 300, "efficient": 900, "torch:flash": 400, "torch:efficient": 500}
+OURS = ("flash", "efficient", "math")
+RATES = {"flash": 300, "efficient": 900, "torch:flash": 400, "torch:cudnn": 500}
+PLANTED = {
+    "zeroes_a_row": {"status": "wrong"},
+    "waits_on_the_host": {"status": "wrong"},
+    "takes_64_mib": {"workspace_bytes": 64 << 20},
+}
 MILLISECONDS = {"short": 0.01, "medium": 0.5, "long": 4}
 
 device, command, *arguments = sys.argv[1:]
@@ -37,31 +44,29 @@ def shrunken(path):
     return {**sweep, "device": "cpu", "timing": {"warmup": 0, "iterations": 1, "repetitions": 1}}
 
 
-def list_backends():
-    done = subprocess.run(
-        [program, "list", *arguments, "--python", "false"], stdout=subprocess.PIPE, check=True
-    )
-    listing = json.loads(done.stdout)
-    for backend in listing["backends"]:
-        backend["available"] = backend["available"] or backend["name"] in INSTALLED
-    print(json.dumps(listing, indent=2))
-
-
 def run(config):
     if command != "run" or "calibration" in arguments:
         return subprocess.run([program, command, *arguments, "--config", config]).returncode
-    if example := take("--plugin"):
+    while example := take("--plugin"):
         file, function = example.split(":")
         assert f"def {function}(" in Path(file).read_text()
     backends = take("--backends").split(",")
-    aliases = {name if name.startswith("flash:") else name.replace(":", "_"): name for name in backends}
-    plugins = [f"--plugin={alias}={plugin}" for alias in aliases if "_" in alias]
-    flags = ["--config", config, "--backends", ",".join(aliases), *plugins]
+    if os.environ.get("SLOW_BACKEND") in backends:
+        time.sleep(1000)
+    real = (*OURS, os.environ.get("BROKEN_BACKEND"))
+    aliases = {
+        name if name in real or name.startswith("flash:") else f"peer_{place}": name
+        for place, name in enumerate(backends)
+    }
+    plugins = [f"--plugin={alias}={plugin}" for alias in aliases if alias.startswith("peer_")]
+    flags = ["--config", config, "--backends", ",".join(aliases), *plugins, "--python", "false"]
     code = subprocess.run([program, "run", *arguments, *flags]).returncode
     path = Path(take("--out"), "results.json")
     results = json.loads(path.read_text())
     for row in results["results"]:
         row["backend"] = aliases[row["backend"]]
+        if row["backend"] != os.environ.get("MISSED_PLUGIN"):
+            row.update(PLANTED.get(row["backend"], {}))
         if row["timing"]:
             row["tflops"] = row["gb_per_s"] = RATES.get(row["backend"], 100)
             row["timing"]["median_ms"] = MILLISECONDS.get(row["case"]["name"], 1)
@@ -82,9 +87,6 @@ if device == "cpu":
 if command == "compare":
     os.execv(program, [program, command, *arguments])
 arguments += ["--threads", "1"]
-if command == "list":
-    list_backends()
-    sys.exit()
 if command == "ab":
     take("--max-seconds")
     arguments += ["--max-seconds", "0.01"]
