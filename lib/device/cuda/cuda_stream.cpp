@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <thread>
 
 #include "device/cuda/check.hpp"
 #include "device/cuda/gpu_info.hpp"
@@ -28,7 +29,10 @@ Event make_event() {
 class CudaStream final : public TimedStream {
  public:
   CudaStream(Device& device, CacheMode cache)
-      : stream_(static_cast<cu::Stream>(device.stream())), nvml_(device.id().index) {
+      : stream_(static_cast<cu::Stream>(device.stream())),
+        nvml_(device.id().index),
+        resident_threads_(device_attribute(cu::Attribute::multiprocessors, device.id().index) *
+                          device_attribute(cu::Attribute::threads_per_multiprocessor, device.id().index)) {
     void* flag = nullptr;
     check_cuda(driver().allocate_pinned(&flag, sizeof(unsigned), cu::host_memory_mapped),
                "allocating pinned memory");
@@ -53,6 +57,14 @@ class CudaStream final : public TimedStream {
   void hold(double limit_ms) override {
     std::atomic_ref(*released_).store(0);
     kernels_.hold(released_on_device_, static_cast<std::uint64_t>(1e6 * limit_ms), stream_);
+  }
+  void occupy(double limit_ms) override {
+    wait_for_all_streams();
+    std::atomic_ref(*released_).store(0);
+    kernels_.occupy(resident_threads_, released_on_device_, static_cast<std::uint64_t>(1e6 * limit_ms),
+                    stream_);
+    // An idle GPU starts a kernel within microseconds.
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   void release() noexcept override { std::atomic_ref(*released_).store(1); }
 
@@ -119,6 +131,7 @@ class CudaStream final : public TimedStream {
 
   cu::Stream stream_;
   Nvml nvml_;
+  int resident_threads_;
   TimingKernels kernels_;
   Event start_ = make_event(), stop_ = make_event();
   cu::Owned<unsigned*, &cu::Driver::free_pinned> released_;

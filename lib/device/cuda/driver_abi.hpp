@@ -34,6 +34,7 @@ enum class Result : unsigned {
   out_of_memory = 2,
   not_initialized = 3,
   stub_library = 34,
+  device_unavailable = 46,
   no_device = 100,
   invalid_device = 101,
   invalid_context = 201,
@@ -72,10 +73,12 @@ enum class Attribute : unsigned {
   clock_khz = 13,
   multiprocessors = 16,
   integrated = 18,
+  compute_mode = 20,
   ecc_enabled = 32,
   memory_clock_khz = 36,
   memory_bus_bits = 37,
   l2_bytes = 38,
+  threads_per_multiprocessor = 39,
   compute_capability_major = 75,
   compute_capability_minor = 76,
   shared_bytes_per_multiprocessor = 81,
@@ -86,6 +89,7 @@ enum class Attribute : unsigned {
 enum class CaptureMode : unsigned { this_thread = 1 };
 
 inline constexpr unsigned stream_blocking = 0, stream_non_blocking = 1;
+inline constexpr int exclusive_process_mode = 3;
 inline constexpr unsigned event_default = 0;
 inline constexpr unsigned host_memory_mapped = 2;
 
@@ -126,6 +130,7 @@ enum class Emulation : unsigned { none, untimed, made_up_clock };
   X(create_stream, cuStreamCreate, Stream*, unsigned)                                                       \
   X(destroy_stream, cuStreamDestroy_v2, Stream)                                                             \
   X(synchronize_stream, cuStreamSynchronize, Stream)                                                        \
+  X(wait_for_event, cuStreamWaitEvent, Stream, Event, unsigned)                                             \
   X(create_event, cuEventCreate, Event*, unsigned)                                                          \
   X(destroy_event, cuEventDestroy_v2, Event)                                                                \
   X(record_event, cuEventRecord, Event, Stream)                                                             \

@@ -21,6 +21,8 @@ constexpr double graph_length_ms = 0.2;
 constexpr double most_calls_in_graph = 100;
 constexpr std::size_t most_overheads_kept = 10'000;
 
+enum class Hold : std::uint8_t { none, stream, whole_gpu };
+
 class EventTimer final : public Timer {
  public:
   EventTimer(std::unique_ptr<TimedStream> stream, const TimerOptions& options)
@@ -49,8 +51,11 @@ class EventTimer final : public Timer {
       stream_->wait_for_all_streams();
       // Waiting for an idle GPU takes some microseconds.
       if (left_over_ms >= 0.05 + 0.02 * call_ms) continue;
-      if (call_ms > 0.1 || adds_to_empty_events(call)) return std::nullopt;
-      return "the call puts no work on the timed stream: it runs on another, or on the host";
+      if (call_ms <= 0.1 && !adds_to_empty_events(call))
+        return "the call puts no work on the timed stream: it runs on another, or on the host";
+      if (!works_before_start(call)) return std::nullopt;
+      return "part of its work runs on another stream before the timed one has started; make that stream "
+             "wait for an event on the timed one";
     }
     return fmt::format(
         "work is left running on another stream: the GPU was busy for {:.3f} ms after the timed one",
@@ -80,9 +85,22 @@ class EventTimer final : public Timer {
     for (double& added : added_ms) {
       added = take_with_retries(call).device_ms;
       stream_->wait_for_all_streams();
-      added -= take([] {}, true).device_ms;
+      added -= take([] {}, Hold::stream).device_ms;
     }
     return robust_mean(added_ms, 5).centre > 0.0007;
+  }
+
+  /// Work that does not wait for the timed stream runs during the hold. With the whole GPU held it cannot, so
+  /// the call either waits until the hold runs out, or reads longer.
+  bool works_before_start(const Call& call) {
+    for (int attempt = 0; attempt < 5; ++attempt) {
+      const Sample usual = take_with_retries(call);
+      if (!usual.held) return false;  // Then all of the call lies between the events.
+      const Sample crowded = take(call, Hold::whole_gpu);
+      stream_->wait_for_all_streams();
+      if (crowded.held && crowded.device_ms < 1.1 * usual.device_ms + 0.02) return false;
+    }
+    return true;
   }
 
   struct Sample {
@@ -91,18 +109,21 @@ class EventTimer final : public Timer {
     bool held = false;       ///< All of the work was queued before the start event fired.
   };
 
-  Sample take(const Call& call, bool hold) {
+  Sample take(const Call& call, Hold hold) {
     CallWatch::next_call();
     Sample sample;
     if (options_.cache == CacheMode::cold) stream_->flush_cache();
-    if (hold) stream_->hold(hold_limit_ms);
+    if (hold == Hold::stream) stream_->hold(hold_limit_ms);
+    if (hold == Hold::whole_gpu) stream_->occupy(hold_limit_ms);
+    // Otherwise the call's work on another stream could run beside the flush, before the start event.
+    if (hold == Hold::none) stream_->wait_for_all_streams();
     try {
       stream_->record_start();
       const double before = stream_->host_ms();
       call();
       sample.queueing_ms = stream_->host_ms() - before;
       stream_->record_stop();
-      sample.held = hold && !stream_->has_started();
+      sample.held = hold != Hold::none && !stream_->has_started();
     } catch (...) {
       stream_->release();
       throw;
@@ -115,10 +136,10 @@ class EventTimer final : public Timer {
 
   Sample take_with_retries(const Call& call) {
     for (int attempt = 0; holding_ && attempt < hold_attempts; ++attempt) {
-      if (const Sample sample = take(call, true); sample.held) return sample;
+      if (const Sample sample = take(call, Hold::stream); sample.held) return sample;
     }
     holding_ = false;
-    return take(call, false);
+    return take(call, Hold::none);
   }
 
   /// How long the GPU stays busy after the stop event. Without a flush or a hold, which would hide some of
@@ -146,7 +167,7 @@ class EventTimer final : public Timer {
     graph_ = stream_->capture([&] {
       for (int i = 0; i < calls_in_graph_; ++i) call();
     });
-    take(graph_, false);  // The first launch also uploads the graph.
+    take(graph_, Hold::none);  // The first launch also uploads the graph.
     holding_ = true;
   }
 

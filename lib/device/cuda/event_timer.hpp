@@ -6,7 +6,7 @@
 
 namespace sdpa {
 
-/// A stream with a pair of events. The first five calls return at once.
+/// A stream with a pair of events. Only those that say so wait for the GPU.
 class TimedStream {
  public:
   virtual ~TimedStream() = default;
@@ -15,6 +15,8 @@ class TimedStream {
   /// Later work waits until `release`, or for this long: without a limit, a backend that waits for the
   /// stream would wait for ever.
   virtual void hold(double limit_ms) = 0;
+  /// A hold that also keeps the kernels of all other streams from starting. It is in force on return.
+  virtual void occupy(double limit_ms) = 0;
   virtual void release() noexcept = 0;
   virtual void record_start() = 0;
   virtual void record_stop() = 0;

@@ -49,6 +49,8 @@ DeviceInfo read_gpu_info(int index) {
   DeviceInfo info{.name = name.data(), .emulated = cu::driver().emulation != cu::Emulation::none};
   info.details = {{"compute_capability", fmt::format("{}.{}", capability / 10, capability % 10)},
                   {"cuda_driver", cuda_version_text(cuda_driver_version())}};
+  if (device_attribute(cu::Attribute::compute_mode, index) == cu::exclusive_process_mode)
+    info.details["compute_mode"] = "exclusive";
   if (info.emulated) return info;
 
   const auto read = [&](cu::Attribute attribute) { return device_attribute(attribute, index); };

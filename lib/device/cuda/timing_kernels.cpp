@@ -9,6 +9,7 @@ namespace {
 
 /// Old enough for every GPU that a CUDA 12 driver knows. The flush reads, because writing would leave dirty
 /// lines for the timed call to write back; its store never happens, and is there so that the loads are kept.
+/// In a hold, only a block's first warp reads the flag, and the others keep their places at the barrier.
 constexpr const char* ptx = R"ptx(
 .version 6.0
 .target sm_50
@@ -17,12 +18,15 @@ constexpr const char* ptx = R"ptx(
 .visible .entry timer_hold(.param .u64 released, .param .u64 limit_ns)
 {
   .reg .pred %waiting;
-  .reg .u32 %flag;
+  .reg .u32 %flag, %thread;
   .reg .u64 %address, %limit, %start, %elapsed;
 
   ld.param.u64 %address, [released];
   cvta.to.global.u64 %address, %address;
   ld.param.u64 %limit, [limit_ns];
+  mov.u32 %thread, %tid.x;
+  setp.ge.u32 %waiting, %thread, 32;
+  @%waiting bra done;
   mov.u64 %start, %globaltimer;
 again:
   ld.volatile.global.u32 %flag, [%address];
@@ -33,6 +37,7 @@ again:
   setp.lt.u64 %waiting, %elapsed, %limit;
   @%waiting bra again;
 done:
+  bar.sync 0;
   ret;
 }
 
@@ -93,6 +98,13 @@ TimingKernels::TimingKernels() {
 
 void TimingKernels::hold(cu::Address released, std::uint64_t limit_ns, cu::Stream stream) const {
   check_cuda(launch(hold_, 1, 1, stream, released, limit_ns), "holding the stream");
+}
+
+void TimingKernels::occupy(int threads, cu::Address released, std::uint64_t limit_ns,
+                           cu::Stream stream) const {
+  // It divides the threads of every multiprocessor so far: 1,024, 1,536 or 2,048.
+  constexpr int block = 512;
+  check_cuda(launch(hold_, threads / block, block, stream, released, limit_ns), "occupying the GPU");
 }
 
 void TimingKernels::flush_cache(cu::Address zeros, std::int64_t bytes, cu::Stream stream) const {

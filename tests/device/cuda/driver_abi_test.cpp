@@ -97,6 +97,10 @@ TEST_CASE("the driver's attributes and flags have cuda.h's numbers") {
   CHECK(same(Attribute::warp_size, CU_DEVICE_ATTRIBUTE_WARP_SIZE));
   CHECK(same(Attribute::clock_khz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE));
   CHECK(same(Attribute::multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+  CHECK(same(Attribute::threads_per_multiprocessor, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR));
+  CHECK(same(Attribute::compute_mode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE));
+  CHECK(same(exclusive_process_mode, CU_COMPUTEMODE_EXCLUSIVE_PROCESS));
+  CHECK(same(Result::device_unavailable, CUDA_ERROR_DEVICE_UNAVAILABLE, cudaErrorDevicesUnavailable));
   CHECK(same(Attribute::integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED));
   CHECK(same(Attribute::ecc_enabled, CU_DEVICE_ATTRIBUTE_ECC_ENABLED));
   CHECK(same(Attribute::memory_clock_khz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE));

@@ -22,10 +22,14 @@ class SimulatedGpu::Stream final : public TimedStream {
 
   void flush_cache() override { gpu_.enqueue("flush", flush_ms); }
   void hold(double limit_ms) override { gpu_.enqueue("hold", limit_ms); }
+  void occupy(double limit_ms) override {
+    wait_for_all_streams();
+    gpu_.enqueue("occupy", limit_ms);
+  }
   void release() noexcept override {
     gpu_.log.emplace_back("release");
     for (Work& work : gpu_.queue_) {
-      if (work.name == "hold" && !work.released) work.released = gpu_.now_;
+      if ((work.name == "hold" || work.name == "occupy") && !work.released) work.released = gpu_.now_;
     }
   }
   void record_start() override { gpu_.enqueue("start", 0); }
@@ -36,7 +40,7 @@ class SimulatedGpu::Stream final : public TimedStream {
     gpu_.log.emplace_back("wait");
     gpu_.wait_for_stream();
     const double elapsed = gpu_.last("stop").end - gpu_.last("start").end;
-    gpu_.queue_.clear();
+    gpu_.take_queue();
     return elapsed + gpu_.event_error_ms();
   }
 
@@ -66,13 +70,13 @@ class SimulatedGpu::Trace final : public ActivityTrace {
  public:
   explicit Trace(SimulatedGpu& gpu) : gpu_(gpu) {}
 
-  /// Only what has ended, and the other stream's first.
+  /// Nothing until all has ended, and then the other stream's first.
   std::vector<Activity> take() override {
     std::vector<Activity> activities;
-    if (gpu_.other_stream_ends_ <= gpu_.now_) activities = std::exchange(gpu_.other_stream_, {});
-    if (gpu_.end_of_queue() > gpu_.now_) return activities;
-    for (const Work& work : std::exchange(gpu_.queue_, {}))
-      activities.push_back(activity(work.name, work.end, work.length));
+    if (const Ends ends = gpu_.ends(); std::max(ends.timed, ends.other) > gpu_.now_) return activities;
+    for (const Work& work : gpu_.take_queue())
+      activities.insert(work.on_other_stream ? activities.begin() : activities.end(),
+                        activity(work.name, work.end, work.length));
     return activities;
   }
 
@@ -94,29 +98,32 @@ void SimulatedGpu::launch(double milliseconds) {
   *captured_ms_ += milliseconds;
 }
 
-void SimulatedGpu::launch_on_another_stream(double milliseconds) {
+void SimulatedGpu::enqueue(const std::string& name, double length, bool on_other_stream) {
   now_ += queueing_ms;
-  other_stream_ends_ = std::max(other_stream_ends_, now_) + milliseconds;
-  other_stream_.push_back(activity("other", other_stream_ends_, milliseconds));
+  if (!on_other_stream) log.push_back(name);
+  queue_.push_back({name, now_, length, on_other_stream});
 }
 
-void SimulatedGpu::enqueue(const std::string& name, double length) {
-  now_ += queueing_ms;
-  log.push_back(name);
-  queue_.push_back({name, now_, length});
-}
-
-double SimulatedGpu::end_of_queue() {
-  double time = 0;
+SimulatedGpu::Ends SimulatedGpu::ends() {
+  Ends ends = earlier_ends_;
+  double occupied_until = 0;
   for (Work& work : queue_) {
-    const double start = std::max(time, work.queued);
-    time = work.end = std::clamp(work.released.value_or(start + work.length), start, start + work.length);
+    double& own = work.on_other_stream ? ends.other : ends.timed;
+    double start = std::max({own, work.queued, occupied_until});
+    if (work.name == "order") start = std::max({start, ends.timed, ends.other});
+    own = work.end = std::clamp(work.released.value_or(start + work.length), start, start + work.length);
+    if (work.name == "occupy") occupied_until = own;
   }
-  return time;
+  return ends;
+}
+
+std::deque<SimulatedGpu::Work> SimulatedGpu::take_queue() {
+  earlier_ends_ = ends();
+  return std::exchange(queue_, {});
 }
 
 SimulatedGpu::Work& SimulatedGpu::last(const std::string& name) {
-  end_of_queue();
+  ends();
   return *std::find_if(queue_.rbegin(), queue_.rend(), [&](const Work& work) { return work.name == name; });
 }
 

@@ -15,9 +15,11 @@ class SimulatedGpu final : public Rig {
 
   std::unique_ptr<Timer> make_timer(const TimerOptions& options) override;
   void launch(double milliseconds) override;
-  void launch_on_another_stream(double milliseconds) override;
-  void wait_for_stream() override { now_ = std::max(now_, end_of_queue()); }
-  void wait_for_other_stream() override { now_ = std::max(now_, other_stream_ends_); }
+  void launch_on_another_stream(double milliseconds) override { enqueue("other", milliseconds, true); }
+  void wait_for_stream() override { now_ = std::max(now_, ends().timed); }
+  void wait_for_other_stream() override { now_ = std::max(now_, ends().other); }
+  void join_other_stream() override { enqueue("order", 0); }
+  void fork_other_stream() override { enqueue("order", 0, true); }
   void delay_host(double milliseconds) override { now_ += milliseconds; }
   double slack_ms() const override { return 1e-9; }
 
@@ -34,19 +36,25 @@ class SimulatedGpu final : public Rig {
   struct Work {
     std::string name;
     double queued, length;
+    bool on_other_stream;
     std::optional<double> released{};  ///< A hold's length is its limit.
     double end = 0;
   };
 
-  void enqueue(const std::string& name, double length);
+  struct Ends {
+    double timed = 0, other = 0;
+  };
+
+  void enqueue(const std::string& name, double length, bool on_other_stream = false);
   /// As far as is known now: a hold that has not been released runs to its limit.
-  double end_of_queue();
+  Ends ends();
+  std::deque<Work> take_queue();
   Work& last(const std::string& name);
 
-  double now_ = 0, other_stream_ends_ = 0;
+  double now_ = 0;
+  Ends earlier_ends_;
   std::deque<Work> queue_;
   std::optional<double> captured_ms_;
-  std::vector<Activity> other_stream_;
 };
 
 }  // namespace sdpa::test

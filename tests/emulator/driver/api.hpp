@@ -21,7 +21,6 @@ enum class FunctionAttribute : unsigned {
   X(, cuMemcpyDtoH_v2, void*, Address, std::size_t)                \
   X(, cuMemcpyDtoDAsync_v2, Address, Address, std::size_t, Stream) \
   X(, cuStreamQuery, Stream)                                       \
-  X(, cuStreamWaitEvent, Stream, Event, unsigned)                  \
   X(, cuFuncGetAttribute, int*, FunctionAttribute, Function)       \
   X(, cuFuncSetAttribute, Function, FunctionAttribute, int)
 

@@ -1,4 +1,7 @@
 // The driver's calls that describe the GPU and its errors, and its one context.
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <cstdio>
 
 #include "emulator/driver/gpu.hpp"
@@ -23,6 +26,9 @@ Result on_gpu(Gpu handle, const std::function<void()>& effect) {
   });
 }
 
+/// The file whose lock a process must have, where only one at a time may have a context.
+const char* exclusive_lock() { return std::getenv("SDPA_EMULATED_EXCLUSIVE"); }
+
 /// It has no clock and no memory bus, so that no speed can be derived from them.
 std::map<Attribute, int> attributes(const emulator::Model& model) {
   using enum Attribute;
@@ -30,6 +36,8 @@ std::map<Attribute, int> attributes(const emulator::Model& model) {
           {compute_capability_minor, model.compute_capability % 10},
           {multiprocessors, model.multiprocessors},
           {threads_per_block, 1024},
+          {threads_per_multiprocessor, model.resident_threads},
+          {compute_mode, exclusive_lock() != nullptr ? exclusive_process_mode : 0},
           {warp_size, emulator::warp_size},
           {shared_bytes_per_block, emulator::default_shared_bytes},
           {shared_bytes_with_opt_in, model.shared_bytes_with_opt_in},
@@ -61,6 +69,7 @@ Result look_up(Result error, const char* ErrorText::* part, const char** text) {
       {invalid_value, {"CUDA_ERROR_INVALID_VALUE", "invalid argument"}},
       {out_of_memory, {"CUDA_ERROR_OUT_OF_MEMORY", "out of memory"}},
       {not_initialized, {"CUDA_ERROR_NOT_INITIALIZED", "cuInit has not been called"}},
+      {device_unavailable, {"CUDA_ERROR_DEVICE_UNAVAILABLE", "another process has the GPU"}},
       {no_device, {"CUDA_ERROR_NO_DEVICE", unreadable_setting()}},
       {invalid_device, {"CUDA_ERROR_INVALID_DEVICE", "invalid device ordinal"}},
       {invalid_context, {"CUDA_ERROR_INVALID_CONTEXT", "the thread has no current context"}},
@@ -132,6 +141,10 @@ Result cuDeviceGetAttribute(int* value, Attribute attribute, Gpu handle) {
 }
 
 Result cuDevicePrimaryCtxRetain(Context* context, Gpu handle) {
+  static const bool is_taken =
+      exclusive_lock() != nullptr &&
+      flock(open(exclusive_lock(), O_CREAT | O_CLOEXEC, 0600), LOCK_EX | LOCK_NB) != 0;
+  if (is_taken) return device_unavailable;
   return on_gpu(handle, [&] { *context = &primary_context; });
 }
 Result cuDevicePrimaryCtxRelease_v2(Gpu handle) {

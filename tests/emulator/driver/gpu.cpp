@@ -20,8 +20,9 @@ std::string setting(const char* variable, const char* otherwise) {
 
 std::optional<Model> chosen_model() {
   const std::string wanted = setting("SDPA_EMULATED_GPU", "80");
-  for (const Model model : {Model{75, 40, 64 * 1024}, Model{80, 108, 163 * 1024}, Model{86, 84, 99 * 1024},
-                            Model{89, 128, 99 * 1024}, Model{90, 132, 227 * 1024}}) {
+  for (const Model model :
+       {Model{75, 40, 64 * 1024, 1024}, Model{80, 108, 163 * 1024, 2048}, Model{86, 84, 99 * 1024, 1536},
+        Model{89, 128, 99 * 1024, 1536}, Model{90, 132, 227 * 1024, 2048}}) {
     const std::string number = std::to_string(model.compute_capability);
     if (wanted == number || wanted == "sm_" + number) return model;
   }

@@ -14,6 +14,7 @@ struct Model {
   int compute_capability;
   int multiprocessors;
   int shared_bytes_with_opt_in;
+  int resident_threads;  ///< On one multiprocessor.
 };
 
 inline constexpr int default_shared_bytes = 48 * 1024;

@@ -31,6 +31,12 @@ class HardwareRig final : public Rig {
   void wait_for_other_stream() override {
     check_cuda(cu::driver().synchronize_stream(other_stream_.get()), "waiting");
   }
+  void join_other_stream() override {
+    order(other_stream_.get(), static_cast<cu::Stream>(device_->stream()));
+  }
+  void fork_other_stream() override {
+    order(static_cast<cu::Stream>(device_->stream()), other_stream_.get());
+  }
   void delay_host(double milliseconds) override {
     for (const Stopwatch delay; delay.milliseconds() < milliseconds;) {
     }
@@ -38,6 +44,14 @@ class HardwareRig final : public Rig {
   double slack_ms() const override { return 0.015; }
 
  private:
+  static void order(cu::Stream first, cu::Stream second) {
+    cu::Event event = nullptr;
+    check_cuda(cu::driver().create_event(&event, cu::event_default), "creating an event");
+    const cu::Owned<cu::Event, &cu::Driver::destroy_event> owned(event);
+    check_cuda(cu::driver().record_event(event, first), "recording an event");
+    check_cuda(cu::driver().wait_for_event(second, event, 0), "waiting for an event");
+  }
+
   /// A hold that nobody releases lasts exactly as long as its limit, by the GPU's own clock.
   void spin(double milliseconds, cu::Stream stream) {
     kernels_.hold(cu::address_of(never_released_.get()), static_cast<std::uint64_t>(1e6 * milliseconds),

@@ -96,6 +96,29 @@ TEST_CASE_METHOD(Timed, "work on another stream is found, whether or not the cal
              ContainsSubstring("no work on the timed stream"));
 }
 
+TEST_CASE_METHOD(Timed,
+                 "a part on another stream is found if it can start before the timed one, and else timed") {
+  const auto split = [&](bool forks, bool host_waits) {
+    return [=, this] {
+      if (forks) rig->fork_other_stream();
+      rig->launch_on_another_stream(1);
+      if (host_waits) rig->wait_for_other_stream();
+      if (!host_waits) rig->delay_host(2);
+      rig->join_other_stream();
+      rig->launch(0.5);
+    };
+  };
+  for (const bool host_waits : {false, true}) {
+    CHECK_THAT(untimed_work(split(false, host_waits)), ContainsSubstring("before the timed one has started"));
+    CHECK(untimed_work(split(true, host_waits)) == "none");
+    CHECK_THAT(median_ms({CacheMode::cold}, split(true, host_waits)), WithinAbs(1.55, 0.06));
+  }
+  CHECK(untimed_work([&] {
+          rig->delay_host(2);
+          rig->launch(0.5);
+        }) == "none");
+}
+
 TEST_CASE_METHOD(Timed, "a graph repeats a short call, unless the cache must be cold") {
   const auto call = [&] { rig->launch(0.01); };
   CHECK_THAT(median_ms({CacheMode::warm, true}, call), WithinAbs(0.01, rig->slack_ms() / 2));
