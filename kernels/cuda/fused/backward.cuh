@@ -158,11 +158,17 @@ SDPA_DEVICE void differentiate_keys(const FusedArguments& arguments, Origin orig
   const auto grad_out_of = [&](int head) {
     return block.head_rows(arguments.params.grad_out, block.value_dim(), head, queries.end);
   };
+  // A server frees the pages before the window, and a weight of zero would not hide a NaN in them.
+  const auto live_rows = [&](const Rows& rows, int width) {
+    auto keys = block.key_rows(rows, width, block.kv_len());
+    if (keys.in_runs) keys.first_live = block.keys_of(0).begin;
+    return keys;
+  };
   const BackwardTiles<Tiles> tiles;
   const StreamedProduct<Tiles> k_q{tiles.score_owned, tiles.score_streamed,
-                                   block.key_rows(params.k, block.head_dim(), block.kv_len()), first_key};
+                                   live_rows(params.k, block.head_dim()), first_key};
   const StreamedProduct<Tiles> v_do{tiles.gradient_owned, tiles.gradient_streamed,
-                                    block.key_rows(params.v, block.value_dim(), block.kv_len()), first_key};
+                                    live_rows(params.v, block.value_dim()), first_key};
 
   int head = block.first_head();
   int query = queries.begin;

@@ -42,12 +42,18 @@ SDPA_DEVICE void for_each_in_row(const Staging<Real>& staging, Origin origin, Co
   }
 }
 
-/// Shorter sequences are padded with zeros.
+/// Shorter sequences are padded with zeros. So are the keys before the window, whose pages may have been
+/// freed.
 template <class Real>
 __global__ void math_gather(const Staging<Real> staging, Origin origin) {
   const Real scale = scale_of(staging.rows);
+  const ForwardParams& params = staging.params;
+  const bool is_dead =
+      staging.of_keys && params.shape.page_size != 0 &&
+      row_of_warp() < visible_keys(params.shape, sequence_at(params, origin.entry()), 0).begin;
   for_each_in_row(staging, origin, [&](Real& dense, bool padding, std::int64_t offset) {
-    dense = padding ? 0 : scale * load_element<Real>(staging.rows.element, staging.rows.data, offset);
+    dense =
+        padding || is_dead ? 0 : scale * load_element<Real>(staging.rows.element, staging.rows.data, offset);
   });
 }
 

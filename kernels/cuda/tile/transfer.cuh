@@ -20,6 +20,8 @@ struct GlobalRows {
   std::int64_t run_stride = 0;
   const std::int32_t* run_table = nullptr;
   Element stored = element_of<T>;  ///< It may be narrower than T, the type of its tiles.
+  int first_live =
+      0;  ///< Rows in runs before this one may hold anything, so load_tile repeats this one there.
 
   SDPA_DEVICE bool is_narrow() const { return stored != element_of<T>; }
 
@@ -121,7 +123,9 @@ SDPA_DEVICE void load_tile(Tile tile, const GlobalRows<T>& source, int first_row
     return;
   }
   const auto vector_at = [&](int down) {
-    return source.row(min(first_row + share.row + down, source.height - 1)) + first_column + share.column;
+    const int row = first_row + share.row + down;
+    return source.row(min(source.first_live > 0 ? max(row, source.first_live) : row, source.height - 1)) +
+           first_column + share.column;
   };
   // Tiles of several strips are only for aligned rows.
   if (source.aligned || Share::strip < Tile::width) {
