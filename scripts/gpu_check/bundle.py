@@ -11,7 +11,7 @@ from .bench import ROOT
 
 # All that goes into the programs. The commit would not do: a copy may have no .git, or changes of its own.
 SOURCES = ["CMakeLists.txt", "app", "cmake", "configs", "kernels", "lib"]
-SOURCES += ["tests/conformance", "tests/cuda_device/any_gpu"]
+SOURCES += ["tests/kernels/conformance", "tests/device/cuda/any_gpu"]
 CURE = "run scripts/gpu-check --make-bundle on a machine with nvcc"
 
 

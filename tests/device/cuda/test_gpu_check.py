@@ -40,7 +40,7 @@ def make_bundle(bench, device, **scripts):
     """Each program is the given shell text."""
     folder = bench.folder / "bundle"
     (folder / "bin").mkdir(parents=True)
-    (folder / "lib").symlink_to(bench.build / "tests/reports")
+    (folder / "lib").symlink_to(bench.build / "tests/run/ab")
     programs = {
         "sdpa-bench": f'exec "{sys.executable}" -S "{STAND_IN}" {device} "$@"',
         # It lacks one package, and has no times from other timers.
@@ -119,7 +119,7 @@ def living_children(bench):
 
 @pytest.fixture
 def with_cuda(bench):
-    if not (bench.build / "tests/reports/libextra_work_emulated.so").exists():
+    if not (bench.build / "tests/run/ab/libextra_work_emulated.so").exists():
         pytest.skip("this build has no nvcc")
 
 
@@ -165,7 +165,7 @@ def test_a_bundle_of_other_sources_is_refused(bench):
 
 
 def test_every_part_on_an_emulated_h100_with_a_slow_and_a_broken_library(bench, with_cuda, monkeypatch):
-    tests = bench.build / "tests/cuda_device"
+    tests = bench.build / "tests/device/cuda"
     # The whole suite has tests of its own. Here a few cases run.
     few = """case $1 in '~[backward]'*) set -- "$1[library]" ;; '[backward]'*) set -- "$1dropout*" ;;
         *) set -- "random${1##*,CUDA: uniform}" ;; esac; [[ $1 != *,* ]] || set -- 'random*[forward]'"""
@@ -290,7 +290,7 @@ def test_every_library_for_cuda_has_a_task(bench):
 
 
 def test_a_fault_of_flash_hopper_leaves_the_other_results(bench, with_cuda):
-    suite = bench.build / "tests/cuda_device/test_emulated_gpu"
+    suite = bench.build / "tests/device/cuda/test_emulated_gpu"
     lists_then_fails = f'"{suite}" --list-tests "$1"; [[ $SDPA_TEST_BACKEND != *hopper* ]]'
     make_bundle(bench, "emulated", test_gpu=lists_then_fails)
     gpu_check(bench, "--steps", "conformance", code=1, SDPA_EMULATED_GPU="90")
