@@ -23,6 +23,11 @@ Exit ab(AbArguments& request) {
   config.names_backends = request.sweep.flagged("backends");
   config.gate = request.gate.options;
   const Setup setup = request.sweep.resolve(request.sweep.read_config(), {config.base, config.next});
+  if (setup.workers.sole_worker) {
+    throw InputError(
+        "the GPU is in exclusive-process mode, and ab needs both sides on it at once; use `run` for each and "
+        "then `compare`");
+  }
   const std::filesystem::path comparison_file = config.folder.value_or("") / "comparison.json";
   if (std::error_code ignored;
       config.folder && !config.replaces_results && exists(comparison_file, ignored)) {

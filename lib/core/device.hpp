@@ -40,6 +40,9 @@ struct TimerReport {
 class Timer {
  public:
   using Call = std::function<void()>;
+  /// Records that many calls in a CUDA graph, and returns what replays it; or nothing, to leave that to the
+  /// timer.
+  using Capture = std::function<Call(int calls)>;
 
   virtual ~Timer() = default;
   /// Milliseconds from the start of the call's work on the device to its end.
@@ -50,6 +53,9 @@ class Timer {
   /// Asked once a row: says why, if the call leaves work running that `time` does not see.
   virtual std::optional<std::string> find_untimed_work(const Call& /*call*/) { return std::nullopt; }
   virtual TimerReport report() { return {}; }
+
+  /// For a backend whose library must make its graphs itself.
+  Capture own_capture = [](int /*calls*/) { return Call(); };
 };
 
 struct DeviceInfo {

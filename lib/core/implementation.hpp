@@ -25,6 +25,12 @@ class Plan {
   /// Untimed: for libraries that return tensors of their own, copies the last run's into the outputs.
   virtual void collect(const Tensors& /*tensors*/) {}
 
+  /// As Timer::Capture.
+  virtual Timer::Call capture(int /*calls*/) { return {}; }
+
+  /// On a GPU, before the last call, whose memory is measured: gives back what set-up has left in a cache,
+  /// and any graph. False if what it then holds says nothing of a call's needs.
+  virtual bool release_cache() { return true; }
   /// Memory used besides the inputs and outputs, where that is known.
   virtual std::optional<std::int64_t> workspace_bytes() const { return std::nullopt; }
   /// How long its untimed work on the inputs' values takes, if it has any.

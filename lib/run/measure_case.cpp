@@ -17,6 +17,10 @@ Indices load_group(const Case& item, std::span<const Entry> entries, const Trial
   std::int64_t held = 0;
   for (const std::size_t index : std::exchange(waiting, {})) {
     Contender& contender = *entries[index].contender;
+    if (contender.needs_device_to_itself() && !group.empty()) {
+      waiting.push_back(index);
+      continue;
+    }
     TrialSettings own = settings;
     own.save_path = entries[index].save_path;
     own.memory_limit -= held;
@@ -63,7 +67,7 @@ std::vector<Row> measure_case(const Case& item, std::span<const Entry> entries, 
     });
     for (const std::size_t index : group) {
       Row& row = rows[index] = entries[index].contender->finish();
-      if (!first && row.timing) {
+      if (!first && row.timing && !entries[index].contender->needs_device_to_itself()) {
         row.warnings.emplace_back(
             "it did not fit in memory beside the other backends, so it was timed after them");
       }

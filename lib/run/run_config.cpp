@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "backends/plugins/features.hpp"
+#include "backends/plugins/plugin_argument.hpp"
 #include "run/contenders/cupti_of_python.hpp"
 #include "support/errors.hpp"
 #include "support/host.hpp"
@@ -13,18 +15,57 @@
 namespace sdpa {
 namespace {
 
+/// The first C plugin that has no kernels for the device. A Python one would take seconds to ask.
+std::optional<std::string> find_plugin_without(DeviceKind kind, const Setup& setup,
+                                               std::vector<std::string> words) {
+  std::erase_if(words, std::not_fn(looks_like_plugin));
+  words.insert(words.end(), setup.backends.plugins.begin(), setup.backends.plugins.end());
+  WorkerOptions workers = setup.workers;
+  workers.device = {kind};
+  for (const std::string& word : words) {
+    try {
+      if (!parse_plugin_argument(word).function.empty()) continue;
+      Contender plugin(plugin_specs(word, setup.backends).at(0), workers);
+      if (refuses_device(plugin.assess({}).row.reasons)) return plugin.name();
+    } catch (const InputError&) {
+      continue;  // It is reported when the run loads the plugin.
+    }
+  }
+  return std::nullopt;
+}
+
+/// A plugin or library that only the CPU can run, unless the others that are named need the GPU.
+std::optional<std::string> find_cause_for_cpu(const Setup& setup, std::vector<std::string> backends) {
+  if (auto plugin = find_plugin_without(DeviceKind::cuda, setup, backends))
+    return find_plugin_without(DeviceKind::cpu, setup, backends) ? std::nullopt : plugin;
+  const auto is_for_cpu = [](const std::string& name) {
+    return lowercase(name).ends_with(":cpu") || lowercase(name) == "onednn";
+  };
+  std::erase_if(backends,
+                [&](const std::string& name) { return !brings_its_own_kernels(name) && !is_for_cpu(name); });
+  if (backends.empty() || !setup.backends.plugins.empty() || !std::ranges::all_of(backends, is_for_cpu))
+    return std::nullopt;
+  return backends[0];
+}
+
 /// Takes the first GPU if any of `backends` can use it. Returns why not, if it has taken the CPU.
 std::string choose_automatically(Setup& setup, const std::vector<std::string>& backends) {
   setup.workers.device = {DeviceKind::cuda};
   std::string why_not;
   try {
-    const Contender ours(backend_spec("math", setup.backends), setup.workers);
-    setup.device = ours.device();
-    const bool others =
-        !setup.backends.plugins.empty() || std::ranges::any_of(backends, brings_its_own_kernels);
-    if (others || ours.availability().status == Status::ok) return "";
-    why_not =
-        fmt::format(", not cuda:0 ({}): {}", setup.device.name, join(ours.availability().reasons, "; "));
+    Row ours;
+    {  // Its worker ends first, for a GPU that takes one process at a time.
+      const Contender math(backend_spec("math", setup.backends), setup.workers);
+      setup.device = math.device();
+      ours = math.availability();
+    }
+    if (const auto name = find_cause_for_cpu(setup, backends)) {
+      ours.reasons = {printable(*name) + " has only CPU kernels"};
+    } else if (ours.status == Status::ok || !setup.backends.plugins.empty() ||
+               std::ranges::any_of(backends, brings_its_own_kernels)) {
+      return "";
+    }
+    why_not = fmt::format(", not cuda:0 ({}): {}", setup.device.name, join(ours.reasons, "; "));
   } catch (const InputError& error) {
     why_not = fmt::format("; no GPU: {}", error.what());
   }
@@ -73,6 +114,8 @@ Setup resolve(RunConfig config, const std::vector<std::string>& backends) {
                    .in_process = config.in_process,
                    .note = config.note};
   choose_device(setup, backends.empty() ? sweep.backends : backends);
+  if (setup.device.details.contains("compute_mode") && !config.in_process)
+    setup.workers.sole_worker = std::make_shared<std::weak_ptr<WorkerProcess>>();
   const bool on_cuda = setup.workers.device.kind == DeviceKind::cuda;
   if (timing.cuda_graph && !on_cuda)
     throw InputError("--cuda-graph needs a CUDA device, and the device is the CPU");

@@ -12,6 +12,7 @@ KernelCalls::KernelCalls(Device& device, CallWatch& watch, Case item, const Tria
       timer_(device.make_timer(settings.timer)),
       call_([this] { plan_->run(tensors_.on_device()); }) {
   item_.problem.dropout_seed = settings.seed;
+  if (timer_) timer_->own_capture = [this](int calls) { return plan_->capture(calls); };
 }
 
 void KernelCalls::prepare(const Implementation& backend) {
@@ -64,6 +65,11 @@ std::uint64_t KernelCalls::fetch_outputs() {
 std::optional<std::string> KernelCalls::find_untimed_work() {
   const CallWatch::Call watched(watch_);
   return timer_->find_untimed_work(call_);
+}
+
+bool KernelCalls::release_cache() {
+  const CallWatch::Call watched(watch_);
+  return plan_->release_cache();
 }
 
 void KernelCalls::describe(Row& row) {

@@ -38,6 +38,8 @@ class KernelCalls {
   /// Brings the outputs to the host, and returns a fingerprint of them.
   std::uint64_t fetch_outputs();
   std::optional<std::string> find_untimed_work();
+  /// As Plan::release_cache. No sample may follow.
+  bool release_cache();
   /// Fills in what the backend says of itself, after its last call.
   void describe(Row& row);
   void release();

@@ -84,13 +84,16 @@ void Trial::finish() {
   if (examiner_.is_ok() && can_be_timed())
     check_for_remembered_answers(calls_, examiner_, loop_, unseen_ms, settings_.seed);
 
+  // A call of its own, since emptying a cache frees what a graph uses.
+  const bool on_gpu = calls_.device().id().kind != DeviceKind::cpu;
+  if (on_gpu && can_be_timed() && calls_.release_cache()) memory.watch([&] { calls_.run(); });
   calls_.describe(row_);
   if (!can_be_timed()) return;
   examiner_.forget_reference();
   calls_.release();
   row_.peak_bytes = memory.peak_over_now();
   // A GPU hands out memory in large pages, so a small workspace may not show.
-  if (row_.peak_bytes && calls_.device().id().kind != DeviceKind::cpu)
+  if (row_.peak_bytes && on_gpu)
     row_.peak_bytes = std::max(*row_.peak_bytes, row_.workspace_bytes.value_or(0));
   budget_.check(row_.peak_bytes.value_or(0));
 }

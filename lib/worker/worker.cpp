@@ -103,6 +103,9 @@ Reply Worker::handle(const Request& request) {
     reply.input_error = error.what();
   } catch (const Unsupported& refusal) {
     fail(Status::unsupported, refusal.reasons);
+    // So late it is a capture that has failed, and PyTorch's generator and allocator do not recover from
+    // that.
+    reply.tainted = request.step == Step::warm_up || request.step == Step::sample;
   } catch (const OverMemoryLimit& error) {
     fail(Status::out_of_memory, {error.what()});
     reply.tainted = true;

@@ -87,7 +87,7 @@ def test_a_pages_commands(bench, page):
         "PATH": f"{bench.folder}/build:{sys.prefix}/bin:{os.environ['PATH']}",
         "SDPA_BUILD": str(bench.build),
         "PYTHONDONTWRITEBYTECODE": "1",
-        **(emulated_gpu(bench) if page.stem == "use-a-gpu" else {"CUDA_VISIBLE_DEVICES": ""}),
+        **(emulated_gpu(bench) if page.stem == "cuda" else {"CUDA_VISIBLE_DEVICES": ""}),
     }
     done = subprocess.run(["bash", "-exc", script], cwd=bench.folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]

@@ -119,6 +119,11 @@ std::uint64_t needed_features(const Problem& problem, DeviceId device, std::uint
   return needed;
 }
 
+bool refuses_device(const std::vector<std::string>& reasons) {
+  return std::ranges::any_of(reasons,
+                             [](const std::string& reason) { return reason.starts_with("the device is "); });
+}
+
 std::vector<std::string> missing_features(const Problem& problem, DeviceId device, std::uint64_t offered) {
   offered = as_meant(offered);
   const std::uint64_t missing = needed_features(problem, device, offered) & ~offered;

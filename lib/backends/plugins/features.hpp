@@ -15,4 +15,7 @@ std::uint64_t needed_features(const Problem& problem, DeviceId device, std::uint
 /// A reason for each feature that is needed and not offered, and for a dtype or a field that has no feature.
 std::vector<std::string> missing_features(const Problem& problem, DeviceId device, std::uint64_t offered);
 
+/// Whether one of those reasons is for the device.
+bool refuses_device(const std::vector<std::string>& reasons);
+
 }  // namespace sdpa

@@ -128,6 +128,18 @@ class PluginPlan final : public Plan {
   std::optional<double> prepare_ms() const override { return ask_figure(hooks_.prepare_ms); }
   std::vector<std::string> warnings() const override { return host_.take_warnings(); }
 
+  Timer::Call capture(int calls) override {
+    if (hooks_.capture == nullptr) return {};
+    host_.settle(hooks_.capture(&calls));
+    return [this] { host_.settle(hooks_.replay(call_.get())); };
+  }
+
+  bool release_cache() override {
+    if (hooks_.hides_memory != 0) return false;
+    if (hooks_.release_cache != nullptr) host_.settle(hooks_.release_cache(call_.get()));
+    return true;
+  }
+
   std::optional<std::int64_t> workspace_bytes() const override {
     const std::int64_t own = table_.allocated_bytes != nullptr ? table_.allocated_bytes(call_.get()) : -1;
     if (own >= 0) return own + workspace_bytes_;
@@ -175,6 +187,7 @@ class PluginBackend final : public Implementation {
       unavailable_ = refusal.reasons;
     }
     table_ = known_part(table);
+    hooks_ = hooks;
     if (table_.name == nullptr || *table_.name == '\0') throw std::runtime_error("it has no `name`");
     if (table_.run == nullptr) throw std::runtime_error("it has no `run` function");
   }

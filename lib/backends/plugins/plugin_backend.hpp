@@ -22,6 +22,12 @@ struct WorkerHooks {
   double (*prepare_ms)() = nullptr;
   /// As in Implementation.
   bool (*is_given_dropout_seed)() = nullptr;
+  /// As in Plan. The worker sets these in `open`, the first two only if its library must capture graphs
+  /// itself.
+  SdpaStatus (*capture)(const std::int32_t* calls) = nullptr;
+  SdpaStatus (*replay)(const SdpaCall* call) = nullptr;
+  SdpaStatus (*release_cache)(const SdpaCall* call) = nullptr;
+  std::int32_t hides_memory = 0;
 };
 
 /// Checks the table and calls its `open`. Throws an InputError that starts with `origin` for a bad plugin,

@@ -164,9 +164,12 @@ class EventTimer final : public Timer {
       calls_in_graph_ = static_cast<int>(std::clamp(graph_length_ms / once_ms, 1.0, most_calls_in_graph));
     }
     CallWatch::next_call();
-    graph_ = stream_->capture([&] {
-      for (int i = 0; i < calls_in_graph_; ++i) call();
-    });
+    graph_ = own_capture(calls_in_graph_);
+    if (!graph_) {
+      graph_ = stream_->capture([&] {
+        for (int i = 0; i < calls_in_graph_; ++i) call();
+      });
+    }
     take(graph_, Hold::none);  // The first launch also uploads the graph.
     holding_ = true;
   }

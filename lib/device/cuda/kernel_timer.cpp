@@ -70,7 +70,8 @@ class KernelTimer final : public Timer {
   void capture(const Call& call) {
     trace(call);  // So that libraries load and allocate outside the capture.
     CallWatch::next_call();
-    graph_ = stream_->capture(call);
+    graph_ = own_capture(1);
+    if (!graph_) graph_ = stream_->capture(call);
     trace(graph_);  // The first launch also uploads the graph.
   }
 

@@ -38,6 +38,7 @@ class Graph:
         self.cudnn = cudnn = adapter.cudnn
         self.handle, self.arrays, self.case = adapter.handle, adapter.arrays, case
         self.memory: dict[Any, Any] = {}
+        self.engine = ""  # Once it is built.
         self.graph = cudnn.pygraph(
             io_data_type=self.data_type(case.views["q"].dtype),
             intermediate_data_type=cudnn.data_type.FLOAT,
@@ -130,6 +131,9 @@ class Graph:
     def build(self) -> Step:
         graph, memory, handle, torch = self.graph, self.memory, self.handle, self.arrays.torch
         graph.build([self.cudnn.heur_mode.A, self.cudnn.heur_mode.FALLBACK])
+        # Newer frontends have kernels of their own, which they may rank above the library's.
+        own = getattr(graph, "selected_engine", None)
+        self.engine = "libcudnn" if own is None else f"the frontend's {own.name}"
         size = max(1, graph.get_workspace_size())
         workspace = torch.empty(size, dtype=torch.uint8, device=self.arrays.device)
         return lambda: graph.execute(memory, workspace, handle=handle)
@@ -151,6 +155,7 @@ class Attention:
         if case.has_backward or case.return_lse:
             graph.output(saved, stats, "stats")
         self.run_forward = graph.build()
+        self.engines = graph.engine
         if not case.has_backward:
             return
 
@@ -162,6 +167,10 @@ class Attention:
             self.gradients.append(adapter.new_result(case, name))
             graph.output(node, self.gradients[-1], name)
         self.run_backward = graph.build()
+        if case.pass_ == "backward":
+            self.engines = graph.engine
+        elif graph.engine != self.engines:
+            self.engines += f", and backward {graph.engine}"
 
     def __call__(self, *_qkv: Any) -> Any:
         self.run_forward()
@@ -260,4 +269,5 @@ class CudnnGraph(Library):
             zeros = torch.zeros_like(mask, dtype=getattr(torch, case.views["out"].dtype))
             inputs = {**inputs, "mask": zeros.masked_fill_(~mask, -torch.inf)}
         self.arrays.attention = Attention(self, case, inputs)
+        self.selected = self.arrays.attention.engines
         return self.arrays.attention

@@ -48,6 +48,11 @@ def page_size_of(case: Case) -> int:
     return case.page_size or math.gcd(LONGEST_PAGE, *case.key_counts)
 
 
+class WorkspaceArrays(TorchArrays):
+    # The workspace is of our choosing, and FlashInfer does not say how much of it a call uses.
+    hides_memory = True
+
+
 class FlashInfer(Library):
     features = (
         HALF_TENSORS
@@ -82,7 +87,7 @@ class FlashInfer(Library):
 
     def load(self, context: abi.Context) -> str:
         self.require_cuda(context, "flashinfer", "flashinfer-python", "FlashInfer needs CUDA")
-        self.arrays = TorchArrays(context)
+        self.arrays = WorkspaceArrays(context)
         # It looks for ninja on PATH, and --python activates no environment.
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
         self.library = require("flashinfer", "flashinfer-python")

@@ -176,6 +176,8 @@ class WorkerHooks(Structure):
         ("refresh_inputs", StatusFunction),
         *members(FigureFunction, "tolerance prepare_ms"),
         ("is_given_dropout_seed", FlagFunction),
+        *members(StatusFunction, "capture replay release_cache"),
+        ("hides_memory", c_int32),
     ]
 
 

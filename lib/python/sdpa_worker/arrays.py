@@ -22,6 +22,10 @@ class Arrays(abc.ABC):
     version: str
     # False for a library that can work only on a CUDA stream of its own.
     takes_our_stream = True
+    # True where the memory that it holds on a GPU says nothing of what a call needs.
+    hides_memory = False
+    # True for a library that must know of a CUDA graph's capture, and so has a `capture` of its own.
+    captures = False
     # Whether a function of these arrays has no state, and so draws the same dropout mask in every call.
     is_pure = False
 
@@ -83,12 +87,19 @@ class Arrays(abc.ABC):
         """Brings any copies of the inputs up to date."""
         return
 
-    def end_case(self) -> None:
-        """Gives cached memory back."""
+    def release_cache(self) -> None:
+        """Gives back the GPU's memory that is not in use."""
         return
 
+    def end_case(self) -> None:
+        self.release_cache()
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Records the work in a CUDA graph, and returns a call that replays it."""
+        raise NotImplementedError
+
     def peak_bytes(self) -> int | None:
-        """Since `begin_case`, where the library counts it."""
+        """Of the case, since `release_cache`, where the library counts it."""
         return None
 
     def differentiate_too(self, biases: list[Any]) -> None:
@@ -187,5 +198,5 @@ class CupyArrays(Arrays):
         start = cuda.MemoryPointer(memory, view.offset)
         return self.cupy.ndarray(view.shape, view.dtype, start, view.byte_strides)
 
-    def end_case(self) -> None:
+    def release_cache(self) -> None:
         self.cupy.get_default_memory_pool().free_all_blocks()

@@ -101,9 +101,26 @@ class Bridge:
         reread_environment()
         self.table.description = encoded(self.backend.open(self.context))
         self.table.features = self.backend.features
+        self.add_gpu_hooks()
         warnings.showwarning = self.note
         # Otherwise a collection inside a timed call walks all that the libraries made as they loaded.
         gc.freeze()
+
+    def add_gpu_hooks(self) -> None:
+        arrays = self.backend.arrays
+        self.hooks.hides_memory = arrays.hides_memory
+        self.hooks.release_cache = self.guarded(lambda address: self.plan_at(address).release_cache())
+        if arrays.captures:
+            self.hooks.capture = self.guarded(self.capture)
+            self.hooks.replay = self.guarded(self.replay, timed=True)
+
+    def capture(self, calls: int) -> None:
+        assert self.plan is not None
+        self.plan.capture(ctypes.c_int32.from_address(calls).value)
+
+    def replay(self, _address: int) -> None:
+        assert self.plan is not None and self.plan.replay is not None
+        self.plan.replay()
 
     def supports(self, address: int) -> None:
         # Changing the filters makes Python show again what it has already shown once.

@@ -13,6 +13,7 @@ from .errors import Refusal, require
 class JaxArrays(Arrays):
     array_name = "jax.Array"
     takes_our_stream = False
+    hides_memory = True  # Its pool never shrinks, and its peak cannot be reset.
     is_pure = True
 
     def __init__(self, context: abi.Context) -> None:

@@ -44,7 +44,7 @@ class PaddleArrays(Arrays):
     def begin_case(self, case: Case) -> None:
         self.paddle.seed(case.seed % 2**63)
 
-    def end_case(self) -> None:
+    def release_cache(self) -> None:
         if self.on_cuda:
             self.paddle.device.cuda.empty_cache()
 

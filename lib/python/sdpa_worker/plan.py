@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import gc
 import warnings
-from typing import Any
+from typing import Any, Callable
 
 from . import abi
 from .arrays import Forward, Step
 from .backend import Backend
 from .case import Case
-from .errors import Fault, Misconduct, as_refusal
+from .errors import Fault, Misconduct, Refusal, causes, classify, first_line, as_refusal
 
 ARRANGED = ("q", "k", "v", "grad_out")
 
@@ -65,6 +66,7 @@ class Plan:
         self.results: Any = None
         self.out: Any = None
         self.step: Step | None = None
+        self.replay: Callable[[], None] | None = None
         if case.pass_ == "forward":
             self.step = arrays.timed(arrays.forward_step(self.forward, self.qkv))
         elif case.pass_ == "forward_backward":
@@ -94,6 +96,32 @@ class Plan:
         self.results = None
         self.results = self.refusably(self.step) if self.unusual else self.step()
         self.unusual = ""
+
+    def capture(self, calls: int) -> None:
+        def work() -> None:
+            for _ in range(calls):
+                self.run()
+
+        try:
+            launch = self.arrays.capture(work)
+        except Exception as error:
+            if classify(error)[0] in (abi.OUT_OF_MEMORY, abi.DEVICE_FAULT):
+                raise
+            # Ending a spoilt capture raises again, and the first error says why.
+            *_, first = causes(error)
+            raise Refusal(f"it cannot be captured for --cuda-graph: {first_line(first)}") from error
+        captured = self.results, self.lse
+
+        def replay() -> None:
+            self.results, self.lse = captured
+            launch()
+
+        self.replay = replay
+
+    def release_cache(self) -> None:
+        self.results = self.replay = None
+        gc.collect()
+        self.arrays.release_cache()
 
     def collect(self) -> None:
         self.backend.check_conduct()

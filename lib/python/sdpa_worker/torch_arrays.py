@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import abi
@@ -15,6 +15,8 @@ from .errors import Refusal, require
 
 class TorchArrays(Arrays):
     array_name = "torch.Tensor"
+    # Otherwise its generator refuses, and its allocator hands the graph's memory out again.
+    captures = True
 
     def __init__(self, context: abi.Context) -> None:
         super().__init__(context)
@@ -22,6 +24,7 @@ class TorchArrays(Arrays):
         self.array_type = torch.Tensor
         self.device = f"cuda:{self.device_index}" if self.on_cuda else "cpu"
         self.held_bytes = 0
+        self.peak_is_fresh = False
         self.copies: list[tuple[Any, Any]] = []
         self.storages: dict[int, Any] = {}
         self.biases: list[Any] = []
@@ -51,7 +54,7 @@ class TorchArrays(Arrays):
         self.torch.manual_seed(case.seed)
         self.torch.set_grad_enabled(case.has_backward)
         if self.on_cuda:
-            self.torch.cuda.reset_peak_memory_stats()
+            self.peak_is_fresh = False
             self.held_bytes = self.torch.cuda.memory_allocated()
 
     def integers(self, values: Sequence[int], dtype: str = "int32") -> Any:
@@ -105,15 +108,35 @@ class TorchArrays(Arrays):
         for copy, source in self.copies:
             copy.detach().copy_(source)
 
+    def release_cache(self) -> None:
+        if self.on_cuda:
+            # cuBLAS's workspace would otherwise count in a process's first case alone.
+            self.torch._C._cuda_clearCublasWorkspaces()
+            self.torch.cuda.empty_cache()
+            self.torch.cuda.reset_peak_memory_stats()
+            self.peak_is_fresh = True
+
     def end_case(self) -> None:
         self.copies.clear()
-        self.storages.clear()
-        self.biases = []
-        if self.on_cuda:
-            self.torch.cuda.empty_cache()
+        super().end_case()
 
     def peak_bytes(self) -> int | None:
-        return int(self.torch.cuda.max_memory_allocated()) - self.held_bytes if self.on_cuda else None
+        if not self.peak_is_fresh:
+            return None
+        # The copies stand for the inputs.
+        copied: int = sum(copy.nbytes for copy, _ in self.copies)
+        return int(self.torch.cuda.max_memory_allocated()) - self.held_bytes - copied
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        cuda = self.torch.cuda
+        graph = cuda.CUDAGraph()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "The CUDA Graph is empty")
+            # Only this thread is barred from unsafe calls: others may belong to a library.
+            with cuda.graph(graph, stream=cuda.current_stream(), capture_error_mode="thread_local"):
+                work()
+        replay: Callable[[], None] = graph.replay
+        return replay
 
     def wrap(self, view: View) -> Any:
         if view.storage_size:

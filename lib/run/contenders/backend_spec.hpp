@@ -18,12 +18,16 @@ struct BackendSpec {
   std::optional<double> tolerance;  ///< As --tolerance gives it.
 };
 
+class WorkerProcess;
+
 struct WorkerOptions {
   DeviceId device;
   int threads = 1;
   double timeout_seconds = 600;  ///< For one call of the backend.
   bool in_process = false;
   TimerKind timer = TimerKind::events;
+  /// Only for a GPU that takes one process at a time: the worker that has it, which the next one ends.
+  std::shared_ptr<std::weak_ptr<WorkerProcess>> sole_worker;
   std::function<void(const std::string&)> note{};  ///< For the user, who is kept waiting.
 };
 

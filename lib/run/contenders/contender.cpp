@@ -87,10 +87,16 @@ Request Contender::opening() const {
           .name = spec_.name};
 }
 
+void Contender::spawn_worker() {
+  if (const auto other = options_.sole_worker ? options_.sole_worker->lock() : nullptr) other->end();
+  process_ = std::make_shared<WorkerProcess>(spec_, options_);
+  if (options_.sole_worker) *options_.sole_worker = process_;
+}
+
 void Contender::restart_ahead() {
   restart();
   if (options_.in_process || opened_.row.status == Status::unsupported) return;
-  process_ = std::make_unique<WorkerProcess>(spec_, options_);
+  spawn_worker();
   process_->send(opening());
   is_opening_ = true;
 }
@@ -102,7 +108,7 @@ void Contender::start() {
     local_watch_ = std::make_unique<CallWatch>();
     local_worker_ = std::make_unique<Worker>(spec_.factory, *local_watch_);
   } else if (!is_opening_) {
-    process_ = std::make_unique<WorkerProcess>(spec_, options_);
+    spawn_worker();
   }
   const std::optional<std::string> before = opened_.row.implementation;
   opened_ = ask(opening());
@@ -130,6 +136,7 @@ void Contender::restart() {
 Reply Contender::ask(const Request& request) {
   throw_if_interrupted();
   if (request.step != Step::open) {
+    if (process_ && !process_->is_running()) restart();
     // A library that could not be loaded is not tried again for each case.
     if (is_opening_ || (!process_ && !local_worker_ && opened_.row.status != Status::unsupported)) start();
     if (opened_.row.status != Status::ok) return opened_;

@@ -17,6 +17,8 @@ class Contender {
   const DeviceInfo& device() const { return opened_.device; }
   /// The backend's `implementation`, or else why it is not available here.
   const Row& availability() const { return opened_.row; }
+  /// Its worker ends when another starts, so no other may load a case until this has finished its own.
+  bool needs_device_to_itself() const { return options_.sole_worker != nullptr; }
   /// How long its first worker took to start.
   double start_ms() const { return start_ms_; }
   /// The next case gets a new process.
@@ -46,6 +48,7 @@ class Contender {
 
  private:
   Request opening() const;
+  void spawn_worker();
   void start();
   Reply ask(const Request& request);
   /// Asks, and takes the reply's news into the row.
@@ -53,7 +56,7 @@ class Contender {
 
   BackendSpec spec_;
   WorkerOptions options_;
-  std::unique_ptr<WorkerProcess> process_;
+  std::shared_ptr<WorkerProcess> process_;
   std::unique_ptr<CallWatch> local_watch_;
   std::unique_ptr<Worker> local_worker_;
   Reply opened_;

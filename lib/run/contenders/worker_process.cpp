@@ -96,7 +96,9 @@ WorkerProcess::WorkerProcess(const BackendSpec& spec, const WorkerOptions& optio
                                   {worker_watch, shared.get()}});
 }
 
-WorkerProcess::~WorkerProcess() {
+WorkerProcess::~WorkerProcess() { end(); }
+
+void WorkerProcess::end() {
   if (process_ < 0) return;
   // A moment to end by itself, in which profilers and sanitizers write their reports.
   channel_ = Descriptor();

@@ -24,6 +24,9 @@ class WorkerProcess {
   Reply receive();
   /// The end of what it has printed since this was last called.
   std::string take_output();
+  /// As the destructor does.
+  void end();
+  bool is_running() const { return process_ >= 0; }
 
  private:
   void read_output();

@@ -38,7 +38,8 @@ double check_on_new_inputs(KernelCalls& calls, Examiner& examiner, std::uint64_t
   calls.send_inputs();
   examiner.forget_reference();
   double call_ms = 0;
-  memory.watch([&] { call_ms = wall_time_of_a_call(calls); });
+  const auto call = [&] { call_ms = wall_time_of_a_call(calls); };
+  calls.device().id().kind == DeviceKind::cpu ? memory.watch(call) : call();
   const Judgement judgement = examiner.judge(
       {CheckDepth::spot, "on new inputs at the same addresses: ", stale_output, examiner.draws_own_mask()});
 

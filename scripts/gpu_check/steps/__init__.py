@@ -6,13 +6,18 @@ from collections.abc import Callable
 
 from ..bench import Bench
 from ..task import Task
-from . import conformance, gates, sanitizer, speed, tiles, timer, verdict
+from . import conformance, features, gates, sanitizer, speed, tiles, timer, verdict
 
 Step = Callable[[Bench], list[Task]]
 
 # With every library installed, the tasks of each part fit in nine minutes.
 PARTS: dict[str, dict[str, Step]] = {
-    "right": {"conformance": conformance.tasks, "timer": timer.tasks, "verdict": verdict.tasks},
+    "right": {
+        "conformance": conformance.tasks,
+        "timer": timer.tasks,
+        "verdict": verdict.tasks,
+        "features": features.tasks,
+    },
     "fast": {"speed": speed.tasks, "tiles": tiles.tasks},
     "rest": {"libraries": verdict.library_tasks, "sanitizer": sanitizer.tasks, "gates": gates.tasks},
 }

@@ -50,7 +50,9 @@ def time_tiles(bench: Bench, name: str, budget: Budget) -> Iterator[Outcome]:
     parts = budget.divide([3 * len(names) for names in choices.values()])
     for kind, names in choices.items():
         label = f"{name}/{kind}"
-        sweep = bench.sweep(label, "tiles.json", [*map(backend_with, names)], next(parts), "--filter", f"^{kind}$")
+        sweep = bench.sweep(
+            label, "tiles.json", [*map(backend_with, names)], next(parts), "--filter", f"^{kind}$"
+        )
         outcome = sweep.timed_outcome(label)
         if outcome.status is Status.PASSED:
             outcome.details += tabulate(sweep.timed_rows())

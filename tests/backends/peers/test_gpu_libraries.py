@@ -80,3 +80,5 @@ def test_cudnn(bench):
     lacking |= without("fp8 cache", "documents", "prefix", "chunks")
     assert_outcomes(rows, refused({**NONE_HAS, **lacking}))
     assert rows["plain"]["implementation"].startswith("cuDNN 9.8.7, frontend 1.stand-in, PyTorch 2.")
+    assert rows["plain"]["selected"] == "libcudnn"
+    assert rows["lse sinks"]["selected"] == "the frontend's sdpa_fwd_prefill_sm100"

@@ -81,6 +81,35 @@ def test_a_python_backend_or_a_plugin_in_ab_takes_the_gpu(bench, gpu):
     assert done.stderr.startswith("Using cuda:0")
 
 
+def test_a_plugin_or_library_for_the_cpu_takes_the_cpu_unless_another_needs_the_gpu(bench, gpu):
+    for_cpu = bench.build / "tests/backends/plugins/plain.so"
+    rows = bench.run(SMALL, "--backends", "flash", "--plugin", for_cpu, env=gpu)["results"]
+    assert [(row["device"], row["status"]) for row in rows] == [("cpu", "ok")] * 2
+    assert "not cuda:0 (Emulated GPU (sm_80)): plain has only CPU kernels" in bench.last.stderr
+
+    def note(*arguments):
+        return bench("explain", "--config", bench.sweep(SMALL), *arguments, env={**gpu, "PATH": ""}).stderr
+
+    assert note("--plugin", for_cpu, "--backends", "torch:flash").startswith("Using cpu")
+    assert note("--backends", "flash,ggml:cpu").startswith("Using cpu")
+    assert note("--backends", "torch:flash,ggml:cpu").startswith("Using cuda:0")
+    assert note("--plugin", for_cpu, "--plugin", plugin(bench, "ptx")).startswith("Using cuda:0")
+
+
+def test_in_exclusive_process_mode_the_backends_run_one_after_another(bench, gpu):
+    env = {**gpu, "SDPA_EMULATED_TIMER": "1", "SDPA_EMULATED_EXCLUSIVE": str(bench.folder / "lock")}
+    ptx = plugin(bench, "ptx")
+    both = ["--plugin", f"one={ptx}", "--plugin", f"two={ptx}", "--backends", "one,two"]
+    results = bench.run({**SMALL, "seq_len": [3, 5]}, *both, env=env)
+    assert results["environment"]["compute_mode"] == "exclusive"
+    assert [(row["status"], row["warnings"]) for row in results["results"]] == [("ok", [])] * 4
+    assert all(row["timing"]["mean_ms"] == pytest.approx(LAUNCH_MS) for row in results["results"])
+    config = ["--config", bench.sweep(SMALL)]
+    assert bench("explain", *config, *both, env=env).stdout.count("accepts") >= 2
+    bench("check", *config, *both, env=env)
+    assert "exclusive-process mode" in bench("ab", ptx, ptx, *config, code=2, env=env).stderr
+
+
 def test_the_python_worker_needs_only_the_driver(bench, gpu):
     if bench.sanitized:
         pytest.skip("it needs a Python worker")

@@ -75,5 +75,10 @@ def test_the_stand_in_has_only_what_pytorch_has():
     source = (SMALL_TORCH / "torch.py").read_text().partition("class cuda:")[2]
     for name in re.findall(r"^    (?:def |class )?(\w+)(?: =|\(|:)", source, re.M):
         assert hasattr(torch.cuda, name), name
-    assert {"cuda_graph", "stream", "capture_error_mode"} <= inspect.signature(torch.cuda.graph).parameters.keys()
-    assert "def _cuda_clearCublasWorkspaces(" in Path(torch.__file__).with_name("_C").joinpath("__init__.pyi").read_text()
+    assert {"cuda_graph", "stream", "capture_error_mode"} <= inspect.signature(
+        torch.cuda.graph
+    ).parameters.keys()
+    assert (
+        "def _cuda_clearCublasWorkspaces("
+        in Path(torch.__file__).with_name("_C").joinpath("__init__.pyi").read_text()
+    )

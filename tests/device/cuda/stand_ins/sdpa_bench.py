@@ -87,6 +87,11 @@ if device == "cpu":
 if command == "compare":
     os.execv(program, [program, command, *arguments])
 arguments += ["--threads", "1"]
+if command == "check":
+    os.execv(
+        program,
+        [program, command, *arguments, "--cases", "2", "--filter", "head groups", "--dtypes", "float16"],
+    )
 if command == "ab":
     take("--max-seconds")
     arguments += ["--max-seconds", "0.01"]

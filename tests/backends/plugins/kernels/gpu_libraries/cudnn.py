@@ -81,6 +81,9 @@ class pygraph:
         if self.qkv[0].dim[3] % 8:
             raise cudnnGraphNotSupportedError("hidden_dim should be multiple of 8")
         self.built = True
+        # As in 1.35: None where libcudnn runs the plan. Here the frontend takes forward passes with sinks.
+        is_own = "sink_token" in self.options and self.gradients is None
+        self.selected_engine = SimpleNamespace(name="sdpa_fwd_prefill_sm100") if is_own else None
 
     def get_workspace_size(self):
         return 0

@@ -56,7 +56,9 @@ class Tensor:
 
 
 def from_dlpack(capsule):
-    pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
     tensor = abi.Tensor.from_address(pointer(capsule, b"dltensor"))
     return Tensor(tensor.shape[: tensor.ndim], c_uint64(tensor.data))
 
