@@ -5,7 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
 add_library(sdpa_app OBJECT ${sources})
 target_include_directories(sdpa_app PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sdpa_app PRIVATE CLI11::CLI11)
-target_link_libraries(sdpa_app PUBLIC sdpa_check sdpa_html sdpa_models sdpa_run)
+target_link_libraries(sdpa_app PUBLIC sdpa_check sdpa_html sdpa_program sdpa_run)
 target_compile_options(sdpa_app PRIVATE -Og)
 set_target_properties(sdpa_app PROPERTIES UNITY_BUILD ON)
 # Argument parsing takes no measurable time, and a third as long to compile unoptimised.

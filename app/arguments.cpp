@@ -95,7 +95,8 @@ void refuse_extras(const CLI::App& program) {
         fmt::format("unknown command {}. {}", in_quotes(extras[0]), suggest(extras[0], accepted)));
   }
   for (const CLI::App* command : program.get_subcommands()) {
-    const auto extras = command->remaining();
+    auto extras = command->remaining();
+    std::erase(extras, "--");  // It only ends the flags.
     if (extras.empty()) continue;
     for (const CLI::Option* option : command->get_options()) {
       if (!option->get_lnames().empty() && !option->get_group().empty())

@@ -1,23 +1,22 @@
 #include <fmt/format.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include <csignal>
+#include <algorithm>
+#include <cmath>
 
 #include "app/sweep_arguments.hpp"
+#include "models/captured_calls.hpp"
+#include "models/sweep_text.hpp"
 #include "report/wording.hpp"
+#include "run/program/observed_run.hpp"
 #include "support/errors.hpp"
-#include "support/resources.hpp"
-#include "support/scratch_folder.hpp"
-#include "sweep/models/captured_calls.hpp"
-#include "sweep/models/sweep_text.hpp"
 #include "sweep/read_sweep.hpp"
 
 namespace sdpa::app {
 namespace {
 
 constexpr std::size_t most_lengths = 32;
+/// More cases than this share the usual time of that many: their errors average out in the total.
+constexpr double most_cases_in_full = 10;
 
 struct CaptureArguments {
   std::filesystem::path folder;
@@ -27,96 +26,106 @@ struct CaptureArguments {
   bool force = false;
 };
 
-void prepare_environment(const CaptureArguments& arguments, const std::filesystem::path& journals) {
-  const auto startup = resource_path("python/sdpa_capture/startup");
-  if (!startup)
-    throw InputError("lib/sdpa-bench/python is missing beside this program; build or install it again");
-  const char* const path = std::getenv("PYTHONPATH");
-  setenv("PYTHONPATH",
-         (startup->string() + (path != nullptr && *path != '\0' ? std::string(":") + path : "")).c_str(), 1);
-  setenv("SDPA_CAPTURE", journals.c_str(), 1);
-  setenv("SDPA_CAPTURE_TENSORS", arguments.keeps_tensors ? "1" : "", 1);
-  // Compiled code does not go through Python, where the calls are seen.
-  setenv("TORCHDYNAMO_DISABLE", "1", 1);
-  setenv("PYTORCH_JIT", "0", 1);
+void refuse_to_replace(const CaptureArguments& arguments) {
+  std::vector<std::filesystem::path> files;
+  if (arguments.keeps_tensors) files = captured_tensor_files(arguments.folder);
+  if (std::error_code error; exists(arguments.folder / "sweep.json", error))
+    files.push_back(arguments.folder / "sweep.json");
+  if (arguments.force || files.empty()) return;
+  throw InputError(fmt::format("{} already has a {}; choose another --out, or pass --force to replace it",
+                               printable(arguments.folder.string()),
+                               files.back().lexically_relative(arguments.folder).string()));
 }
 
-volatile std::sig_atomic_t captured_process = 0;
-
-/// It keeps our terminal. Ctrl-C is the usual way to end a long training, and the calls so far still count.
-int run_to_its_end(std::vector<std::string> command) {
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-  pid_t process = 0;
-  errno = posix_spawnp(&process, words[0], nullptr, nullptr, words.data(), environ);
-  if (errno != 0) throw_file_error("run", command[0]);
-  captured_process = process;
-  std::signal(SIGINT, SIG_IGN);
-  std::signal(SIGTERM, [](int signal) { kill(captured_process, signal); });
-  int status = 0;
-  waitpid(process, &status, 0);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+/// Of the first process that made a call: a launcher's name says nothing of the model.
+Json recorded_program(const Journals& journals) {
+  const auto process = std::ranges::find_if(
+      journals.processes, [](const ProcessJournal& one) { return !one.of_kind("case").empty(); });
+  return process->of_kind("program").at(0);
 }
 
-void write_sweep(const CaptureArguments& arguments, CapturedCalls captured,
-                 const std::filesystem::path& journals) {
-  if (const std::size_t count =
-          arguments.keeps_every_length ? 0 : merge_lengths(captured.cases, most_lengths);
+Json sweep_json(const Journals& journals, const std::vector<Json>& cases) {
+  std::string script = recorded_program(journals)["script"];
+  if (script.empty()) script = "a program";
+  std::vector<std::string> backends{"torch:auto", "torch:flash", "torch:math", "flash", "efficient"};
+  if (journals.count("device: cuda") > 0)
+    backends.insert(backends.begin() + 2, {"torch:efficient", "torch:cudnn"});
+  Json sweep{{"title", "The attention of " + script}, {"program", script}};
+  if (const auto share = journals.attention_share()) sweep["attention_share"] = std::ceil(1e4 * *share) / 1e4;
+  sweep["backends"] = backends;
+  if (const double part = most_cases_in_full / static_cast<double>(cases.size()); part < 1) {
+    const TimingPlan usual;
+    sweep["timing"] = {{"warmup_ms", std::ceil(part * usual.warmup_ms)},
+                       {"budget_ms", std::ceil(part * usual.budget_ms)}};
+  }
+  sweep["cases"] = cases;
+  return sweep;
+}
+
+void write_sweep(const CaptureArguments& arguments, const Journals& journals,
+                 std::vector<CapturedCase> cases) {
+  if (const std::size_t count = arguments.keeps_every_length ? 0 : merge_lengths(cases, most_lengths);
       count > 0) {
     note(fmt::format("{} went into others of about the same length; --every-length keeps them apart",
                      count_of(count, "case")));
   }
-  keep_tensors(captured.cases, journals, arguments.folder);
-  std::vector<std::string> words(arguments.command.size());
-  std::ranges::transform(arguments.command, words.begin(), shell_word);
-  std::vector<std::string> backends{"torch:auto", "torch:flash", "torch:math", "flash", "efficient"};
-  if (captured.on_cuda) backends.insert(backends.begin() + 2, {"torch:efficient", "torch:cudnn"});
-  const Json sweep{{"title", "The attention of " + shorten(join(words, " "), 100)},
-                   {"backends", backends},
-                   {"cases", captured.cases}};
+  const CapturedSweep captured = sweep_cases(cases);
+  for (const auto& [name, file] : captured.files) {
+    std::error_code error;
+    create_directories(arguments.folder / "tensors", error);
+    rename(file, arguments.folder / name, error);
+    errno = error.value();
+    if (error) throw_file_error("write", arguments.folder / name);
+  }
+  const Json sweep = sweep_json(journals, captured.cases);
   const std::filesystem::path file = arguments.folder / "sweep.json";
   replace_file(file, format_sweep(sweep));
 
   std::int64_t calls = 0;
   for (const Case& item : read_sweep(file).cases) calls += item.calls;
+  if (sweep.contains("attention_share")) {
+    note(fmt::format("Attention took {}% of the {} inside the program's modules{}{}",
+                     format_figure(100 * sweep["attention_share"].get<double>()),
+                     format_time(1e3 * journals.count("seconds")),
+                     journals.count("uncompiled") > 0 ? ", which ran without Inductor's code" : "",
+                     journals.count("outside modules") > 0 ? "; more ran outside them" : ""));
+  }
   note(fmt::format("Recorded {} in {}. Next: sdpa-bench run {} --python {}", count_of(calls, "call"),
                    count_of(captured.cases.size(), "case"), printable(shell_word(file)),
-                   printable(shell_word(captured.python))));
+                   printable(shell_word(recorded_program(journals)["python"]))));
 }
 
 Exit capture(const CaptureArguments& arguments) {
   if (arguments.folder.empty()) throw InputError("--out DIR is required");
+  refuse_to_replace(arguments);
   std::error_code error;
-  if (!arguments.force && exists(arguments.folder / "sweep.json", error)) {
-    throw InputError(
-        fmt::format("{} already has a sweep.json; choose another --out, or pass --force to replace it",
-                    printable(arguments.folder.string())));
-  }
   std::filesystem::create_directories(arguments.folder, error);  // If this fails, so does the next line.
-  const ScratchFolder journals(arguments.folder);
-  prepare_environment(arguments, journals.path());
-  const int code = run_to_its_end(arguments.command);
-
-  CapturedCalls captured = read_captured_calls(journals.path());
-  for (const std::string& warning : captured.notes) note("warning: " + printable(warning));
-  if (code != 0) note(fmt::format("warning: the program ended with code {}, so calls may be missing", code));
-  if (captured.cases.empty()) {
-    note(
-        "error: no attention call was seen. Those of scaled_dot_product_attention are, and a product, a "
-        "softmax "
-        "and a product in PyTorch, in any Python that heeds PYTHONPATH, which -I and -E do not");
-    return Exit::check_failed;
+  const ObservedRun run(arguments.command,
+                        request_to_record(arguments.keeps_tensors, arguments.keeps_every_length),
+                        ProgramOutput::shown, arguments.folder);
+  run.check_request();
+  const Ending& ending = run.ending();
+  for (const std::string& text : run.journals().texts_of("note")) note("warning: " + printable(text));
+  for (const std::string& reason : run.reasons_for_calls_left()) note("warning: not recorded, " + reason);
+  if (ending.code != 0)
+    note(fmt::format("warning: the program ended with code {}, so calls may be missing", ending.code));
+  std::vector<CapturedCase> cases = captured_cases(run.journals());
+  const bool has_cases = !cases.empty();
+  if (has_cases) {
+    write_sweep(arguments, run.journals(), std::move(cases));
+  } else {
+    note(std::string("error: ") +
+         (run.journals().total_of("left") > 0 ? "no attention call could be recorded" : no_attention_seen));
   }
-  write_sweep(arguments, std::move(captured), journals.path());
-  if (code == 128 + SIGINT || code == 128 + SIGTERM) return Exit::interrupted;
-  return code == 0 ? Exit::success : Exit::check_failed;
+  if (ending.was_interrupted) return Exit::interrupted;
+  return ending.code == 0 && has_cases ? Exit::success : Exit::check_failed;
 }
 
 Action define_capture(Arguments& arguments) {
   const auto given = std::make_shared<CaptureArguments>();
   arguments.value("--out", "DIR", "For sweep.json, and the tensors",
                   [=](const std::string& value) { given->folder = value; });
-  arguments.flag("--tensors", "Keep the real inputs of each case's first call", given->keeps_tensors);
+  arguments.flag("--tensors", "Keep the real inputs of every layer", given->keeps_tensors);
   arguments.flag("--every-length", "Never merge the calls of nearby lengths", given->keeps_every_length);
   arguments.flag("--force", "Replace an earlier capture in --out", given->force);
   arguments.values("command", "-- COMMAND", "The program and its arguments",
@@ -127,7 +136,7 @@ Action define_capture(Arguments& arguments) {
 const bool capture_added =
     add_command({190, "capture", "Run a PyTorch program unchanged, and write a sweep of its attention calls",
                  "  sdpa-bench capture --out calls -- python train.py --steps 10\n"
-                 "  sdpa-bench run calls/sweep.json",
+                 "  sdpa-bench run calls",
                  define_capture});
 
 }  // namespace

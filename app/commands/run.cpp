@@ -76,7 +76,10 @@ Exit run(RunArguments& arguments) {
   const auto on_progress = [&](double share, std::size_t number, std::size_t count, const Case& item) {
     progress->update(share, fmt::format("{}/{} {}", number, count, case_label(item.name, case_id(item))));
   };
+  // The totals sum up a captured program's many cases, so only those that fail get a table.
+  const bool sums_up = !setup.sweep.program.empty() && setup.sweep.cases.size() > most_cases_shown_apart;
   const auto on_case = [&](std::span<const Row> rows) {
+    if (sums_up && std::ranges::none_of(rows, is_failure, &Row::status)) return;
     progress->clear();
     show(render_case(rows, baseline, style_of(STDOUT_FILENO)));
   };
@@ -94,10 +97,10 @@ Exit run(RunArguments& arguments) {
   // A total over every type of cache would be of no model.
   const std::string caches = render_caches(results, style_of(STDOUT_FILENO));
   show(caches);
-  if (!arguments.baseline.empty() ||
-      (caches.empty() && (has_calls(results.rows) || baseline == "torch:auto")))
+  if (!arguments.baseline.empty() || (caches.empty() && is_of_a_model(results)))
     show(render_totals(results, baseline, style_of(STDOUT_FILENO)));
-  show(fmt::format("{}Results are in {}\n", render_summary(results, style_of(STDOUT_FILENO)), place));
+  show(fmt::format("{}Results are in {}{}\n", render_summary(results, style_of(STDOUT_FILENO)), place,
+                   sums_up ? "; `export --format table` shows each case" : ""));
   if (std::ranges::count(results.rows, Status::crashed, &Row::status) > 0 && !arguments.sweep.quiet)
     note("If a worker was ended from outside, --resume --retry --out with that folder runs its rows again.");
   const Exit outcome = conclude(results.rows, arguments);

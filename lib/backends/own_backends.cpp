@@ -169,6 +169,8 @@ class OwnBackend final : public Implementation {
 
   bool shares_dropout_mask() const override { return true; }
 
+  const Variant& variant() const { return variant_; }
+
  private:
   Variant variant_;
 };
@@ -238,6 +240,10 @@ std::optional<std::string> why_own_backend_cannot_run(std::string_view name, con
 
 const Implementation& implementation_of(Backend backend) {
   return *own_backends().at(static_cast<std::size_t>(backend));
+}
+
+std::unique_ptr<Launcher> launcher_of(const Implementation& own, const Device& device) {
+  return make_launcher(dynamic_cast<const OwnBackend&>(own).variant(), device);
 }
 
 const Implementation* find_own_backend(std::string_view name) {

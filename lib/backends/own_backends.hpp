@@ -6,6 +6,8 @@
 
 namespace sdpa {
 
+class Launcher;
+
 const Implementation& implementation_of(Backend backend);
 
 /// Why the one of this name can run nothing on this device, if that is so.
@@ -15,5 +17,8 @@ std::optional<std::string> why_own_backend_cannot_run(std::string_view name, con
 const std::vector<const Implementation*>& own_backends();
 /// Null if none of ours has that name. It may also be flash:hopper[tiles=NAME].
 const Implementation* find_own_backend(std::string_view name);
+
+/// For a caller that keeps the memory between the passes itself. `own` is one of ours, but not auto.
+std::unique_ptr<Launcher> launcher_of(const Implementation& own, const Device& device);
 
 }  // namespace sdpa

@@ -46,10 +46,10 @@ Table cache_table(const CacheComparison& comparison) {
 
 }  // namespace
 
-std::vector<CacheTable> cache_tables(std::span<const Row> rows) {
-  const bool add_up = has_calls(rows);
+std::vector<CacheTable> cache_tables(const Results& results) {
+  const bool add_up = is_of_a_model(results);
   std::vector<CacheTable> tables;
-  for (const CacheComparison& comparison : compare_caches(rows, add_up)) {
+  for (const CacheComparison& comparison : compare_caches(results.rows, add_up)) {
     const Case& first = comparison.cases[0];
     tables.push_back({add_up ? fmt::format("Each cache over all calls of {}, with the largest error",
                                            count_of(comparison.cases.size(), "case"))

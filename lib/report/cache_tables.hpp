@@ -3,6 +3,7 @@
 
 #include "report/table.hpp"
 #include "results/cache_costs.hpp"
+#include "results/results.hpp"
 
 namespace sdpa {
 
@@ -12,7 +13,7 @@ struct CacheTable {
 };
 
 /// A line for each type of cache. Empty unless the rows have a case in several types.
-std::vector<CacheTable> cache_tables(std::span<const Row> rows);
+std::vector<CacheTable> cache_tables(const Results& results);
 
 inline constexpr const char* cache_tables_note =
     "Errors are relative (L2) to float64 attention: the kernel's on the stored values, and the total on the "

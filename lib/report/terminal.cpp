@@ -12,6 +12,7 @@
 #include "report/totals_table.hpp"
 #include "report/wording.hpp"
 #include "results/ranking.hpp"
+#include "results/settings.hpp"
 #include "support/text.hpp"
 
 namespace sdpa {
@@ -108,16 +109,22 @@ std::string render_totals(const Results& results, const std::string& baseline, T
   if (totals.cases == 0) return "";
   std::string text = '\n' + paragraph("Time for a call, and in all", Tone::strong, style) +
                      render_table(totals_table(results.rows, totals, baseline), style, 2);
-  for (const std::string& sentence : advice_from(totals, baseline))
+  for (const std::string& sentence : advice_from(results, totals, baseline))
     text += paragraph("→ " + sentence, Tone::plain, style, 2);
   return text;
 }
 
 std::string render_caches(const Results& results, TerminalStyle style) {
   std::string text;
-  for (const auto& [title, table] : cache_tables(results.rows))
+  for (const auto& [title, table] : cache_tables(results))
     text += '\n' + paragraph(title, Tone::strong, style) + render_table(table, style, 2);
-  return text.empty() ? text : text + paragraph(cache_tables_note, Tone::faint, style, 2);
+  if (text.empty()) return text;
+  text += paragraph(cache_tables_note, Tone::faint, style, 2);
+  if (setting(settings_of(results), "program").empty()) return text;
+  return text +
+         paragraph(
+             "→ See what that does to the model's output: sdpa-bench try --kv-dtype q8_0,q4_0 -- COMMAND",
+             Tone::plain, style, 2);
 }
 
 std::string render_summary(const Results& results, TerminalStyle style) {

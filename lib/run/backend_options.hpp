@@ -24,6 +24,7 @@ struct BackendOptions {
   std::vector<std::string> plugins;  ///< As given to --plugin.
   std::vector<Scoped<std::string>> pythons;
   bool has_several_pythons = false;  ///< One was given by name. That stays true for a side of `ab`.
+  bool pads_batches = false;         ///< torch:auto then runs a ragged batch as a captured program did.
   std::vector<Scoped<double>> tolerances;
   std::vector<Scoped<Parameter>> parameters;
   /// The sdpa-bench whose `worker` command serves our backends and C plugins, unless they run in this

@@ -21,8 +21,9 @@ constexpr double load_seconds = 120;
 
 BackendSpec python_backend_spec(const std::string& name, const BackendOptions& options) {
   try {
+    const bool pads = options.pads_batches && name == "torch:auto";
     return {.name = name,
-            .command = python_command(options.python_of(name), {name}),
+            .command = python_command(options.python_of(name), {pads ? "torch:padded" : name}),
             .load_seconds = load_seconds};
   } catch (const Unsupported& refusal) {
     // A worker of our own comes to the same refusal, and puts it in every row.

@@ -71,6 +71,8 @@ std::string describe_config(const Setup& setup, const std::vector<std::string>& 
                {"sweep_hash", cases.hex()},
                {"sweep_rows", sweep.cases.size() * backends.size()},
                {"shard", {{"index", shard.index}, {"count", shard.count}}}});
+  if (!sweep.program.empty()) config["program"] = sweep.program;
+  if (sweep.attention_share) config["attention_share"] = *sweep.attention_share;
   for (const std::string& backend : backends) {
     if (const auto tolerance = setup.backends.tolerance_of(backend))
       config["tolerance"][backend] = *tolerance;

@@ -106,7 +106,11 @@ Setup resolve(RunConfig config, const std::vector<std::string>& backends) {
   for (const Case& item : sweep.cases) {
     if (!item.tensors.empty()) setup.tensor_files.insert(item.tensors);
   }
-  if (config.filter) keep_matching_cases(sweep.cases, *config.filter);
+  if (config.filter) {
+    keep_matching_cases(sweep.cases, *config.filter);
+    sweep.attention_share.reset();
+  }
+  setup.backends.pads_batches = !sweep.program.empty();
 
   sweep.threads = sweep.threads.value_or(usable_cores());
   setup.workers = {.threads = *sweep.threads,

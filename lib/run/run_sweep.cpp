@@ -119,12 +119,34 @@ class SweepRun {
   std::unordered_set<std::int64_t> finished_;
 };
 
+/// A sweep names no path, so the likeliest is a virtual environment in the working folder.
+std::string likely_python() {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(".", ignored)) {
+    if (exists(entry.path() / "pyvenv.cfg", ignored))
+      return shell_word((entry.path().filename() / "bin/python").string());
+  }
+  return "PYTHON";
+}
+
+/// Without what the program gets today, its sweep has no answer.
+void require_baseline(const Sweep& sweep, std::vector<Contender>& contenders) {
+  const auto baseline = std::ranges::find(contenders, "torch:auto", &Contender::name);
+  if (sweep.program.empty() || baseline == contenders.end() || baseline->availability().status == Status::ok)
+    return;
+  throw InputError(fmt::format(
+      "torch:auto, the baseline, cannot run: {}\nName the interpreter that ran {}, as in --python {}",
+      printable(join(baseline->availability().reasons, "; ")), printable(sweep.program),
+      printable(likely_python())));
+}
+
 }  // namespace
 
 std::unique_ptr<ResultsFolder> run_sweep(const Setup& setup, const RunOutput& output,
                                          const RunListener& listener) {
   if (output.save_tensors && output.folder) refuse_inputs_among_saved(*output.folder, setup.tensor_files);
   std::vector<Contender> contenders = start_contenders(setup.sweep.backends, setup.backends, setup.workers);
+  require_baseline(setup.sweep, contenders);
   listener.on_backends(names_of(contenders));
   if (output.save_tensors && output.folder && output.existing == ResultsFolder::Existing::refuse)
     refuse_tensors_in_the_way(*output.folder, names_of(contenders));

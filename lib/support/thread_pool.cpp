@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <exception>
@@ -55,6 +56,8 @@ struct ThreadPool::State {
   alignas(64) std::atomic<int> joined{0};
   static constexpr int open = 1 << 30;
   std::vector<std::jthread> threads;
+  int size = 1;
+  Team team = nullptr;
 
   State() = default;
   State(const State&) = delete;
@@ -76,6 +79,27 @@ struct ThreadPool::State {
       next_task = tasks;
       const std::scoped_lock lock(failure_lock);
       if (!failure) failure = std::current_exception();
+    }
+  }
+
+  void run_on_team() {
+    joined = 0;
+    // Always the whole team: libgomp ends the threads that a smaller one leaves over.
+    team([](void* state) { static_cast<State*>(state)->drain(static_cast<State*>(state)->joined++); }, this,
+         static_cast<unsigned>(size), 0);
+  }
+
+  void run_on_own_threads() {
+    callers_processor = sched_getcpu();
+    joined = open;
+    // Not again for a thread that is slow to wake, as on a busy machine, where a yield costs a time slice.
+    const bool asleep = sleepers.exchange(0) > 0;
+    start_phase();
+    // A thread that was woken on this processor needs it for a moment, to move off.
+    if (asleep) std::this_thread::yield();
+    drain(0);
+    for (int busy = joined -= open; busy != 0; busy = joined) {
+      if (!spin_until_change(joined, busy)) joined.wait(busy);
     }
   }
 
@@ -103,18 +127,22 @@ struct ThreadPool::State {
   }
 };
 
-ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>()) {
-  for (int thread = 1; thread < threads; ++thread)
+ThreadPool::ThreadPool(int threads) : ThreadPool(threads, nullptr) {}
+
+ThreadPool::ThreadPool(int threads, Team team) : state_(std::make_unique<State>()) {
+  state_->size = std::max(threads, 1);
+  state_->team = team;
+  for (int thread = 1; team == nullptr && thread < threads; ++thread)
     state_->threads.emplace_back(&State::serve, state_.get(), thread);
 }
 
 ThreadPool::~ThreadPool() = default;
 
-int ThreadPool::size() const { return static_cast<int>(state_->threads.size()) + 1; }
+int ThreadPool::size() const { return state_->size; }
 
 void ThreadPool::run(std::int64_t tasks, const Body& body) {
   State& state = *state_;
-  if (tasks <= 1 || state.threads.empty()) {
+  if (tasks <= 1 || state.size == 1) {
     for (std::int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
@@ -122,17 +150,7 @@ void ThreadPool::run(std::int64_t tasks, const Body& body) {
   state.body = &body;
   state.tasks = tasks;
   state.next_task = 0;
-  state.callers_processor = sched_getcpu();
-  state.joined = State::open;
-  // Not again for a thread that is slow to wake, as on a busy machine, where a yield costs a time slice.
-  const bool asleep = state.sleepers.exchange(0) > 0;
-  state.start_phase();
-  // A thread that was woken on this processor needs it for a moment, to move off.
-  if (asleep) std::this_thread::yield();
-  state.drain(0);
-  for (int busy = state.joined -= State::open; busy != 0; busy = state.joined) {
-    if (!spin_until_change(state.joined, busy)) state.joined.wait(busy);
-  }
+  state.team != nullptr ? state.run_on_team() : state.run_on_own_threads();
   if (state.failure) std::rethrow_exception(std::exchange(state.failure, nullptr));
 }
 

@@ -11,8 +11,13 @@ namespace sdpa {
 class ThreadPool {
  public:
   using Body = std::function<void(std::int64_t task, int thread)>;
+  /// Calls work(data) on that many threads, the caller among them, and waits: OpenMP's GOMP_parallel.
+  using Team = void (*)(void (*work)(void*), void* data, unsigned threads, unsigned flags);
 
   explicit ThreadPool(int threads);
+  /// Has no threads of its own. Those of a library that spin after its work would hold the cores against
+  /// ours.
+  ThreadPool(int threads, Team team);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;

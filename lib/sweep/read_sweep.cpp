@@ -239,6 +239,7 @@ Sweep read_root(const Json& root, const std::filesystem::path& folder, const Cas
     }
   });
   read_cases(sweep, entries, defaults, overrides, folder);
+  if (!overrides.fields.empty()) sweep.attention_share.reset();  // They are no longer the program's calls.
   return sweep;
 }
 

@@ -35,6 +35,12 @@ void set_backends(Sweep& sweep, const FieldValue& value) {
   if (sweep.backends.empty()) reject(value, "at least one backend, such as flash,math");
 }
 
+void set_attention_share(Sweep& sweep, const FieldValue& value) {
+  const double share = as_finite_number(value);
+  if (share <= 0 || share > 1) reject(value, "a share above 0, and at most 1");
+  sweep.attention_share = share;
+}
+
 double as_duration(const FieldValue& value) {
   const double milliseconds = as_finite_number(value);
   if (milliseconds < 0) reject(value, "a time in milliseconds, 0 or more");
@@ -63,6 +69,8 @@ const std::vector<Setting>& sweep_settings() {
   static const std::vector<Setting> settings{
       {"title", false, [](Sweep& sweep, Value value) { sweep.title = to_text(value); }},
       {"description", false, [](Sweep& sweep, Value value) { sweep.description = to_text(value); }},
+      {"program", false, [](Sweep& sweep, Value value) { sweep.program = to_text(value); }},
+      {"attention_share", false, set_attention_share},
       {"backends", false, set_backends},
       {"device", false, set_device},
       {"threads", false,

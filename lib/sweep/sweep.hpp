@@ -31,8 +31,10 @@ struct TimingPlan {
 struct Sweep {
   std::string title;
   std::string description;
-  std::vector<std::string> backends;  ///< Empty for the default.
-  std::optional<DeviceId> device;     ///< Absent for auto.
+  std::string program;                    ///< The script whose calls the cases are, if they were captured.
+  std::optional<double> attention_share;  ///< Of that program's time.
+  std::vector<std::string> backends;      ///< Empty for the default.
+  std::optional<DeviceId> device;         ///< Absent for auto.
   std::optional<int> threads;
   std::uint64_t seed = 0;
   TimingPlan timing;

@@ -8,11 +8,28 @@ Each function runs in a process of its own, so a crash in it costs one row. Any 
 keyword, with _ for -: device="cpu", budget_ms=200, tolerance={"mine": 0.02}, param={"block": [64, 128]}.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from ._check import CheckFailed, CheckReport, check
 from ._commands import ab, run
 from ._installation import offer_private_packages
 from ._program import InputError
 from ._results import Chart, Comparison, Results, compare, load
+
+if TYPE_CHECKING:
+    from ._torch import apply as apply
+    from ._torch import attention as attention
+
+
+def __getattr__(name: str) -> Any:
+    """These two import PyTorch, which the rest does not need."""
+    if name not in ("apply", "attention"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import _torch
+
+    globals().update(apply=_torch.apply, attention=_torch.attention)
+    return globals()[name]
+
 
 offer_private_packages()
 

@@ -1,1 +1,1 @@
-"""Records the attention calls of a PyTorch program, from inside it. Runs on Python 3.9 or later."""
+"""What runs inside a PyTorch program, to record its attention or to route it. Runs on Python 3.9 or later."""

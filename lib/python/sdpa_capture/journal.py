@@ -1,98 +1,92 @@
-"""One process's calls, written as they come, since a program may end without warning.
+"""What one process has to tell, written as it comes, since a program may end without warning.
 
-A line is a case in JSON, for the first call of its kind; the number of an earlier case, for another call;
-the interpreter and the device, in a list; or a note, in quotes. lib/sweep/models/captured_calls.cpp reads them.
+NAME.journal has a JSON list on each line: a word for its kind, and a value. NAME.counts has a double for
+each "counter" line. The supervisor's read_journals reads both.
 """
 
 from __future__ import annotations
 
 import ctypes
 import json
+import mmap
 import os
 import sys
 import threading
-import uuid
-from typing import Any
+import time
+from typing import Any, BinaryIO
 
-import torch
-
-from .call import Call
-
-MOST_FILES = 256
-MOST_BYTES = 4 << 30
-DTYPE_CODES = {
-    torch.float64: "F64",
-    torch.float32: "F32",
-    torch.float16: "F16",
-    torch.bfloat16: "BF16",
-    torch.bool: "BOOL",
-}
+MOST_COUNTERS = 512
 
 
-def write_safetensors(path: str, tensors: dict[str, Any]) -> None:
-    """The program's environment need not have the package for it."""
-    header, end = {}, 0
-    for name, tensor in tensors.items():
-        offsets = [end, end := end + tensor.nbytes]
-        header[name] = {
-            "dtype": DTYPE_CODES[tensor.dtype],
-            "shape": list(tensor.shape),
-            "data_offsets": offsets,
-        }
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    with open(path, "wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for tensor in tensors.values():
-            dense = tensor.cpu().contiguous()
-            file.write((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()))
+def write_tensor(file: BinaryIO, tensor: Any) -> None:
+    """The program's environment need not have NumPy."""
+    dense = tensor.detach().cpu().resolve_neg().contiguous()
+    if dense.nbytes:
+        file.write((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()))
+
+
+def script_name() -> str:
+    """Never a folder or an argument, which may be private."""
+    main = sys.modules.get("__main__")
+    if spec := getattr(main, "__spec__", None):
+        return str(spec.name).removesuffix(".__main__")
+    name = os.path.basename(getattr(main, "__file__", None) or "")
+    return "" if name.startswith("<") else name
 
 
 class Journal:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.keeps_tensors = bool(os.environ.get("SDPA_CAPTURE_TENSORS"))
         self.start()
         os.register_at_fork(after_in_child=self.start)
 
     def start(self) -> None:
-        self.stem = os.path.join(self.folder, f"{os.getpid():08}-{uuid.uuid4().hex[:8]}")
+        # Sorted by name, the processes of two runs pair up.
+        rank = os.environ.get("LOCAL_RANK", "")
+        name = f"{rank if rank.isdigit() else '':0>4}-{time.monotonic_ns():020}-{os.getpid()}"
+        self.stem = os.path.join(self.folder, name)
         self.lock = threading.RLock()
-        self.numbers: dict[str, int] = {}
         self.notes: set[str] = set()
-        self.saved_bytes = 0
+        self.places: dict[str, int] = {}
+        self.counts: Any = None
 
-    def write(self, line: Any) -> None:
-        with open(f"{self.stem}.calls", "a") as file:
-            file.write(json.dumps(line) + "\n")
+    def write(self, kind: str, value: Any) -> None:
+        try:
+            with open(f"{self.stem}.journal", "a") as file:
+                file.write(json.dumps([kind, value]) + "\n")
+        except FileNotFoundError:  # This process has outlived the command that started it.
+            return
 
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.add(text)
-            self.write(text)
+            self.write("note", text)
 
-    def add(self, call: Call) -> None:
-        if call.out.numel() == 0 or call.k.numel() == 0:
-            return
-        fields, tensors = call.describe()
-        key = json.dumps(fields)
+    def count(self, name: str, amount: float = 1) -> None:
+        place = self.places.get(name)
+        if place is None:
+            place = self.add_counter(name)
+        self.counts[place] += amount
+
+    def add_counter(self, name: str) -> int:
         with self.lock:
-            if key in self.numbers:
-                return self.write(self.numbers[key])
-            if self.keeps_tensors:
-                fields |= self.save({**tensors, **{name: tensors[name].to(call.out.dtype) for name in "qkv"}})
-            self.write([sys.executable, call.out.device.type])
-            self.write(fields)
-            self.numbers[key] = len(self.numbers)
+            if self.counts is None:
+                self.counts = self.map_counts()
+                self.write("program", {"script": script_name(), "python": sys.executable})
+            # Reasons may quote lengths, of which there is no end.
+            if len(self.places) >= MOST_COUNTERS // 2 and name.startswith("left: "):
+                name = "left: other reasons"
+            if name not in self.places:
+                self.places[name] = len(self.places)
+                self.write("counter", name)
+            return self.places[name]
 
-    def save(self, tensors: dict[str, Any]) -> dict[str, str]:
-        size = sum(tensor.nbytes for tensor in tensors.values())
-        if len(self.numbers) >= MOST_FILES or self.saved_bytes + size > MOST_BYTES:
-            self.note(
-                f"tensors are kept for {MOST_FILES} cases and {MOST_BYTES >> 30} GiB; others get seeded ones"
-            )
-            return {}
-        self.saved_bytes += size
-        path = f"{self.stem}-{len(self.numbers)}.safetensors"
-        write_safetensors(path, tensors)
-        return {"tensors": os.path.basename(path)}
+    def map_counts(self) -> Any:
+        """Mapped, so that counting costs no system call."""
+        empty = bytearray(8 * MOST_COUNTERS)
+        try:
+            with open(f"{self.stem}.counts", "w+b", buffering=0) as file:
+                file.write(empty)
+                return memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+        except FileNotFoundError:
+            return memoryview(empty).cast("d")

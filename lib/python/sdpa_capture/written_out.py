@@ -1,112 +1,141 @@
-"""Attention that a model writes out as a product, a softmax and another product."""
+"""Finds attention that a model writes out as a product, a softmax and another product, by the shapes."""
 
 from __future__ import annotations
 
 import collections
 import math
-import threading
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Callable, NamedTuple
 
 import torch
 
-from .call import Call
-from .masks import HIDING_BIAS
+Missed = Callable[[str], None]
 
 
-def typical_ratio(values: Any, of: Any) -> float:
-    usable = (values > HIDING_BIAS) & (of.abs() >= of.abs().mean()) & (of != 0)
-    return float((values[usable] / of[usable]).median()) if usable.any() else 1.0
+class Product(NamedTuple):
+    left: Any
+    right: Any
+    start: Any
+    first_node: int  # The number of its node in autograd's graph.
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return math.prod(self.left.shape[:-2]), self.left.shape[-2], self.right.shape[-1]
 
 
-def rounded(value: float, precision: float) -> float:
-    return float(f"{value:.{max(2, -int(math.log10(precision)))}g}")
+class Scores(NamedTuple):
+    product: Product
+    is_swapped: bool  # The product is of the keys with the queries.
+    logits: Any  # In the product's order, with the keys last. One more column is a sink for each head.
+    before_tanh: Any
+    weights_address: int
+
+    @property
+    def rows(self) -> int:
+        return self.product.shape[2 if self.is_swapped else 1]
+
+    @property
+    def keys(self) -> int:
+        return self.product.shape[1 if self.is_swapped else 2]
 
 
-class Scores:
-    """What went into a softmax, and the q and k that it came from."""
+class Found(NamedTuple):
+    scores: Scores
+    weights: Any
+    v: Any
+    out: Any
+    keeps_gradients: bool
+    end: Any
 
-    def __init__(self, q: Any, k: Any, logits: Any, before_tanh: Any) -> None:
-        leading = logits.shape[:-2]
-        product = torch.broadcast_shapes(q.shape[:-2], k.shape[:-2])
-        self.q, self.k = (one.expand(*product, -1, -1).reshape(*leading, *one.shape[-2:]) for one in (q, k))
-        keys = k.shape[-2]
-        self.logits = logits[..., :keys]
-        # One more column is a sink for each head.
-        self.sinks = logits[..., 0, keys].reshape(-1, leading[-1])[0] if logits.shape[-1] > keys else None
-        self.before_tanh = before_tanh
-        self.dropout = 0.0
-
-    def call_with(self, v: Any, out: Any) -> Call:
-        """The scale and the bias are not seen as they are applied, so they come from the numbers."""
-        raw = torch.matmul(self.q.float(), self.k.float().transpose(-1, -2))
-        logits = self.logits.float()
-        precision = max(4 * torch.finfo(self.q.dtype).eps, 1e-5)
-        scales, softcap = [self.q.shape[-1] ** -0.5, 1.0], None
-        if self.before_tanh is not None:
-            inner = self.before_tanh.float().reshape(raw.shape)
-            softcap = rounded(typical_ratio(logits, inner.tanh()), 1e-3)
-            scales.append(rounded(softcap * typical_ratio(inner, raw), precision))
-        else:
-            scales.append(rounded(typical_ratio(logits, raw), precision))
-
-        def bias_at(scale: float) -> Any:
-            scores = softcap * (raw * scale / softcap).tanh() if softcap else raw * scale
-            # Some models take each row's maximum off, which changes nothing.
-            bias = logits - scores
-            bias = (
-                bias - bias.amax(-1, keepdim=True)
-                if not logits.amax(-1).any() or self.sinks is not None
-                else bias
-            )
-            return bias.where(bias.abs() > 4 * precision * float(scores.abs().max()), 0)
-
-        biases = {scale: bias_at(scale) for scale in scales}
-        exact = [scale for scale, bias in biases.items() if not bias[bias > HIDING_BIAS].any()]
-        scale = exact[0] if exact else min(scales[:2], key=lambda one: self.likeness(biases[one], raw))
-        leading = self.logits.shape[:-2]
-        v = v.expand(*out.shape[:-2], -1, -1).reshape(*leading, *v.shape[-2:])
-        out = out.detach().reshape(*leading, *out.shape[-2:]).requires_grad_(out.requires_grad)
-        return Call(self.q, self.k, v, out, biases[scale], False, scale, self.dropout, softcap, self.sinks)
-
-    @staticmethod
-    def likeness(bias: Any, raw: Any) -> float:
-        """At the wrong scale, some of q . k is left in the bias."""
-        return abs(float((bias * raw)[bias > HIDING_BIAS].sum()))
+    @property
+    def start(self) -> Any:
+        return self.scores.product.start
 
 
-class Watcher(threading.local):
-    """Follows one thread's operations, and knows attention by the shapes that follow each other."""
+def in_memory_order(logits: Any, dim: int) -> tuple[Any, int]:
+    """einsum permutes its product, and what is done to each element keeps the order in memory."""
+    if logits.is_contiguous():
+        return logits, dim
+    order = sorted(range(logits.dim()), key=lambda axis: -logits.stride(axis))
+    return logits.permute(order), order.index(dim)
+
+
+def is_swapped(product: Product, shape: Sequence[int], dim: int) -> bool | None:
+    """None unless a softmax of this shape can be of the product."""
+    count, rows, columns = product.shape
+    before, keys, after = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])
+    if after == 1 and before == count * rows and keys - columns in (0, 1):
+        return False
+    return True if (before, keys, after) == (count, rows, columns) else None
+
+
+def looks_like_weights(tensor: Any) -> bool:
+    if tensor.is_meta or not tensor.numel() or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
+        return False
+    row = tensor[(0,) * (tensor.dim() - 2) + (-1,)].float()
+    return bool(row.min() >= 0 and abs(row.sum() - 1) < 0.02)
+
+
+class Watcher:
+    """Follows one thread's operations."""
 
     def __init__(self) -> None:
         # Some models make a bias from further products before the softmax.
-        self.products: collections.deque[tuple[Any, Any, Any]] = collections.deque(maxlen=4)
+        self.products: collections.deque[Product] = collections.deque(maxlen=4)
         self.before_tanh: Any = None
         self.scores: Scores | None = None
 
-    def saw_product(self, left: Any, right: Any, result: Any) -> Call | None:
-        if min(left.dim(), right.dim()) < 3:
-            return None
-        scores, self.scores = self.scores, None
-        if scores and left.shape[-2:] == scores.logits.shape[-2:] and left.numel() == scores.logits.numel():
-            return scores.call_with(right.detach(), result)
-        self.products.append((left.detach(), right.detach().transpose(-1, -2), result.shape))
+    def saw_product(
+        self, missed: Missed, left: Any, right: Any, out: Any, start: Any, end: Any
+    ) -> Found | None:
+        if self.scores and (operands := self.weights_and_values(self.scores, left, right)):
+            scores, self.scores = self.scores, None
+            keeps_gradients = torch.is_grad_enabled() and (left.requires_grad or right.requires_grad)
+            return Found(scores, *operands, out, keeps_gradients, end)
+        shape = math.prod(left.shape[:-2]), *left.shape[-2:]
+        is_forward = torch._C._current_graph_task_id() == -1
+        if self.products and self.products[-1].shape == shape and is_forward and looks_like_weights(left):
+            missed("the softmax between two products is not PyTorch's own")
+        self.products.append(Product(left, right, start, torch.autograd._get_sequence_nr() - 1))
         self.before_tanh = None
         return None
 
+    @staticmethod
+    def weights_and_values(scores: Scores, left: Any, right: Any) -> tuple[Any, Any] | None:
+        count = math.prod(scores.product.shape)
+        readings = [(left, right), (right.mT, left.mT)]
+        if not left.is_meta and right.data_ptr() == scores.weights_address:
+            readings.reverse()
+        return next(
+            (one for one in readings if (one[0].numel(), one[0].shape[-1]) == (count, scores.keys)), None
+        )
+
     def saw_tanh(self, values: Any) -> None:
-        if self.products and values.numel() == self.products[-1][2].numel():
-            self.before_tanh = values.detach()
+        if self.products and values.numel() == math.prod(self.products[-1].shape):
+            self.before_tanh = values
 
-    def saw_softmax(self, logits: Any, dim: int) -> None:
-        for q, k, shape in (
-            reversed(self.products) if logits.dim() >= 3 and dim in (-1, logits.dim() - 1) else ()
-        ):
-            same_rows = logits.shape[-2] == shape[-2] and logits.shape[:-1].numel() == shape[:-1].numel()
-            if same_rows and logits.shape[-1] - shape[-1] in (0, 1):
-                self.scores = Scores(q, k, logits.detach(), self.before_tanh)
-                self.products.clear()
-                return
+    def saw_softmax(self, missed: Missed, logits: Any, dim: int, weights: Any) -> None:
+        if logits.is_nested:
+            self.finish(missed)
+            return missed("the tensors are nested")
+        if logits.dim() < 2 or not logits.numel():
+            return None
+        logits, dim = in_memory_order(logits, dim % logits.dim())
+        for product in reversed(self.products):
+            if (swapped := is_swapped(product, logits.shape, dim)) is not None:
+                before_tanh = self.before_tanh
+                self.finish(missed)
+                self.scores = Scores(
+                    product, swapped, logits.movedim(dim, -1), before_tanh, weights.data_ptr()
+                )
+                return None
+        if logits.dim() >= 4 and dim == logits.dim() - 1:
+            missed("a softmax in four or more dimensions follows no product of its shape")
+        return None
 
-    def saw_dropout(self, weights: Any, rate: float) -> None:
-        if self.scores and weights.numel() == self.scores.logits.numel():
-            self.scores.dropout = rate
+    def finish(self, missed: Missed) -> None:
+        """A matrix of similarities, as in a classifier, has a softmax too."""
+        if self.scores and self.scores.product.left.dim() > 2:
+            missed("a product and its softmax are followed by no product with values")
+        self.products.clear()
+        self.scores = self.before_tanh = None

@@ -26,6 +26,33 @@ void add_cache_points(const ChartCase& one_case, std::vector<Point>& points) {
   points.insert(points.end(), own.begin(), own.end());
 }
 
+/// A point for each cache and series that has all the cases: their time in all, and their largest error.
+XyPanel whole_model_panel(const std::vector<XyPanel>& panels) {
+  std::map<std::pair<std::string, std::size_t>, std::pair<Point, std::size_t>> sums;
+  for (const XyPanel& panel : panels) {
+    for (const Point& point : panel.points) {
+      const Row& row = *point.entry.row;
+      if (row.status != Status::ok) continue;
+      auto& [sum, cases] =
+          sums.try_emplace({cache_name(row.item.problem), point.entry.series}, Point{point.entry, 0}, 0)
+              .first->second;
+      sum.x += point.x * static_cast<double>(row.item.calls);
+      if (point.y > sum.y) std::tie(sum.entry, sum.y) = std::tie(point.entry, point.y);
+      ++cases;
+    }
+  }
+  XyPanel whole{"All calls of " + count_of(panels.size(), "case") + ", with the largest error"};
+  std::map<std::string, std::size_t> fastest;
+  for (const auto& [key, sum] : sums) {
+    if (sum.second < panels.size()) continue;
+    std::size_t& place = fastest.try_emplace(key.first, whole.points.size()).first->second;
+    whole.points.push_back(sum.first);
+    if (sum.first.x < whole.points[place].x) place = whole.points.size() - 1;
+  }
+  for (const auto& [cache, place] : fastest) whole.points[place].label = cache;
+  return whole;
+}
+
 std::vector<XyPanel> cache_panels(const ChartData& data) {
   std::vector<XyPanel> panels;
   std::map<std::string, std::size_t> places;
@@ -39,7 +66,9 @@ std::vector<XyPanel> cache_panels(const ChartData& data) {
   std::erase_if(panels, [](const XyPanel& panel) {
     return std::ranges::count_if(panel.points, [](const Point& point) { return !point.label.empty(); }) < 2;
   });
-  return panels;
+  if (!data.is_of_a_model || panels.size() < 2) return panels;
+  XyPanel whole = whole_model_panel(panels);
+  return whole.points.empty() ? std::vector<XyPanel>() : std::vector{std::move(whole)};
 }
 
 }  // namespace

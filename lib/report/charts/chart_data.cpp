@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/case_fields.hpp"
+#include "report/totals_table.hpp"
 #include "report/wording.hpp"
 #include "results/conditions.hpp"
 #include "results/ranking.hpp"
@@ -132,7 +133,8 @@ ChartData arrange(const std::vector<NamedResults>& runs) {
     }
   }
 
-  ChartData data{.conditions = conditions_text(runs)};
+  ChartData data{.conditions = conditions_text(runs),
+                 .is_of_a_model = std::ranges::all_of(runs, is_of_a_model, &NamedResults::results)};
   const auto slots = assign_colours(backends);
   std::map<std::pair<std::string, std::size_t>, std::size_t> series_of;
   for (const std::string& backend : order) {

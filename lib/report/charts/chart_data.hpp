@@ -34,7 +34,8 @@ struct ChartData {
   /// The words of the id that all cases share, which a case's own label can then leave out.
   std::vector<std::string> shared_words;
   std::string conditions;
-  std::string title;  ///< The user's, if any. A chart's own then goes under it.
+  bool is_of_a_model = false;  ///< So that the cases add up.
+  std::string title;           ///< The user's, if any. A chart's own then goes under it.
 
   /// The name and the words of the id that these cases share with each other, but not with all; then
   /// those of `more_words` that it still lacks.

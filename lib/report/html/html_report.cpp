@@ -123,10 +123,8 @@ std::string answer_section(const Results& results, const charts::ChartData& data
 std::string totals_section(const Results& results) {
   const Totals totals = add_up(results.rows);
   const std::string baseline = usual_baseline(backends_in_config(results));
-  if ((!has_calls(results.rows) && baseline != "torch:auto") || totals.cases == 0 ||
-      !cache_tables(results.rows).empty())
-    return "";
-  return html_element("p", join(advice_from(totals, baseline), " "), "lead") +
+  if (!is_of_a_model(results) || totals.cases == 0 || !cache_tables(results).empty()) return "";
+  return html_element("p", join(advice_from(results, totals, baseline), " "), "lead") +
          html_table(totals_table(results.rows, totals, baseline));
 }
 
@@ -188,7 +186,7 @@ std::string deviation_table(const Results& results) {
 std::string caches_section(const Runs& runs, const charts::ChartData& data) {
   const std::string tables = for_each_run(runs, [](const Results& results) {
     std::string html;
-    for (const auto& [title, table] : cache_tables(results.rows))
+    for (const auto& [title, table] : cache_tables(results))
       html += html_element("p", title) + html_table(table);
     return html;
   });

@@ -1,29 +1,41 @@
-// From the journals that sdpa_capture writes to the cases of a sweep.
+// From the journals of a recorded program to the cases of a sweep.
 #pragma once
 
-#include <filesystem>
-#include <nlohmann/json.hpp>
-
-#include "core/encodings/json.hpp"
+#include "models/journals.hpp"
 
 namespace sdpa {
 
-struct CapturedCalls {
-  std::vector<Json> cases;  ///< Each with its `calls`, in the order in which they first came.
-  std::vector<std::string> notes;
-  std::string python;  ///< The interpreter that made them.
-  bool on_cuda = false;
+/// The real inputs of one call.
+struct TensorSample {
+  Json fields;
+  std::string layer;
+  std::filesystem::path file;
 };
 
-/// Of all processes together.
-CapturedCalls read_captured_calls(const std::filesystem::path& folder);
+struct CapturedCase {
+  Json fields;
+  std::int64_t calls = 0;
+  std::vector<TensorSample> samples;
+};
 
-/// Generating text makes a case of every length. Where more than `most` differ in nothing else, neighbours
-/// become one: the case nearest to their mean work, with all their calls. Returns how many cases went.
-std::size_t merge_lengths(std::vector<Json>& cases, std::size_t most);
+/// Of all processes together, in the order in which they first came.
+std::vector<CapturedCase> captured_cases(const Journals& journals);
 
-/// Moves the tensors that the cases name into `folder`/tensors, and leaves the kind of mask to the file.
-void keep_tensors(std::vector<Json>& cases, const std::filesystem::path& from,
-                  const std::filesystem::path& folder);
+/// Generating text makes a case of every length. Where more than `most` differ in nothing else, counting
+/// each layer that has tensors, neighbours become one: the case nearest to their mean work, with all their
+/// calls. Returns how many cases went.
+std::size_t merge_lengths(std::vector<CapturedCase>& cases, std::size_t most);
+
+struct CapturedSweep {
+  std::vector<Json> cases;
+  /// From the name that a case has for its tensors to the file that has them now.
+  std::map<std::string, std::filesystem::path> files;
+};
+
+/// A case with tensors becomes one for each layer, and they share its calls.
+CapturedSweep sweep_cases(const std::vector<CapturedCase>& cases);
+
+/// The files in `folder` under the names that a capture's tensors have.
+std::vector<std::filesystem::path> captured_tensor_files(const std::filesystem::path& folder);
 
 }  // namespace sdpa

@@ -1,0 +1,1 @@
+"""Turns attention calls into the cases of a sweep."""
