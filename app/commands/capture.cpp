@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "app/figure_files.hpp"
 #include "app/sweep_arguments.hpp"
-#include "models/captured_calls.hpp"
-#include "models/sweep_text.hpp"
 #include "report/wording.hpp"
 #include "run/program/observed_run.hpp"
 #include "support/errors.hpp"
+#include "sweep/models/captured_calls.hpp"
+#include "sweep/models/sweep_text.hpp"
 #include "sweep/read_sweep.hpp"
 
 namespace sdpa::app {
@@ -124,7 +125,7 @@ Exit capture(const CaptureArguments& arguments) {
 Action define_capture(Arguments& arguments) {
   const auto given = std::make_shared<CaptureArguments>();
   arguments.value("--out", "DIR", "For sweep.json, and the tensors",
-                  [=](const std::string& value) { given->folder = value; });
+                  [=](const std::string& value) { given->folder = output_folder(value); });
   arguments.flag("--tensors", "Keep the real inputs of every layer", given->keeps_tensors);
   arguments.flag("--every-length", "Never merge the calls of nearby lengths", given->keeps_every_length);
   arguments.flag("--force", "Replace an earlier capture in --out", given->force);

@@ -6,6 +6,7 @@
 
 #include "report/markup.hpp"
 #include "report/wording.hpp"
+#include "support/private_text.hpp"
 #include "support/text.hpp"
 
 namespace sdpa {
@@ -66,14 +67,9 @@ Table candidates_table(const Tryout& tryout) {
   return table;
 }
 
-/// The plugin's file is named from the working folder if it lies there, and else by its name alone.
 std::string plugin_word(const PluginArgument& plugin) {
-  std::filesystem::path file = plugin.file;
-  if (file.is_absolute()) {
-    const auto relative = file.lexically_normal().lexically_relative(std::filesystem::current_path());
-    file = relative.empty() || *relative.begin() == ".." ? file.filename() : relative;
-  }
-  return file.string() + (plugin.function.empty() ? "" : ":" + plugin.function);
+  return (plugin.file.starts_with('/') ? shareable_path(plugin.file) : plugin.file) +
+         (plugin.function.empty() ? "" : ":" + plugin.function);
 }
 
 std::string applying_line(const Candidate& candidate) {

@@ -1,18 +1,17 @@
 #include "support/foreground.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 
-#include "support/errors.hpp"
+#include "support/spawn.hpp"
+#include "support/text.hpp"
 
 namespace sdpa {
 namespace {
@@ -72,23 +71,11 @@ class Watchdog {
   int lifeline_ = -1;
 };
 
-pid_t start_in_our_group(std::vector<std::string> command, const std::map<int, int>& descriptors) {
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const auto& [number, ours] : descriptors) posix_spawn_file_actions_adddup2(&actions, ours, number);
-  pid_t process = 0;
-  if (const int cause = posix_spawnp(&process, words[0], &actions, nullptr, words.data(), environ))
-    throw InputError("cannot run " + command[0] + ": " + std::strerror(cause));
-  return process;
-}
-
 }  // namespace
 
 Ending run_in_foreground(const std::vector<std::string>& command, const std::map<int, int>& descriptors,
                          const std::function<void()>& clean_up) {
-  const pid_t program = start_in_our_group(command, descriptors);
+  const pid_t program = spawn(command, descriptors, ChildRole::users_program);
   sigset_t awaited, before;
   sigemptyset(&awaited);
   for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2})

@@ -23,9 +23,19 @@ namespace {
 /// Out of the way of the numbers that the child is to have.
 Descriptor high_copy(int descriptor) { return Descriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, 10)); }
 
+void become_worker(pid_t parent) {
+    // Ctrl-C is for the supervisor alone, which must be able to tell it from a crash.
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(1);
+    // A core file of a worker full of tensors is gigabytes; --in-process is the way to debug.
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+}
+
 }  // namespace
 
-pid_t spawn(const std::vector<std::string>& command, const std::map<int, int>& descriptors) {
+pid_t spawn(const std::vector<std::string>& command, const std::map<int, int>& descriptors, ChildRole role) {
   std::vector<std::string> words = command;
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
@@ -42,13 +52,7 @@ pid_t spawn(const std::vector<std::string>& command, const std::map<int, int>& d
   const pid_t child = fork();
   if (child < 0) throw_file_error("run", command[0]);
   if (child == 0) {
-    // Ctrl-C is for the supervisor alone, which must be able to tell it from a crash.
-    setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1);
-    // A core file of a worker full of tensors is gigabytes; --in-process is the way to debug.
-    const rlimit no_core{};
-    setrlimit(RLIMIT_CORE, &no_core);
+    if (role == ChildRole::worker) become_worker(parent);
     for (const auto& [number, source] : sources) dup2(source.get(), number);
     execvp(pointers[0], pointers.data());
     const int cause = errno;

@@ -2,16 +2,19 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
 
 namespace sdpa {
 
-/// Starts a command in a process group of its own, to be killed when the calling thread ends.
+/// A worker has a process group of its own, leaves no core file, and is killed when the calling thread ends.
+enum class ChildRole : std::uint8_t { worker, users_program };
+
 /// `descriptors` maps the child's numbers, all below 10, to ours.
 /// Throws an InputError if it cannot be run.
-pid_t spawn(const std::vector<std::string>& command, const std::map<int, int>& descriptors);
+pid_t spawn(const std::vector<std::string>& command, const std::map<int, int>& descriptors, ChildRole role = ChildRole::worker);
 
 struct CommandOutput {
   std::string text;  ///< Trimmed. Empty unless it succeeded.

@@ -8,8 +8,8 @@
 #include "backends/kernel_params.hpp"
 #include "backends/launcher.hpp"
 #include "backends/own_backends.hpp"
+#include "backends/plugins/plugin_backend.hpp"
 #include "device/devices.hpp"
-#include "plugins/plugin_backend.hpp"
 #include "support/errors.hpp"
 
 namespace sdpa::binding {

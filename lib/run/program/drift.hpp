@@ -1,7 +1,7 @@
 // How far the outputs of a program's outermost modules lie apart in two runs.
 #pragma once
 
-#include "models/journals.hpp"
+#include "sweep/models/journals.hpp"
 
 namespace sdpa {
 

@@ -10,8 +10,8 @@
 #include <fstream>
 
 #include "backends/applicable.hpp"
-#include "plugins/resources.hpp"
 #include "support/errors.hpp"
+#include "support/resources.hpp"
 
 namespace sdpa {
 namespace {

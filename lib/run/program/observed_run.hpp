@@ -1,10 +1,11 @@
 // The one way into a user's program, for capture, apply and try.
 #pragma once
 
-#include "io/files.hpp"
-#include "models/journals.hpp"
-#include "plugins/plugin_argument.hpp"
+#include "backends/plugins/plugin_argument.hpp"
+#include "support/scratch_folder.hpp"
 #include "support/foreground.hpp"
+#include "support/scratch_folder.hpp"
+#include "sweep/models/journals.hpp"
 
 namespace sdpa {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "statistics/statistics.hpp"
+#include "run/contenders/interruption.hpp"
 #include "support/errors.hpp"
-#include "worker/interruption.hpp"
+#include "support/statistics/statistics.hpp"
 
 namespace sdpa {
 namespace {

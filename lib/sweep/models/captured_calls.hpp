@@ -1,7 +1,7 @@
 // From the journals of a recorded program to the cases of a sweep.
 #pragma once
 
-#include "models/journals.hpp"
+#include "sweep/models/journals.hpp"
 
 namespace sdpa {
 

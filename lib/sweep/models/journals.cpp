@@ -1,4 +1,4 @@
-#include "models/journals.hpp"
+#include "sweep/models/journals.hpp"
 
 #include <algorithm>
 #include <fstream>

@@ -5,7 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "io/json.hpp"
+#include "core/encodings/json.hpp"
 
 namespace sdpa {
 

@@ -4,9 +4,9 @@ if(SDPA_SANITIZE)
 endif()
 
 # The harness as a library for the user's interpreter. It must bring nothing that PyTorch or another
-# library could bind to in place of its own: one exported symbol, and no shared C++ library.
+# library could bind to in place of its own: only our own entry points, and no shared C++ library.
 add_library(sdpa_python_worker MODULE worker_library.cpp static_fmt.cpp)
-target_link_libraries(sdpa_python_worker PRIVATE sdpa_plugins sdpa_worker)
+target_link_libraries(sdpa_python_worker PRIVATE sdpa_binding sdpa_plugins sdpa_worker)
 target_link_options(sdpa_python_worker PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed LINKER:--no-undefined
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(sdpa_python_worker PROPERTIES OUTPUT_NAME sdpa_worker LIBRARY_OUTPUT_DIRECTORY ${SDPA_RESOURCES}/python

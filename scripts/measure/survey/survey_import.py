@@ -71,8 +71,11 @@ def capture(family: str, folder: Path, build: Path) -> None:
         signal.alarm(SECONDS_FOR_A_FAMILY)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         sys.path.append(str(build / "lib/sdpa-bench/python"))
-        importlib.import_module("sdpa_capture.hooks").install(str(folder))
-        run_family(family, folder)
+        with importlib.import_module("sdpa_capture.recording.recorder").Recorder() as recorder:
+            try:
+                run_family(family, folder)
+            finally:
+                (folder / "calls.json").write_text(json.dumps(recorder.cases()))
         (folder / "ran").touch()
     except Exception as error:
         (folder / "error").write_text(repr(error))
@@ -81,8 +84,7 @@ def capture(family: str, folder: Path, build: Path) -> None:
 
 
 def captured_kinds(folder: Path) -> set[Kind]:
-    lines = [json.loads(line) for path in folder.glob("*.calls") for line in path.read_text().splitlines()]
-    return {kind_of(line) for line in lines if isinstance(line, dict)}
+    return {kind_of(case) for path in folder.glob("calls.json") for case in json.loads(path.read_text())}
 
 
 def imported_kinds(sweep: dict[str, Any]) -> set[Kind]:

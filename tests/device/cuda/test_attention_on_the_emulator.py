@@ -12,7 +12,7 @@ from conftest import BUILD
 from plugin_helpers import not_sanitized
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
-EMULATED = BUILD / "tests/cuda_device/libsdpa_worker.so"
+EMULATED = BUILD / "tests/device/cuda/libemulated_binding.so"
 pytestmark = [not_sanitized, pytest.mark.skipif(not EMULATED.exists(), reason="it needs nvcc")]
 
 
@@ -50,7 +50,7 @@ def library(tmp_path_factory):
     os.environ["SDPA_EMULATED_GPU"] = "sm_90"
     folder = tmp_path_factory.mktemp("packages")
     shutil.copytree(BUILD / "lib/sdpa-bench/python/sdpa_capture", folder / "emulated_capture")
-    (folder / EMULATED.name).symlink_to(EMULATED)
+    (folder / "libsdpa_worker.so").symlink_to(EMULATED)
     sys.path.insert(0, str(folder))
     module = importlib.import_module("emulated_capture.routing.library")
     context, stream = ctypes.c_void_p(), ctypes.c_void_p()

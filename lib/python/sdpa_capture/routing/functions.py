@@ -110,4 +110,4 @@ class FunctionTarget(Target):
 
 
 def load_function(source: str, function: str, name: str) -> FunctionTarget:
-    return FunctionTarget(operator.attrgetter(function)(load(source, False, False)), name)
+    return FunctionTarget(operator.attrgetter(function)(load(source, False, False, None)), name)

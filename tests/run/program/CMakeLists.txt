@@ -1,0 +1,1 @@
+sdpa_test(program sdpa_program)
