@@ -73,12 +73,4 @@ target_compile_options(check_gpu_timer PRIVATE -O0)
 target_link_libraries(check_gpu_timer PRIVATE timer_cases sdpa_contenders)
 add_dependencies(tests check_gpu_timer)
 
-# For test_attention_on_the_emulator.py.
-if(NOT SDPA_SANITIZE)
-  add_library(emulated_binding MODULE EXCLUDE_FROM_ALL)
-  target_link_libraries(emulated_binding PRIVATE sdpa_binding)
-  sdpa_emulate(emulated_binding)
-  add_dependencies(tests emulated_binding)
-endif()
-
 include(bundle.cmake)

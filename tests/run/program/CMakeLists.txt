@@ -1,1 +1,2 @@
 sdpa_test(program sdpa_program)
+sdpa_add_subdirectories()

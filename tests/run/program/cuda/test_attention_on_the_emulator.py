@@ -12,7 +12,7 @@ from conftest import BUILD
 from plugin_helpers import not_sanitized
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
-EMULATED = BUILD / "tests/device/cuda/libemulated_binding.so"
+EMULATED = BUILD / "tests/run/program/cuda/libemulated_binding.so"
 pytestmark = [not_sanitized, pytest.mark.skipif(not EMULATED.exists(), reason="it needs nvcc")]
 
 
