@@ -3,130 +3,112 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "support/errors.hpp"
-#include "support/text.hpp"
+#include "sweep/models/cache_dtype.hpp"
+#include "sweep/models/config_doubts.hpp"
 #include "sweep/models/model_cases.hpp"
-#include "sweep/models/model_layers.hpp"
-#include "sweep/models/model_visibility.hpp"
+#include "sweep/models/model_files.hpp"
+#include "sweep/models/sweep_text.hpp"
+#include "sweep/models/user_python.hpp"
+#include "sweep/read_sweep.hpp"
 
 namespace sdpa {
 namespace {
 
-using Warnings = std::vector<std::string>;
-
 constexpr const char* capture_advice =
     "`sdpa-bench capture --out DIR -- python PROGRAM` records the calls that the model really makes";
 
-void warn_of_assumed_heads(const ModelConfig& config, const Json& sweep, Warnings& warnings) {
-  // Only a nested config is saved without its defaults.
-  if (config.prefix().empty() || config.family() != nullptr) return;
-  const auto warn = [&](const char* field, const Json& assumed) {
-    warnings.push_back(fmt::format("{}{} is missing and this model's default is not known, so {} is assumed",
-                                   config.prefix(), field, dump_json(assumed)));
-  };
-  if (!stated_kv_heads(config)) warn("num_key_value_heads", sweep["kv_heads"]);
-  if (!stated_head_dim(config)) warn("head_dim", sweep["head_dim"]);
-}
+/// How the layers became known, or why they did not.
+struct ModelReading {
+  ModelLayers layers;
+  std::string description;
+  std::string refusal_of_transformers;
+  Doubts doubts;
+  bool can_be_guessed = true;
+};
 
-/// Models with latent attention put YaRN's temperature into the scale; others put it into q and k.
-std::optional<double> yarn_temperature(const ModelConfig& config) {
-  if (config.find({"qk_nope_head_dim"}) == nullptr) return std::nullopt;
-  const std::string rope = config.find({"rope_scaling"}) != nullptr ? "rope_scaling/" : "rope_parameters/";
-  const Json* const type = config.find({rope + "rope_type", rope + "type"});
-  const double factor = config.number({rope + "factor"}).value_or(1);
-  const double weight = config.number({rope + "mscale_all_dim"}).value_or(0);
-  if (type == nullptr || *type == "default" || factor <= 1 || weight == 0) return std::nullopt;
-  return std::pow(1 + 0.1 * weight * std::log(factor), 2);
-}
-
-std::optional<double> scale_of(const ModelConfig& config, double head_dim) {
-  if (config.flag({"scale_attn_weights"}) == false) return 1;
-  if (const auto scale = config.number({"attention_multiplier", "attn_config/softmax_scale"})) return scale;
-  if (const auto share = config.number({"scaled_share_of_head"})) return 1 / std::sqrt(*share * head_dim);
-  if (const auto scalar = config.number({"query_pre_attn_scalar"})) {
-    if (*scalar > 0) return 1 / std::sqrt(*scalar);
-    throw InputError(
-        fmt::format("{}query_pre_attn_scalar: got {}, expected a positive number", config.prefix(), *scalar));
+void try_to_record(const ModelConfig& config, const std::string& python, ModelReading& reading) {
+  try {
+    RecordedModel model = record_model(config.root(), python);
+    reading.layers = std::move(model.layers);
+    reading.description = fmt::format("Recorded from transformers {}, without weights.", model.transformers_version);
+  } catch (const InputError& error) {
+    reading.refusal_of_transformers = error.what();
   }
-  const auto temperature = yarn_temperature(config);
-  return temperature ? std::optional(*temperature / std::sqrt(head_dim)) : std::nullopt;
 }
 
-void add_score_options(const ModelConfig& config, Json& sweep) {
-  if (const auto scale = scale_of(config, sweep["head_dim"].get<double>())) sweep["scale"] = *scale;
-  if (const auto cap = config.number({"attn_logit_softcapping"})) sweep["softcap"] = *cap;
-  if (config.flag({"alibi", "attn_config/alibi"}) == true ||
-      config.text({"position_embedding_type"}) == "alibi")
-    sweep["alibi"] = true;
-}
-
-/// Call it last: it goes by what has not been read.
-void warn_of_unused(const ModelConfig& config, Warnings& warnings) {
-  const std::vector<std::string> signs = split(
-      "window relative rel_pos num_buckets alibi attention_chunk attention_sink local_radius "
-      "num_random_blocks sparse_attention index_topk scale_attn cross_attention swa_",
-      ' ');
-  std::vector<std::string> unused = config.unread_fields();
-  std::erase_if(unused, [&](const std::string& name) {
-    return std::ranges::none_of(signs,
-                                [&](const auto& sign) { return name.find(sign) != std::string::npos; });
-  });
-  if (config.text({"position_embedding_type"}).starts_with("relative"))
-    unused.emplace_back("position_embedding_type");
-  if (!unused.empty())
-    warnings.push_back("the cases leave out what these do to the model's attention: " + join(unused, ", "));
-}
-
-void refuse_several_models(const Json& root, const ModelConfig& config) {
-  if (root.contains("_diffusers_version") || root.contains("_class_name"))
-    throw InputError(
-        "a diffusion model's attention depends on its blocks and on the image's size, which its config does "
-        "not tell");
-  if (config.has_section("encoder") && config.has_section("decoder"))
-    throw InputError(R"(it joins two models, under "encoder" and "decoder", and import reads one)");
-}
-
-void warn_of_the_unknown(const ModelConfig& config, Warnings& warnings) {
-  if (const std::string type = lowercase(config.text({"model_type"})); !is_checked_family(type)) {
-    warnings.push_back(fmt::format(
-        "import has not been held to the real calls of {}, whose code may do what its config does not say",
-        type.empty() ? "this model" : in_quotes(type)));
+void try_to_read(const ModelConfig& config, ModelReading& reading) {
+  try {
+    reading.layers = read_layers(config, reading.doubts);
+    doubt_the_unknown(config, reading.layers, reading.doubts);
+    reading.description = reading.doubts.empty() ? "Read from the config." : "Guessed from the config.";
+  } catch (const InputError& error) {
+    reading.doubts = {error.what()};
+    reading.can_be_guessed = false;
   }
+}
+
+[[noreturn]] void refuse_model(const ModelReading& reading) {
+  std::string text = "cannot tell this model's attention for certain";
+  const bool has_asked = !reading.refusal_of_transformers.empty();
+  if (has_asked) text += "\n  with transformers: " + reading.refusal_of_transformers;
+  for (const std::string& doubt : reading.doubts) text += "\n  from the config: " + printable(doubt);
+  text += "\nWays on:";
+  if (has_asked) text += "\n  --python EXE names a Python with PyTorch and a transformers that knows the model";
+  text += fmt::format("\n  {}", capture_advice);
+  if (reading.can_be_guessed) text += "\n  --guess reads the config all the same, and its cases may be wrong";
+  throw InputError(text);
+}
+
+/// A config that was saved from a folder has that folder's path for its name.
+std::string title_of(const ModelConfig& config) {
+  std::string name = config.text({"_name_or_path"});
+  if (name.empty() || name.find_first_of("/~.") == 0 || name.find_first_of("\\:") != std::string::npos ||
+      std::ranges::count(name, '/') > 1)
+    name = config.text({"model_type"});
+  return name.empty() ? "A model's attention" : "The attention of " + name;
+}
+
+std::vector<std::string> warnings_of(const ModelConfig& config, const ModelReading& reading) {
+  std::vector<std::string> warnings(reading.doubts.begin(), reading.doubts.end());
+  if (!warnings.empty()) warnings.emplace_back(capture_advice);
   if (config.has_section("vision_config") || config.has_section("audio_config"))
     warnings.emplace_back("the cases are the text model's, and leave out the image or audio encoder");
+  const auto picks = [](const auto& kind) { return kind.first.picked_keys.has_value(); };
+  if (std::ranges::any_of(reading.layers, picks))
+    warnings.emplace_back("another operator picks each query's keys, so no case has more keys than it picks");
+  if (stated_dtype(config).empty())
+    warnings.emplace_back("the config names no dtype, so the cases have float32; `run --dtype bf16` overrides it");
+  return warnings;
 }
 
-Json read_model(const Json& root, Warnings& warnings) {
-  const ModelConfig config(root);
-  refuse_several_models(root, config);
-  const std::string name = config.text({"_name_or_path", "model_type"});
-  const std::string dtype = config.text({"dtype", "torch_dtype"});
-  const bool has_dtype = !dtype.empty() && dtype != "auto";
-  Json sweep{{"title", name.empty() ? "A model's attention" : "The attention of " + name},
-             {"dtype", has_dtype ? dtype : "float32"}};
-  const ModelKind kind = kind_of(config, warnings);
-  sweep.update(heads_of(config, kind));
-  warn_of_assumed_heads(config, sweep, warnings);
-  add_score_options(config, sweep);
-  add_cases(config, kind, sweep, warnings);
-  warn_of_unused(config, warnings);
-  warn_of_the_unknown(config, warnings);
-  if (!warnings.empty()) warnings.emplace_back(capture_advice);
-  if (!has_dtype)
-    warnings.emplace_back(
-        "the config names no dtype, so the cases have float32; `run --dtype bf16` overrides it");
-  return sweep;
+ImportedModel import_files(const ModelFiles& files, const ImportRequest& request) {
+  const ModelConfig config(files.config);
+  ModelReading reading;
+  const std::string cache_dtype = cache_dtype_of(config, files.quantization, reading.doubts);
+  if (const auto departure = departure_from_family(config)) reading.doubts.insert(*departure);
+  if (!request.guesses && reading.doubts.empty()) try_to_record(config, request.python, reading);
+  if (reading.layers.empty()) try_to_read(config, reading);
+  if (!reading.can_be_guessed || (!reading.doubts.empty() && !request.guesses)) refuse_model(reading);
+
+  Json sweep{{"title", title_of(config)},
+             {"description", reading.description},
+             {"backends", {"torch:auto", "flash", "efficient"}}};
+  sweep.update(model_cases(reading.layers, config, cache_dtype));
+  ImportedModel imported{format_sweep(sweep), warnings_of(config, reading)};
+  parse_sweep(imported.sweep, "the sweep that it gives", ".");
+  return imported;
 }
 
 }  // namespace
 
-Json sweep_for_model(const Json& root, std::vector<std::string>& warnings) {
+ImportedModel import_model(const ImportRequest& request) {
+  const ModelFiles files = read_model_files(request.model, request.python);
   try {
-    return read_model(root, warnings);
+    return import_files(files, request);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}\n{}", error.what(), capture_advice));
+    throw InputError(fmt::format("{}: {}", printable(request.model), error.what()));
   }
 }
 

@@ -3,13 +3,23 @@
 #include <string>
 #include <vector>
 
-#include "core/encodings/json.hpp"
-
 namespace sdpa {
 
-/// A sweep of prefill, decode and training cases for the attention that a Hugging Face config.json describes.
-/// `warnings` gets what was assumed or left out. Throws an InputError that names the field that is missing or
-/// at fault.
-Json sweep_for_model(const Json& root, std::vector<std::string>& warnings);
+struct ImportRequest {
+  /// A Hugging Face config.json, its folder, or a name on the hub.
+  std::string model;
+  std::string python = "python3";
+  /// Reads the config whatever is in doubt, and warns of each doubt.
+  bool guesses = false;
+};
+
+struct ImportedModel {
+  std::string sweep;  ///< The text of a sweep file.
+  std::vector<std::string> warnings;
+};
+
+/// Records the model's calls with the user's transformers, or else reads a config that leaves no doubt.
+/// Anything else is an InputError with the causes and the ways on.
+ImportedModel import_model(const ImportRequest& request);
 
 }  // namespace sdpa

@@ -5,176 +5,103 @@
 #include <algorithm>
 #include <cmath>
 
-#include "sweep/models/model_layers.hpp"
-
 namespace sdpa {
 namespace {
 
-/// Tokens of an input whose length a config does not give.
-constexpr std::int64_t usual_input = 512;
-
-double dropout_of(const ModelConfig& config) {
-  ModelConfig::Names names{"attention_dropout", "attention_probs_dropout_prob", "attn_pdrop", "attn_dropout",
-                           "attn_config/attn_pdrop"};
-  // T5 and its kin, known by d_kv, have one rate for everything.
-  if (config.find({"d_kv"}) != nullptr) names.emplace_back("dropout_rate");
-  return config.number(names).value_or(0);
+Json usual_lengths(std::int64_t shorter, std::int64_t longer, std::int64_t longest) {
+  return longest <= shorter ? Json(longest) : Json{shorter, std::min(longer, longest)};
 }
 
-/// Absent for a model of text. A size is one number, or a height and a width.
-std::optional<std::int64_t> image_tokens(const ModelConfig& config) {
-  const std::vector<std::int64_t> image = config.counts("image_size");
-  const std::vector<std::int64_t> patch = config.counts("patch_size");
-  if (image.empty() || patch.empty()) return std::nullopt;
-  return (image.front() / patch.front()) * (image.back() / patch.back()) +
-         config.count({"class_tokens"}, 0).value_or(1) + config.count({"num_register_tokens"}, 0).value_or(0);
-}
-
-Json cases_of(const ModelConfig& config, ModelKind kind) {
-  const bool encoder = kind == ModelKind::encoder;
-  const auto image = encoder ? image_tokens(config) : std::nullopt;
-  const std::int64_t longest =
-      config
-          .count({"max_position_embeddings", "n_positions", "n_ctx", "max_seq_len", "seq_length",
-                  encoder ? "max_source_positions" : "max_target_positions"})
-          .value_or(INT32_MAX);
-  const auto lengths = [&](std::int64_t shorter, std::int64_t longer) {
-    return longest <= shorter ? Json(longest) : Json{shorter, std::min(longer, longest)};
-  };
-  Json cases = Json::array({{{"name", "prefill"}, {"seq_len", image ? Json(*image) : lengths(512, 2048)}}});
-  if (!encoder) {
-    cases.push_back({{"name", "decode"},
-                     {"batch", {1, 8}},
-                     {"seq_len", 1},
-                     {"kv_len", lengths(1024, 8192)},
-                     {"causal", false}});
-  }
-  cases.push_back({{"name", "training"},
-                   {"seq_len", image.value_or(std::min<std::int64_t>(longest, 2048))},
-                   {"pass", "forward_backward"}});
-  if (const double dropout = dropout_of(config); dropout != 0) cases.back()["dropout"] = dropout;
-  return cases;
-}
-
-Json as_list(const Json& value) { return value.is_array() ? value : Json::array({value}); }
-
-/// With those of `heads` that differ from the sweep's.
-Json with_heads(Json item, const Json& heads, const Json& sweep) {
-  for (const char* field : {"heads", "kv_heads", "head_dim", "value_dim", "sinks"}) {
-    if (heads.value(field, Json()) != sweep.value(field, Json())) item[field] = heads.value(field, Json());
+Json decode_case(const char* name, const Json& keys, const ModelLayer& layer, const std::string& cache_dtype) {
+  Json item{{"name", name}, {"batch", {1, 8}}, {"seq_len", 1}, {"kv_len", keys}};
+  if (layer.fields.contains("causal")) item["causal"] = false;
+  if (!cache_dtype.empty()) item["kv_dtype"] = cache_dtype;
+  // Servers decode from the latent itself, at the scale of the expanded head.
+  if (layer.latent) {
+    item.update({{"kv_heads", 1},
+                 {"head_dim", layer.latent->rank + layer.latent->rotated},
+                 {"value_dim", layer.latent->rank},
+                 {"shared_kv", true},
+                 {"scale", layer.fields.value("scale", 1 / std::sqrt(layer.fields["head_dim"].get<double>()))}});
   }
   return item;
 }
 
-void add_self_attention(const ModelConfig& config, ModelKind kind, Json& sweep) {
-  const std::vector<LayerKind> layers = layer_kinds_of(config, kind);
-  const bool decoder = kind == ModelKind::decoder;
-  const bool alike = std::ranges::count(layers, layers[0].heads, &LayerKind::heads) == std::ssize(layers);
-  if (alike) sweep.update(layers[0].heads);
-  if (decoder) sweep["causal"] = true;
-  if (decoder && alike && config.flag({"is_encoder_decoder"}) != true) {
-    Json windows = Json::array();
-    for (const LayerKind& layer : layers) windows.push_back(layer.reach ? Json(*layer.reach) : Json());
-    if (layers[0].reach) sweep["window_left"] = windows.size() == 1 ? windows[0] : windows;
-    sweep["cases"] = cases_of(config, kind);
-    return;
-  }
-  // Lists would multiply, so each kind of layer gets cases of its own.
-  Json cases = Json::array();
-  for (const Json& item : cases_of(config, kind)) {
-    for (const auto& [heads, reach] : layers) {
-      Json& added = cases.emplace_back(with_heads(item, heads, sweep));
-      if (reach) added["window_left"] = *reach;
-      if (reach && !decoder) added["window_right"] = *reach;
-    }
-  }
-  sweep["cases"] = std::move(cases);
-}
-
-/// Servers decode from the latent itself: every head reads one key, whose first columns are the value.
-void use_latent_cache(const ModelConfig& config, Json& sweep) {
-  const auto rank = config.count({"kv_lora_rank"});
-  if (!rank || config.find({"qk_nope_head_dim"}) == nullptr) return;
-  const Json latent{{"kv_heads", 1},
-                    {"head_dim", *rank + config.count({"qk_rope_head_dim"}, 0).value_or(0)},
-                    {"value_dim", *rank},
-                    {"shared_kv", true},
-                    {"scale", sweep.value("scale", 1 / std::sqrt(sweep["head_dim"].get<double>()))}};
-  for (Json& item : sweep["cases"])
-    if (item["name"] == "decode") item.update(latent);
-}
-
-void add_chunks(const ModelConfig& config, Json& sweep) {
-  const auto chunk = config.count({"attention_chunk_size"});
-  const auto types = config.texts({"layer_types"});
-  if (!chunk || (!types.empty() && std::ranges::count(types, "chunked_attention") == 0)) return;
-  const bool has_full_layers = types.empty() || std::ranges::count(types, "full_attention") > 0;
-  sweep["chunk_size"] = has_full_layers ? Json{*chunk, nullptr} : Json(*chunk);
-}
-
-void add_compressed_layers(const ModelConfig& config, Json& sweep, std::vector<std::string>& warnings) {
-  const std::set<std::int64_t> rates = compression_rates_of(config);
-  if (rates.empty()) return;
-  const std::int64_t window = config.count({"sliding_window"}).value_or(1);
-  for (const std::int64_t rate : rates) {
-    for (const Json& usual : cases_of(config, ModelKind::decoder)) {
-      const bool decodes = usual.contains("kv_len");
-      for (const std::int64_t tokens : as_list(usual[decodes ? "kv_len" : "seq_len"])) {
-        Json& item = sweep["cases"].emplace_back(usual);
-        item.update({{"name", fmt::format("{} compressed {} to 1", usual["name"].get<std::string>(), rate)},
-                     {"kv_len", (decodes ? std::min(window, tokens) : tokens) + tokens / rate},
-                     {"causal", false},
-                     {"window_left", nullptr}});
-        if (!decodes) item.update({{"seq_len", tokens}, {"mask", "bool"}});
-      }
-    }
-  }
-  warnings.emplace_back(
-      "the compressed layers' cases have every compressed key, under a seeded mask; the model picks among "
-      "them");
-}
-
-/// For a sweep that has the decoder's self-attention, or in a detector the encoder's.
-void add_other_side(const ModelConfig& config, ModelKind kind, Json& sweep,
-                    std::vector<std::string>& warnings) {
-  const bool has_fixed_input = config.find({"num_mel_bins"}) != nullptr;
-  const std::int64_t longest =
-      config.count({"max_source_positions", "max_position_embeddings"}).value_or(usual_input);
-  const std::int64_t input = has_fixed_input ? longest : std::min(longest, usual_input);
-  const auto add = [&](const Json& item, ModelKind side) {
-    Json added = with_heads(item, heads_of(config, side), sweep);
-    if (kind == ModelKind::decoder) added["causal"] = false;
-    sweep["cases"].push_back(std::move(added));
+std::vector<Json> cases_of(const ModelLayer& layer, const ModelConfig& config, const std::string& cache_dtype) {
+  const bool is_causal = layer.fields.contains("causal");
+  const auto longest_of = [&](const char* own) {
+    const auto stated =
+        config.count({own, "max_position_embeddings", "n_positions", "n_ctx", "max_seq_len", "seq_length"});
+    return std::min(stated.value_or(INT32_MAX), layer.picked_keys.value_or(INT32_MAX));
   };
-  if (kind == ModelKind::decoder) add({{"name", "encoder"}, {"seq_len", input}}, ModelKind::encoder);
-  // T5 and its kin add a learnt bias for each distance, in all but the cross-attention.
-  if (config.find({"d_kv"}) != nullptr && config.find({"relative_attention_num_buckets"}) != nullptr) {
-    for (Json& item : sweep["cases"]) item["mask"] = "additive";
+  const std::int64_t source = longest_of("max_source_positions");
+  const std::int64_t target = longest_of("max_target_positions");
+  const auto length = [&](const char* field, const Json& usual) { return layer.fields.value(field, usual); };
+  const Json input = std::min(source, usual_input_length);
+  if (layer.role == LayerRole::encoder) return {Json{{"name", "encoder"}, {"seq_len", length("seq_len", input)}}};
+  if (layer.role == LayerRole::cross) {
+    const Json keys = length("kv_len", input);
+    return {{{"name", "cross prefill"}, {"seq_len", std::min(target, usual_input_length)}, {"kv_len", keys}},
+            decode_case("cross decode", keys, layer, cache_dtype)};
   }
-  if (kind == ModelKind::decoder) {
-    add({{"name", "cross prefill"}, {"seq_len", as_list(sweep["cases"][0]["seq_len"])[0]}, {"kv_len", input}},
-        kind);
-    add({{"name", "cross decode"}, {"batch", {1, 8}}, {"seq_len", 1}, {"kv_len", input}}, kind);
-    return;
+  const std::int64_t longest = is_causal ? target : source;
+  std::vector<Json> cases;
+  cases.push_back({{"name", "prefill"}, {"seq_len", length("seq_len", usual_lengths(512, 2048, longest))}});
+  if (is_causal && !layer.fields.contains("seq_len"))
+    cases.push_back(decode_case("decode", usual_lengths(1024, 8192, longest), layer, cache_dtype));
+  cases.push_back({{"name", "training"},
+                   {"seq_len", length("seq_len", std::min<std::int64_t>(longest, 2048))},
+                   {"pass", "forward_backward"}});
+  if (layer.dropout != 0) cases.back()["dropout"] = layer.dropout;
+  return cases;
+}
+
+/// The keys are the tokens and then the compressed ones, so each length needs a case of its own.
+std::vector<Json> with_compressed_keys(const std::vector<Json>& usual_cases, const ModelLayer& layer) {
+  const std::int64_t rate = layer.compression.value_or(1);
+  const std::int64_t window = layer.fields.value("window_left", std::int64_t{0}) + 1;
+  std::vector<Json> cases;
+  for (const Json& usual : usual_cases) {
+    const bool decodes = usual.contains("kv_len");
+    // A single value iterates as a list of one.
+    for (const std::int64_t tokens : usual[decodes ? "kv_len" : "seq_len"]) {
+      Json& item = cases.emplace_back(usual);
+      item.update({{"name", fmt::format("{} compressed {} to 1", usual["name"].get<std::string>(), rate)},
+                   {"kv_len", (decodes ? std::min(window, tokens) : tokens) + tokens / rate},
+                   {"causal", false},
+                   {"window_left", nullptr}});
+      if (!decodes) item.update({{"seq_len", tokens}, {"mask", "bool"}});
+    }
   }
-  const std::int64_t queries = config.required_count({"num_queries"});
-  add({{"name", "queries"}, {"seq_len", queries}}, ModelKind::decoder);
-  add({{"name", "cross"}, {"seq_len", queries}, {"kv_len", input}}, ModelKind::decoder);
-  warnings.emplace_back("the number of an image's tokens is not in the config, so usual lengths are assumed");
+  return cases;
+}
+
+Json shared_fields(const ModelLayers& layers) {
+  Json shared = Json::object();
+  for (const auto& [name, value] : layers.front().first.fields.items()) {
+    const auto has_it = [&](const auto& kind) { return kind.first.fields.value(name, Json()) == value; };
+    if (std::ranges::all_of(layers, has_it)) shared[name] = value;
+  }
+  return shared;
 }
 
 }  // namespace
 
-void add_cases(const ModelConfig& config, ModelKind kind, Json& sweep, std::vector<std::string>& warnings) {
-  add_self_attention(config, kind, sweep);
-  if (kind == ModelKind::decoder) {
-    use_latent_cache(config, sweep);
-    add_chunks(config, sweep);
-    add_compressed_layers(config, sweep, warnings);
+Json model_cases(const ModelLayers& layers, const ModelConfig& config, const std::string& cache_dtype) {
+  Json sweep = shared_fields(layers);
+  Json cases = Json::array();
+  for (const auto& [layer, count] : layers) {
+    const std::vector<Json> usual = cases_of(layer, config, cache_dtype);
+    for (Json item : layer.compression ? with_compressed_keys(usual, layer) : usual) {
+      for (const auto& [name, value] : layer.fields.items()) {
+        if (!sweep.contains(name)) item.emplace(name, Json(value));
+      }
+      item["calls"] = count;
+      cases.push_back(std::move(item));
+    }
   }
-  if (config.flag({"is_encoder_decoder"}) == true &&
-      (kind == ModelKind::decoder || config.find({"num_queries"}) != nullptr))
-    add_other_side(config, kind, sweep, warnings);
+  sweep["cases"] = std::move(cases);
+  return sweep;
 }
 
 }  // namespace sdpa

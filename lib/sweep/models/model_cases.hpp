@@ -1,11 +1,12 @@
 #pragma once
 
 #include "sweep/models/model_config.hpp"
+#include "sweep/models/model_layer.hpp"
 
 namespace sdpa {
 
-/// Adds prefill, decode and training cases for each kind of layer, and what all of them share. The sweep
-/// has the fields of heads_of.
-void add_cases(const ModelConfig& config, ModelKind kind, Json& sweep, std::vector<std::string>& warnings);
+/// The fields that all layers share, and "cases": prefill, decode and training for each kind of layer, within
+/// the lengths that the config allows. `cache_dtype` is empty unless the KV cache has a type of its own.
+Json model_cases(const ModelLayers& layers, const ModelConfig& config, const std::string& cache_dtype);
 
 }  // namespace sdpa

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "support/errors.hpp"
 
 namespace sdpa {
@@ -19,10 +21,14 @@ template <typename Reader>
 std::optional<std::invoke_result_t<Reader, FieldValue>> read_first(const ModelConfig& config,
                                                                    const ModelConfig::Names& names,
                                                                    const Reader& reader) {
-  for (const std::string& name : names) {
-    if (const Json* value = config.find({name})) return read_value(*value, config.prefix() + name, reader);
-  }
-  return std::nullopt;
+  const Json* const value = config.find(names);
+  if (value == nullptr) return std::nullopt;
+  return read_value(*value, config.prefix() + config.first_present(names), reader);
+}
+
+const Json* value_at(const Json& object, const std::string& name) {
+  const Json::json_pointer pointer("/" + name);
+  return object.contains(pointer) && !object.at(pointer).is_null() ? &object.at(pointer) : nullptr;
 }
 
 auto count_from(std::int64_t least) {
@@ -31,34 +37,45 @@ auto count_from(std::int64_t least) {
 
 }  // namespace
 
-ModelConfig::ModelConfig(const Json& root) : root_(root), own_(root) {
+ModelConfig::ModelConfig(const Json& root) : root_(&root), given_(root) {
   if (!root.is_object()) throw InputError("expected a model config, which is a JSON object");
+  const std::string text_model_type = model_family(lowercase(text({"model_type"}))).text_model_type;
   for (const char* nested : {"text_config", "llm_config", "language_config"}) {
     if (!root.contains(nested) || !root[nested].is_object()) continue;
-    own_ = root[nested];
+    given_ = root[nested];
     prefix_ = std::string(nested) + ".";
+    if (!text_model_type.empty()) given_.emplace("model_type", text_model_type);
     break;
   }
-  family_ = find_model_family(lowercase(text({"model_type"})));
-  if (family_ == nullptr) return;
-  // A null stays: it switches off what the default would switch on.
-  const Json defaults = parse_json(fmt::format("{{{}}}", family_->defaults), "a family's defaults");
-  for (const auto& [name, value] : defaults.items()) own_.emplace(name, Json(value));
+  family_ = std::make_shared<ModelFamily>(model_family(lowercase(text({"model_type"}))));
 }
 
 ModelConfig ModelConfig::with(const Json& fields) const {
   ModelConfig layer = *this;
-  layer.own_.update(fields);
+  layer.given_.update(fields);
   return layer;
 }
 
+ModelConfig ModelConfig::without(const Names& names) const {
+  ModelConfig rest = *this;
+  for (const std::string& name : names) rest.given_.erase(name);
+  return rest;
+}
+
+const std::string& ModelConfig::first_present(const Names& names) const {
+  auto found = std::ranges::find_if(names, [&](const auto& name) { return value_at(given_, name) != nullptr; });
+  if (found != names.end()) return *found;
+  // A null that is given switches off what the default would switch on.
+  found = std::ranges::find_if(names, [&](const auto& name) {
+    return !given_.contains(name) && value_at(family_->defaults, name) != nullptr;
+  });
+  return found != names.end() ? *found : names.front();
+}
+
 const Json* ModelConfig::find(const Names& names) const {
-  asked_.insert(names.begin(), names.end());
-  for (const std::string& name : names) {
-    const Json::json_pointer pointer("/" + name);
-    if (own_.contains(pointer) && !own_.at(pointer).is_null()) return &own_.at(pointer);
-  }
-  return nullptr;
+  asked_->insert(names.begin(), names.end());
+  const std::string& name = first_present(names);
+  return value_at(given_.contains(name.substr(0, name.find('/'))) ? given_ : family_->defaults, name);
 }
 
 std::optional<std::int64_t> ModelConfig::count(const Names& names, std::int64_t least) const {
@@ -91,7 +108,7 @@ std::vector<std::int64_t> ModelConfig::counts(const std::string& name) const {
 
 std::vector<std::string> ModelConfig::texts(const Names& names) const {
   std::vector<std::string> values;
-  for (const Json* level : {&own_, &root_}) {
+  for (const Json* level : {&given_, root_}) {
     for (const std::string& name : names) {
       if (!level->contains(name)) continue;
       // A single value iterates as a list of one.
@@ -109,12 +126,8 @@ std::string ModelConfig::text(const Names& names) const {
   return values.empty() ? "" : values[0];
 }
 
-ModelConfig::Names ModelConfig::unread_fields() const {
-  Names names;
-  for (const auto& [name, value] : own_.items()) {
-    if (!asked_.contains(name) && !value.empty() && value != false && value != 0) names.push_back(name);
-  }
-  return names;
+bool ModelConfig::has_section(const char* name) const {
+  return root_->contains(name) && root_->at(name).is_object() && !root_->at(name).empty();
 }
 
 }  // namespace sdpa

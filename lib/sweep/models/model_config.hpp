@@ -1,10 +1,9 @@
 // The fields of a Hugging Face config.json, each of which goes by several names among the model families.
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <memory>
 #include <set>
 
-#include "core/encodings/json.hpp"
 #include "sweep/models/model_families.hpp"
 
 namespace sdpa {
@@ -20,8 +19,10 @@ class ModelConfig {
 
   /// As one layer sees it, with these fields in place of the model's.
   ModelConfig with(const Json& fields) const;
+  /// As if the config did not have these keys.
+  ModelConfig without(const Names& names) const;
 
-  /// Each gives the first that is there and not null.
+  /// Each gives the first that is there and not null, or else the first such default.
   const Json* find(const Names& names) const;
   std::optional<std::int64_t> count(const Names& names, std::int64_t least = 1) const;
   std::optional<double> number(const Names& names) const;
@@ -34,22 +35,27 @@ class ModelConfig {
   std::vector<std::string> texts(const Names& names) const;
   std::string text(const Names& names) const;
 
-  /// Of the outer config.
-  bool has_section(const char* name) const { return root_.contains(name) && root_[name].is_object(); }
+  /// Of the outer config. An empty one does not count.
+  bool has_section(const char* name) const;
 
-  /// Null if it is not known.
-  const ModelFamily* family() const { return family_; }
+  const Json& root() const { return *root_; }
+  /// The text model's fields, without defaults.
+  const Json& given() const { return given_; }
+  const ModelFamily& family() const { return *family_; }
   /// Such as "text_config."; empty unless the fields are nested.
   const std::string& prefix() const { return prefix_; }
-  /// The fields that nobody has asked for, less those that are null, false or zero.
-  Names unread_fields() const;
+  /// Of this object, or of one made from it.
+  bool was_asked_for(const std::string& name) const { return asked_->contains(name); }
+
+  /// The name that `find` goes by, or the first if none is there.
+  const std::string& first_present(const Names& names) const;
 
  private:
-  const Json& root_;
-  Json own_;
+  const Json* root_;
+  Json given_;
   std::string prefix_;
-  const ModelFamily* family_ = nullptr;
-  mutable std::set<std::string> asked_;
+  std::shared_ptr<const ModelFamily> family_;
+  std::shared_ptr<std::set<std::string>> asked_ = std::make_shared<std::set<std::string>>();
 };
 
 }  // namespace sdpa

@@ -3,26 +3,32 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "support/errors.hpp"
-#include "sweep/models/model_visibility.hpp"
+#include "sweep/models/model_heads.hpp"
 
 namespace sdpa {
 namespace {
 
-std::int64_t share_of_hidden_size(const ModelConfig& config, std::int64_t heads) {
-  const std::int64_t hidden = config.required_count(
-      {"hidden_size", "n_embd", "n_embed", "d_model", "dim", "emb_dim"}, " and head_dim");
-  if (hidden % heads != 0) {
-    throw InputError(
-        fmt::format("head_dim is missing, and {} heads do not divide the hidden size of {}", heads, hidden));
+constexpr std::int64_t most_layers = 2000;
+
+std::int64_t count_layers(const ModelConfig& config, ModelKind side, Doubts& doubts) {
+  ModelConfig::Names names{"encoder_layers", "num_encoder_layers"};
+  if (side == ModelKind::decoder) names = {"decoder_layers", "num_decoder_layers"};
+  auto count = config.count(names);
+  const auto general = config.count({"num_hidden_layers", "n_layer", "n_layers", "num_layers"});
+  if (!count) count = general;
+  const Json* const list = config.find({"layer_types", "attention_layers", "hybrid_layer_pattern", "block_configs"});
+  if (!count) {
+    count = list != nullptr && !list->empty() ? std::ssize(*list) : 12;
+    doubts.insert(fmt::format("{}num_hidden_layers is missing, so {} is assumed", config.prefix(), *count));
   }
-  return hidden / heads;
+  if (*count > most_layers) throw InputError(fmt::format("it has {} layers; the limit is {}", *count, most_layers));
+  return *count;
 }
 
-/// Fields that stand for others in the layers with a window, or in those without.
-Json fields_by_window(const ModelConfig& config, bool windowed) {
+/// What one layer has in place of the model's fields. Absent if it has no attention.
+std::optional<Json> own_fields(const ModelConfig& config, std::int64_t layer, bool has_window) {
   using Renamings = std::initializer_list<std::pair<const char*, const char*>>;
   const Renamings with_window{{"swa_num_attention_heads", "num_attention_heads"},
                               {"swa_num_key_value_heads", "num_key_value_heads"},
@@ -33,91 +39,125 @@ Json fields_by_window(const ModelConfig& config, bool windowed) {
                           {"num_global_key_value_heads", "num_key_value_heads"},
                           {"add_full_attention_sink_bias", "sinks"}};
   Json fields = Json::object();
-  if (const auto factor = config.count({"swa_key_value_factor"}); factor && windowed)
-    fields["num_key_value_heads"] = *factor * stated_kv_heads(config).value_or(1);
-  for (const auto& [own, usual] : windowed ? with_window : without) {
+  for (const auto& [own, usual] : has_window ? with_window : without) {
     if (const Json* const value = config.find({own})) fields[usual] = *value;
+  }
+  if (const Json* const heads = item_for_layer(config, {"num_attention_heads_per_layer"}, layer))
+    fields["num_attention_heads"] = *heads;
+  if (const Json* const listed = config.find({"per_layer_config"}); listed != nullptr && listed->is_object()) {
+    fields = Json::object();
+    for (const auto& [index, own] : listed->items()) {
+      if (parse_integer(index) == layer && own.is_object()) fields = own;
+    }
+  }
+  if (config.find({"block_configs"}) != nullptr) {
+    const std::string block = fmt::format("block_configs/{}/attention/", layer);
+    const auto group = config.count({block + "n_heads_in_group"});
+    if (!group || config.flag({block + "no_op"}) == true || config.flag({block + "replace_with_linear"}) == true)
+      return std::nullopt;
+    fields["num_key_value_heads"] = config.required_count({"num_attention_heads"}) / *group;
   }
   return fields;
 }
 
-/// What each layer with a window, or each without, has in place of the model's fields.
-std::vector<Json> fields_by_layer(const ModelConfig& config, bool windowed) {
-  const Json common = fields_by_window(config, windowed);
-  std::vector<Json> layers;
-  if (const Json* const blocks = config.find({"block_configs"}); blocks != nullptr && blocks->is_array()) {
-    for (std::size_t i = 0; i < blocks->size(); ++i) {
-      const std::string block = fmt::format("block_configs/{}/attention/", i);
-      const auto group = config.count({block + "n_heads_in_group"});
-      if (!group || config.flag({block + "no_op"}) == true ||
-          config.flag({block + "replace_with_linear"}) == true)
-        continue;
-      layers.push_back({{"num_key_value_heads", config.required_count({"num_attention_heads"}) / *group}});
-    }
-  } else if (const Json* const own = config.find({"per_layer_config"}); own != nullptr && own->is_object()) {
-    const Json* const listed = config.find({"layer_types"});
-    const Json types = listed != nullptr && listed->is_array() ? *listed : Json::array();
-    std::map<std::int64_t, Json> by_index;
-    for (const auto& [index, fields] : own->items()) {
-      if (fields.is_object()) by_index[parse_integer(index).value_or(-1)] = fields;
-    }
-    for (std::int64_t i = 0; i < std::ssize(types); ++i) {
-      if (types[static_cast<std::size_t>(i)] == (windowed ? "sliding_attention" : "full_attention"))
-        layers.push_back(by_index.contains(i) ? by_index[i] : Json::object());
-    }
+std::optional<std::int64_t> compression_of(const ModelConfig& config, std::int64_t layer, Doubts& doubts) {
+  const Json* const type = item_for_layer(config, {"layer_types"}, layer);
+  const bool goes_by_type = type != nullptr && type->is_string() && config.find({"compress_rates"}) != nullptr;
+  const auto rate = config.count(
+      {goes_by_type ? "compress_rates/" + type->get<std::string>() : fmt::format("compress_ratios/{}", layer)}, 0);
+  if (rate.value_or(0) <= 1) return std::nullopt;
+  doubts.insert("the compressed layers' cases have every compressed key, under a seeded mask; the model picks among them");
+  return rate;
+}
+
+double dropout_of(const ModelConfig& config) {
+  ModelConfig::Names names{"attention_dropout", "attention_probs_dropout_prob", "attn_pdrop", "attn_dropout",
+                           "attn_config/attn_pdrop"};
+  // T5 and its kin, known by d_kv, have one rate for everything.
+  if (config.find({"d_kv"}) != nullptr) names.emplace_back("dropout_rate");
+  return config.number(names).value_or(0);
+}
+
+/// Absent for text. An image's size is one number, or a height and a width.
+std::optional<std::int64_t> fixed_input_length(const ModelConfig& config) {
+  if (config.find({"num_mel_bins"}) != nullptr) return config.count({"max_source_positions"});
+  const std::vector<std::int64_t> image = config.counts("image_size");
+  const std::vector<std::int64_t> patch = config.counts("patch_size");
+  if (image.empty() || patch.empty()) return std::nullopt;
+  return (image.front() / patch.front()) * (image.back() / patch.back()) +
+         config.count({"class_tokens"}, 0).value_or(1) + config.count({"num_register_tokens"}, 0).value_or(0);
+}
+
+ModelLayer layer_with_heads(const ModelConfig& config, ModelKind side, LayerRole role, Doubts& doubts) {
+  const std::string dtype = stated_dtype(config);
+  ModelLayer layer{.role = role, .fields = heads_of(config, side, doubts), .dropout = dropout_of(config)};
+  layer.fields["dtype"] = dtype.empty() ? "float32" : dtype;
+  if (const auto rank = config.count({"kv_lora_rank"}); rank && config.find({"qk_nope_head_dim"}) != nullptr)
+    layer.latent = {*rank, config.count({"qk_rope_head_dim"}, 0).value_or(0)};
+  return layer;
+}
+
+void add_self_attention(const ModelConfig& config, ModelKind side, LayerRole role, ModelLayers& layers,
+                        Doubts& doubts) {
+  const std::int64_t count = count_layers(config, side, doubts);
+  for (std::int64_t index = 0; index < count; ++index) {
+    const auto usual = visibility_of(config, side, index, doubts);
+    const auto fields = usual ? own_fields(config, index, usual->contains("window_left")) : std::nullopt;
+    if (!fields) continue;
+    const ModelConfig own = config.with(*fields);
+    ModelLayer layer = layer_with_heads(own, side, role, doubts);
+    layer.fields.update(visibility_of(own, side, index, doubts).value_or(Json::object()));
+    layer.compression = compression_of(config, index, doubts);
+    // T5 and its kin add a learnt bias for each distance.
+    if (config.find({"d_kv"}) != nullptr &&
+        config.find({"relative_attention_num_buckets", "relative_attention_max_distance"}) != nullptr)
+      layer.fields["mask"] = "additive";
+    if (const auto length = side == ModelKind::encoder ? fixed_input_length(config) : std::nullopt)
+      layer.fields["seq_len"] = *length;
+    const auto same = std::ranges::find(layers, layer, &ModelLayers::value_type::first);
+    ++(same != layers.end() ? *same : layers.emplace_back(std::move(layer), 0)).second;
   }
-  return layers.empty() ? std::vector<Json>(1, common) : layers;
+}
+
+/// A detector's decoder has a fixed set of queries, which see each other and the image.
+void add_queries(const ModelConfig& config, std::int64_t queries, ModelLayers& layers, Doubts& doubts) {
+  for (const std::int64_t keys : {queries, usual_input_length}) {
+    ModelLayer layer = layer_with_heads(config, ModelKind::decoder, LayerRole::self, doubts);
+    layer.fields.update({{"seq_len", queries}, {"kv_len", keys}});
+    layers.emplace_back(std::move(layer), count_layers(config, ModelKind::decoder, doubts));
+  }
+  doubts.insert("the number of an image's tokens is not in the config, so usual lengths are assumed");
 }
 
 }  // namespace
 
-std::optional<std::int64_t> stated_kv_heads(const ModelConfig& config) {
-  // The first Falcon models carry a count of KV heads that they do not use.
-  if (config.flag({"multi_query"}) == true && config.flag({"new_decoder_architecture"}) != true) return 1;
-  return config.count({"num_key_value_heads", "num_kv_heads", "n_head_kv", "n_kv_heads",
-                       "multi_query_group_num", "attn_config/kv_n_heads"});
+std::string stated_dtype(const ModelConfig& config) {
+  const std::string dtype = config.text({"dtype", "torch_dtype"});
+  return dtype == "auto" ? "" : dtype;
 }
 
-std::optional<std::int64_t> stated_head_dim(const ModelConfig& config) {
-  if (const auto unrotated = config.count({"qk_nope_head_dim"}))
-    return *unrotated + config.count({"qk_rope_head_dim"}, 0).value_or(0);
-  return config.count({"attention_head_dim", "head_dim", "d_kv", "kv_channels"});
-}
-
-Json heads_of(const ModelConfig& config, ModelKind kind) {
-  const std::int64_t heads = config.required_count(
-      {"num_attention_heads", "n_head", "n_heads", "num_heads",
-       kind == ModelKind::encoder ? "encoder_attention_heads" : "decoder_attention_heads",
-       "attention_heads"});
-  const auto head_dim = stated_head_dim(config);
-  Json fields{{"heads", heads},
-              {"kv_heads", stated_kv_heads(config).value_or(heads)},
-              {"head_dim", head_dim ? *head_dim : share_of_hidden_size(config, heads)}};
-  if (const auto size = config.count({"v_head_dim"})) fields["value_dim"] = *size;
-  if (config.flag({"sinks"}) == true) fields["sinks"] = true;
-  return fields;
-}
-
-std::vector<LayerKind> layer_kinds_of(const ModelConfig& config, ModelKind kind) {
-  std::vector<LayerKind> kinds;
-  for (const auto reach : reaches_of(config, kind)) {
-    for (const Json& fields : fields_by_layer(config, reach.has_value())) {
-      const ModelConfig layer = config.with(fields);
-      LayerKind found{heads_of(layer, kind),
-                      reach && fields.contains("sliding_window") ? reaches_of(layer, kind)[0] : reach};
-      if (std::ranges::count(kinds, found) == 0) kinds.push_back(std::move(found));
-    }
+ModelLayers read_layers(const ModelConfig& config, Doubts& doubts) {
+  if (config.root().contains("_diffusers_version") || config.root().contains("_class_name")) {
+    throw InputError(
+        "a diffusion model's attention depends on its blocks and on the image's size, which its config does "
+        "not tell");
   }
-  return kinds;
-}
-
-std::set<std::int64_t> compression_rates_of(const ModelConfig& config) {
-  std::set<std::int64_t> rates;
-  const Json* const given = config.find({"compress_rates", "compress_ratios"});
-  for (const Json& rate : given != nullptr ? *given : Json::array()) {
-    if (rate.is_number_unsigned() && rate > 1 && rate < INT32_MAX) rates.insert(rate.get<std::int64_t>());
+  if (config.has_section("encoder") && config.has_section("decoder"))
+    throw InputError(R"(it joins two models, under "encoder" and "decoder", and import reads one)");
+  const ModelKind kind = kind_of(config, doubts);
+  const bool has_two_sides = config.flag({"is_encoder_decoder"}) == true;
+  ModelLayers layers;
+  add_self_attention(config, kind, LayerRole::self, layers, doubts);
+  if (has_two_sides && kind == ModelKind::decoder) {
+    add_self_attention(config, ModelKind::encoder, LayerRole::encoder, layers, doubts);
+    ModelLayer cross = layer_with_heads(config, kind, LayerRole::cross, doubts);
+    if (const auto length = fixed_input_length(config)) cross.fields["kv_len"] = *length;
+    layers.emplace_back(std::move(cross), count_layers(config, kind, doubts));
+  } else if (const auto queries = has_two_sides ? config.count({"num_queries"}) : std::nullopt) {
+    add_queries(config, *queries, layers, doubts);
   }
-  return rates;
+  if (layers.empty()) throw InputError("none of its layers has attention");
+  return layers;
 }
 
 }  // namespace sdpa

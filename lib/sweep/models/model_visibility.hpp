@@ -1,15 +1,20 @@
-// Which keys a model's queries see: in which direction, and how far.
+// Which keys a model's queries see, by its config: in which direction, and how far.
 #pragma once
 
 #include "sweep/models/model_config.hpp"
 
 namespace sdpa {
 
-/// An encoder-decoder model counts as its decoder. Adds a warning if it has to guess.
-ModelKind kind_of(const ModelConfig& config, std::vector<std::string>& warnings);
+/// Reasons why a reading of a config may not be what the model does.
+using Doubts = std::set<std::string>;
 
-/// For each kind of layer, how many keys a query sees to its left, and in an encoder to its right as well.
-/// Absent for layers without a window, which come last. Never empty.
-std::vector<std::optional<std::int64_t>> reaches_of(const ModelConfig& config, ModelKind kind);
+/// Of a list that has one for each layer. Null if there is no such list.
+const Json* item_for_layer(const ModelConfig& config, const ModelConfig::Names& names, std::int64_t layer);
+
+/// An encoder-decoder model counts as its decoder.
+ModelKind kind_of(const ModelConfig& config, Doubts& doubts);
+
+/// The case fields for causality, a window and chunks. Absent for a layer without attention.
+std::optional<Json> visibility_of(const ModelConfig& config, ModelKind kind, std::int64_t layer, Doubts& doubts);
 
 }  // namespace sdpa

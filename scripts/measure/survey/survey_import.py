@@ -1,149 +1,105 @@
-"""For each family of the installed transformers: runs a model, captures its calls, and compares `import`.
+"""Holds `import`, with and without transformers, to the calls that models really make.
 
-Exits with 1 if `import` differs for a family and gives no warning.
+By default it takes each family of the installed transformers. Exits with 1 if any import differs.
 """
 
 from __future__ import annotations
 
 import argparse
 import collections
-import importlib
-import itertools
 import json
-import os
-import resource
-import signal
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import torch
-import transformers.modeling_utils  # noqa: F401  Once, and not in each child.
-from tiny_models import run_family
+from comparison import differences
+from family_table import candidate, write_table
+from observe import observe, observe_family
 from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
-SECONDS_FOR_A_FAMILY = 20
-MEMORY_FOR_A_FAMILY = 12 << 30
+TABLE = Path(__file__).parents[3] / "lib/sweep/models/checked_families.json"
+WAYS = {"with transformers": "recorded.json", "without": None}
 
 
-class Kind(NamedTuple):
-    """What a model's calls have in common at every length."""
-
-    heads: int
-    kv_heads: int
-    head_dim: int
-    value_dim: int
-    causal: bool
-    window_left: int | None
-    window_right: int | None
-    softcap: float | None
-    sinks: bool
-    has_bias: bool
-    scale: float
-
-
-def kind_of(case: dict[str, Any]) -> Kind:
-    return Kind(
-        case["heads"],
-        case.get("kv_heads", case["heads"]),
-        case["head_dim"],
-        case.get("value_dim", case["head_dim"]),
-        bool(case.get("causal")),
-        case.get("window_left"),
-        case.get("window_right"),
-        case.get("softcap"),
-        bool(case.get("sinks")),
-        bool(case.get("alibi") or case.get("mask") in ("additive", "bool")),
-        float(f"{case.get('scale', case['head_dim'] ** -0.5):.4g}"),
-    )
-
-
-def capture(family: str, folder: Path, build: Path) -> None:
-    """In a child, with `capture`'s own hooks; the command would import PyTorch again for each family."""
-    folder.mkdir(parents=True)
-    if child := os.fork():
-        os.waitpid(child, 0)
-        return
-    try:
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_FOR_A_FAMILY, MEMORY_FOR_A_FAMILY))
-        signal.alarm(SECONDS_FOR_A_FAMILY)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        sys.path.append(str(build / "lib/sdpa-bench/python"))
-        with importlib.import_module("sdpa_capture.recording.recorder").Recorder() as recorder:
-            try:
-                run_family(family, folder)
-            finally:
-                (folder / "calls.json").write_text(json.dumps(recorder.cases()))
-        (folder / "ran").touch()
-    except Exception as error:
-        (folder / "error").write_text(repr(error))
-    finally:
-        os._exit(0)
-
-
-def captured_kinds(folder: Path) -> set[Kind]:
-    return {kind_of(case) for path in folder.glob("calls.json") for case in json.loads(path.read_text())}
-
-
-def imported_kinds(sweep: dict[str, Any]) -> set[Kind]:
-    kinds = set()
-    for entry in sweep["cases"]:
-        fields = {
-            name: value if isinstance(value, list) else [value] for name, value in {**sweep, **entry}.items()
-        }
-        names = fields.keys() & {*Kind._fields, "alibi", "mask"}
-        if "decode" not in entry["name"].split():
-            kinds |= {
-                kind_of(dict(zip(names, one, strict=True)))
-                for one in itertools.product(*(fields[name] for name in names))
-            }
-    return kinds
-
-
-def agree(captured: set[Kind], imported: set[Kind]) -> bool:
-    """A model that scales q beforehand makes its call with a scale of 1, which tells nothing."""
-    if all(kind.scale == 1 for kind in captured):
-        imported = {kind._replace(scale=1) for kind in imported}
-    return captured == imported
-
-
-def outcome_of(folder: Path, program: Path) -> tuple[str, str]:
-    captured = captured_kinds(folder)
-    if not (folder / "ran").exists() or not captured:
-        return "not run, or no call seen", ""
-    done = subprocess.run([program, "import", folder], capture_output=True, text=True)
+def outcome_of(build: Path, config: Path, recording: str | None) -> tuple[str, str]:
+    """A script stands in for Python and gives its answer again, or transformers would load for each model."""
+    folder = config.parent
+    python = folder / "python"
+    python.write_text(f'#!/bin/sh\nexec cat "${{0%/*}}/{recording or "nothing"}"\n')
+    python.chmod(0o755)
+    command = [str(build / "sdpa-bench"), "import", str(config), "--python", str(python)]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:
-        return "refused", done.stderr.strip()
-    imported = imported_kinds(json.loads(done.stdout))
-    warned = "capture" in done.stderr
-    if agree(captured, imported):
-        return "agrees, and warns" if warned else "agrees", ""
-    difference = (
-        f"captured {[*map(tuple, captured - imported)]}, imported {[*map(tuple, imported - captured)]}"
-    )
-    return "differs, and warns" if warned else "DIFFERS", difference
+        causes = [line.strip() for line in done.stderr.partition("Ways on")[0].splitlines()]
+        return "refused" if done.returncode == 2 else "DIFFERS", "; ".join(causes[1:] or causes)
+    if not (folder / "real.json").exists():
+        return "answered, but the real run failed", ""
+    real = json.loads((folder / "real.json").read_text())
+    found = differences(real, json.loads(done.stdout), is_sound="conv_stride" in json.loads(config.read_text()))
+    return "DIFFERS" if found else "agrees", found
+
+
+def update_table(build: Path, folders: dict[str, list[Path]]) -> None:
+    """Tries every family that ran, and keeps those of which a saved config agrees and no variant differs."""
+    table, installed = json.loads(TABLE.read_text()), build / "lib/sdpa-bench" / TABLE.name
+    ran = {name: own for name, own in folders.items() if all((one / "real.json").exists() for one in own)}
+    families = {name: entry for name, entry in table["families"].items() if name not in folders}
+    families.update({name: candidate(name, own[0], table) for name, own in ran.items()})
+
+    def outcomes(name: str, file: str) -> list[str]:
+        return [outcome_of(build, folder / file, None)[0] for folder in ran[name]]
+
+    def install(entries: dict[str, object]) -> None:
+        write_table(installed, {**table, "families": entries})
+
+    install({name: {**entry, "needs": []} for name, entry in families.items()})
+    for name in ran:
+        if set(outcomes(name, "short.json")) == {"agrees"}:
+            families[name]["needs"] = []
+    # A model with a text model inside goes last, and needs that one to be checked.
+    for has_text_model in (False, True):
+        install(families)
+        for name in [one for one in ran if ("text_model_type" in families.get(one, {})) == has_text_model]:
+            saved = outcomes(name, "config.json")
+            if saved[0] != "agrees" or "DIFFERS" in saved + outcomes(name, "short.json"):
+                families.pop(name, None)
+    install(families)
+    TABLE.write_text(installed.read_text())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", help="model types (default: all)")
+    parser.add_argument("--configs", type=Path, help="a folder of configs, NAME.json, in place of the families")
+    parser.add_argument("--update", action="store_true", help=f"first write {TABLE.name} anew")
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the captures, for the next time too")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the runs, for the next time too")
     options = parser.parse_args()
     torch.set_num_threads(1)
     counts: collections.Counter[str] = collections.Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        for family in options.families or MODEL_MAPPING_NAMES:
-            folder = (options.keep or Path(scratch)) / family
-            if not folder.exists():
-                capture(family, folder, options.build)
-            outcome, detail = outcome_of(folder, options.build / "sdpa-bench")
-            counts[outcome] += 1
-            print(f"{family}: {outcome}", detail, flush=True)
-    print(dict(counts))
-    return int(counts["DIFFERS"] > 0)
+        parent = options.keep or Path(scratch)
+        if options.configs:
+            folders = {path.stem: [parent / path.stem] for path in sorted(options.configs.glob("*.json"))}
+            for name, (folder,) in folders.items():
+                observe(folder, json.loads((options.configs / f"{name}.json").read_text()), is_short=False)
+        else:
+            folders = {name: observe_family(name, parent) for name in options.families or MODEL_MAPPING_NAMES}
+            if options.update:
+                update_table(options.build, folders)
+        for folder in (one for own in folders.values() for one in own):
+            for way, recording in WAYS.items():
+                has_config = (folder / "config.json").exists()
+                outcome, detail = (
+                    outcome_of(options.build, folder / "config.json", recording) if has_config else ("no config", "")
+                )
+                counts[f"{way}: {outcome}"] += 1
+                print(f"{folder.name}, {way}: {outcome}", detail, flush=True)
+    for outcome, count in sorted(counts.items()):
+        print(count, outcome)
+    return int(any("DIFFERS" in outcome for outcome in counts))
 
 
 if __name__ == "__main__":

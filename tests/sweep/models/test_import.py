@@ -1,290 +1,304 @@
+"""`import` without transformers. tests/peers/installed/test_transformers.py has it with."""
+
 import json
 import math
 import os
+import resource
+import struct
+import subprocess
 import sys
 
 import pytest
 
 LLAMA = {"model_type": "llama", "hidden_size": 4096, "num_attention_heads": 32, "num_key_value_heads": 8}
+LLAMA |= {"num_hidden_layers": 4, "max_position_embeddings": 8192, "dtype": "bfloat16"}
 SMALL = {"hidden_size": 64, "num_attention_heads": 4}
-GEMMA3 = {"model_type": "gemma3_text", "sliding_window": 512}
+GEMMA3 = {"model_type": "gemma3_text", "sliding_window": 512, "num_hidden_layers": 12}
 YARN = {"type": "yarn", "factor": 40, "mscale_all_dim": 1.0}
+TWO_KINDS = {"layer_types": ["sliding_attention"] * 3 + ["full_attention"], "num_hidden_layers": 4}
 
 
-def imported(bench, config, code=0):
+def imported(bench, config, *flags, code=0, answer=None):
+    """`answer` is what the user's Python says of the model."""
     (bench.folder / "config.json").write_text(json.dumps(config))
-    done = bench("import", "config.json", code=code)
-    bench.last = done
+    (bench.folder / "answer.json").write_text(json.dumps(answer or {"refusal": "this Python has no transformers"}))
+    python = bench.folder / "python"
+    python.write_text("#!/bin/sh\ncat answer.json\n")
+    python.chmod(0o755)
+    bench.last = done = bench("import", "config.json", "--python", python, *flags, code=code)
     return done.stderr if code else json.loads(done.stdout)
 
 
+def cases_of(sweep, name):
+    return [{**sweep, **case} for case in sweep["cases"] if case["name"] == name]
+
+
+def kinds(sweep, *fields, name="prefill"):
+    return {tuple(case.get(field) for field in fields) for case in cases_of(sweep, name)}
+
+
 @pytest.mark.parametrize(
-    ("config", "expected"),
+    ("config", "fields", "expected"),
     [
+        (LLAMA, "heads kv_heads head_dim dtype causal calls", {(32, 8, 128, "bfloat16", True, 4)}),
+        ({**LLAMA, "sliding_window": None, "head_dim": None}, "window_left head_dim", {(None, 128)}),
+        ({**LLAMA, "rope_scaling": YARN}, "scale", {(None,)}),
+        ({**LLAMA, "model_type": "mistral"}, "window_left calls", {(4095, 4)}),
+        ({**LLAMA, "model_type": "qwen2", "sliding_window": 9}, "window_left calls", {(None, 4)}),
         (
-            {**LLAMA, "torch_dtype": "bfloat16"},
-            {"heads": 32, "kv_heads": 8, "head_dim": 128, "dtype": "bfloat16"},
+            {**LLAMA, "model_type": "qwen2", "use_sliding_window": True, "max_window_layers": 1},
+            "window_left calls",
+            {(None, 1), (4095, 3)},
         ),
         (
-            {"dtype": "float16", "text_config": LLAMA, "vision_config": {}},
-            {"kv_heads": 8, "dtype": "float16"},
+            {"model_type": "gemma2", "query_pre_attn_scalar": 64},
+            "head_dim window_left softcap scale calls",
+            {(256, 4095, 50, 0.125, 13), (256, None, 50, 0.125, 13)},
         ),
-        ({**LLAMA, "sliding_window": 4096}, {"window_left": 4095}),
-        ({**LLAMA, "sliding_window": 4096, "use_sliding_window": False}, {"window_left": None}),
-        ({**LLAMA, "sliding_window": None, "head_dim": None}, {"window_left": None, "head_dim": 128}),
-        (
-            {
-                **LLAMA,
-                "model_type": "gemma2",
-                "sliding_window": 9,
-                "attn_logit_softcapping": 50.0,
-                "query_pre_attn_scalar": 64,
-            },
-            {"head_dim": 256, "window_left": [8, None], "softcap": 50, "scale": 0.125},
-        ),
-        (
-            {**LLAMA, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128, "head_dim": 64},
-            {"head_dim": 192, "value_dim": 128},
-        ),
-        ({**LLAMA, "multi_query": True, "alibi": True}, {"kv_heads": 1, "alibi": True}),
-        (
-            {"model_type": "bert", "hidden_size": 768, "num_attention_heads": 12},
-            {"causal": None, "dtype": "float32"},
-        ),
-        ({"text_config": GEMMA3}, {"heads": 8, "kv_heads": 4, "scale": 1 / 16, "window_left": [511, None]}),
-        ({"text_config": {"model_type": "gemma2"}}, {"softcap": 50, "window_left": [4095, None]}),
-        ({"model_type": "gemma2", "attn_logit_softcapping": None}, {"softcap": None}),
-        ({"text_config": {"model_type": "mistral"}}, {"heads": 32, "kv_heads": 8, "window_left": 4095}),
-        (
-            {"model_type": "deepseek_v3", "rope_scaling": YARN},
-            {"scale": pytest.approx((1 + math.log(40) / 10) ** 2 / math.sqrt(192))},
-        ),
-        ({"model_type": "deepseek_v3", "rope_parameters": YARN}, {"scale": pytest.approx(0.135234, 1e-5)}),
-        ({**LLAMA, "rope_scaling": YARN}, {"scale": None}),
-        (
-            {**SMALL, "model_type": "gpt_neo", "window_size": 32, "attention_layers": ["global", "local"]},
-            {"scale": 1, "window_left": [31, None]},
-        ),
-        (
-            {**LLAMA, "sliding_window": 9, "max_window_layers": 4, "num_hidden_layers": 4},
-            {"window_left": None},
-        ),
-        ({"model_type": "umt5", "num_heads": 6}, {"scale": 1, "causal": True}),
-        ({**SMALL, "model_type": "gpt2", "scale_attn_weights": False}, {"scale": 1}),
+        ({"model_type": "gemma2", "attn_logit_softcapping": None}, "softcap", {(None,)}),
+        ({"model_type": "gemma3", "text_config": GEMMA3}, "kv_heads window_left calls", {(4, 511, 10), (4, None, 2)}),
+        ({"model_type": "gpt_oss", **TWO_KINDS}, "window_left sinks calls", {(127, True, 3), (None, True, 1)}),
+        ({"model_type": "llama4_text", "num_hidden_layers": 8}, "chunk_size calls", {(8192, 6), (None, 2)}),
+        ({"model_type": "bert"}, "heads causal dtype calls", {(12, None, "float32", 12)}),
+        ({"model_type": "bloom", "n_embed": 1024, "n_head": 16}, "head_dim alibi", {(64, True)}),
+        ({"model_type": "gpt2", "scale_attn_weights": False}, "scale", {(1,)}),
+        ({"model_type": "modernbert"}, "window_left window_right calls", {(64, 64, 14), (None, None, 8)}),
+        ({"model_type": "vit", "image_size": [1024, 768]}, "seq_len causal", {(3073, None)}),
+        ({"model_type": "deit"}, "seq_len", {(198,)}),
+        ({"model_type": "t5", "architectures": ["T5EncoderModel"]}, "causal mask", {(None, "additive")}),
     ],
 )
-def test_model_families(bench, config, expected):
+def test_a_checked_family_is_read(bench, config, fields, expected):
     sweep = imported(bench, config)
-    assert {key: sweep.get(key) for key in expected} == expected
+    assert kinds(sweep, *fields.split()) == expected
+    assert sweep["description"] == "Read from the config." and "capture" not in bench.last.stderr
+    assert bool(cases_of(sweep, "decode")) == sweep.get("causal", False)
 
 
 @pytest.mark.parametrize(
-    ("fields", "causal", "assumed"),
+    ("config", "cause"),
     [
-        ({"model_type": "new", "architectures": ["NewForMaskedLM"]}, False, False),
-        ({"model_type": "t5", "architectures": ["T5EncoderModel"], "is_encoder_decoder": True}, False, False),
-        ({"model_type": "bert", "architectures": ["BertLMHeadModel"]}, True, False),
-        ({"architectures": ["NewForCausalLM"], "image_size": 300, "patch_size": 30}, True, False),
-        ({**GEMMA3, "use_bidirectional_attention": True}, False, False),
-        ({"model_type": "gemma4_text", "use_bidirectional_attention": "vision"}, True, False),
-        ({"model_type": "wavlm"}, False, False),
-        ({"model_type": "modernbert-decoder"}, True, False),
-        ({"model_type": "new", "architectures": ["NewModel"]}, True, True),
-        ({"model_type": "new", "attention_probs_dropout_prob": 0.1}, False, True),
-        ({"model_type": "new", "is_causal": False}, False, False),
+        ({**LLAMA, "model_type": "llama9"}, '"llama9"'),
+        ({"model_type": "llava9", "text_config": LLAMA}, '"llava9"'),
+        ({**LLAMA, "local_layer_ids": [0, 2]}, "local_layer_ids"),
+        ({**LLAMA, "learnable_sink": True}, "learnable_sink"),
+        ({**LLAMA, "odd_window": 7}, "odd_window"),
+        ({**LLAMA, "sliding_window": 9}, "may ignore: sliding_window"),
+        ({**LLAMA, "num_attention_heads_per_layer": [8, 16]}, "may ignore: num_attention_heads_per_layer"),
+        ({**LLAMA, "model_type": "qwen2", "layer_types": ["odd_attention"]}, '"odd_attention"'),
+        ({"model_type": "gpt2", "scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+        ({"model_type": "bert", "position_embedding_type": "relative_key"}, "position_embedding_type"),
+        ({"model_type": "bert", "architectures": ["BertLMHeadModel"]}, "another kind of model"),
+        ({"model_type": "bart", "architectures": ["BartForCausalLM"]}, "another kind of model"),
+        ({**SMALL, "model_type": "big_bird"}, '"big_bird"'),
+        ({**LLAMA, "architectures": ["LlamaBothWaysModel"], "auto_map": {"AutoModel": "m.M"}}, "own code"),
+        ({**LLAMA, "quantization_config": {"kv_cache_scheme": {"num_bits": 3}}}, "kv_cache_scheme"),
+        ({"architectures": ["NewForCausalLM"], "text_config": SMALL}, "text_config.num_key_value_heads is"),
     ],
 )
-def test_encoders_are_told_from_decoders(bench, fields, causal, assumed):
-    sweep = imported(bench, SMALL | fields)
-    assert sweep.get("causal", False) == causal
-    assert any(case["name"] == "decode" for case in sweep["cases"]) == causal
-    assert ("is assumed" in bench.last.stderr) == assumed
+def test_a_doubt_is_a_refusal_or_with_guess_a_warning(bench, config, cause):
+    message = imported(bench, config, code=2)
+    assert all(words in message for words in (cause, "sdpa-bench capture", "--guess")) and not bench.last.stdout
+    assert imported(bench, config, "--guess")["description"] == "Guessed from the config."
+    assert cause in bench.last.stderr and "warning" in bench.last.stderr
+
+
+def test_a_refusal_gives_what_transformers_said(bench):
+    message = imported(bench, {**LLAMA, "model_type": "new"}, code=2, answer={"refusal": "too old"})
+    assert "with transformers: too old" in message and "--python" in message
+
+
+def test_heads_for_each_layer(bench):
+    config = {**LLAMA, **TWO_KINDS, "model_type": "laguna", "num_attention_heads": 48, "head_dim": 128}
+    config |= {"sliding_window": 512, "num_attention_heads_per_layer": [72, 72, 72, 48]}
+    assert kinds(imported(bench, config), "heads", "window_left", "calls") == {(72, 511, 3), (48, None, 1)}
 
 
 @pytest.mark.parametrize(
-    ("fields", "reaches"),
+    ("quantization", "dtype"),
     [
-        ({"model_type": "modernbert", "local_attention": 64}, [32, None]),
-        ({"model_type": "modernbert", "global_attn_every_n_layers": 1}, [None]),
-        ({"model_type": "longformer", "attention_window": [32, 512, 512]}, [16, 256]),
-        ({**GEMMA3, "use_bidirectional_attention": True}, [256, None]),
+        ({"kv_cache_scheme": {"num_bits": 8, "type": "float", "dynamic": False}}, "float8_e4m3"),
+        ({"kv_cache_scheme": {"num_bits": 8, "type": "int"}}, "int8"),
+        ({"kv_cache_scheme": "FP8"}, "float8_e4m3"),
+        ({"quantization": {"kv_cache_quant_algo": "FP8"}}, "float8_e4m3"),
+        ({"kv_cache_quant_config": {"*k_proj": {"output_tensors": {"dtype": "fp8_e4m3"}}}}, "float8_e4m3"),
+        ({"kv_cache_scheme": None, "quant_method": "fp8"}, None),
     ],
 )
-def test_an_encoders_window_has_two_equal_sides(bench, fields, reaches):
-    cases = [case for case in imported(bench, SMALL | fields)["cases"] if case["name"] == "prefill"]
-    assert [case.get("window_left") for case in cases] == reaches
-    assert [case.get("window_right") for case in cases] == reaches
+def test_a_quantised_cache_is_in_decoding(bench, quantization, dtype):
+    sweep = imported(bench, {**LLAMA, "quantization_config": quantization})
+    assert {case["name"]: case.get("kv_dtype") for case in sweep["cases"]} == {
+        "prefill": None,
+        "decode": dtype,
+        "training": None,
+    }
+    (bench.folder / "hf_quant_config.json").write_text(json.dumps(quantization))
+    assert imported(bench, LLAMA) == sweep
 
 
-@pytest.mark.parametrize(
-    ("family", "size", "tokens"), [("vit", 384, 577), ("deit", 224, 198), ("vit", [1024, 768], 3073)]
-)
-def test_an_image_has_one_length(bench, family, size, tokens):
-    sweep = imported(bench, {**SMALL, "model_type": family, "image_size": size, "patch_size": 16})
-    assert [case["seq_len"] for case in sweep["cases"]] == [tokens, tokens]
-
-
-def test_what_is_left_out_or_assumed_is_said(bench):
-    sweep = imported(bench, {"model_type": "t5", "num_heads": 8, "dropout_rate": 0.2})
-    assert sweep["cases"][2]["dropout"] == 0.2 and "names no dtype" in bench.last.stderr
-    imported(bench, {**LLAMA, "model_type": "llama9"})
-    assert '"llama9"' in bench.last.stderr and "sdpa-bench capture" in bench.last.stderr
-    imported(bench, {**LLAMA, "odd_window": 7})
-    assert "odd_window" in bench.last.stderr
-    imported(bench, {"architectures": ["NewForCausalLM"], "text_config": SMALL})
-    assert "text_config.num_key_value_heads is missing" in bench.last.stderr
-    imported(
-        bench,
-        {**LLAMA, "sliding_window": 9, "use_sliding_window": False, "max_window_layers": 2, "alibi": False}
-        | {"dtype": "bf16"},
-    )
+def test_only_a_real_image_encoder_is_warned_of(bench):
+    config = {"model_type": "llava", "text_config": LLAMA}
+    imported(bench, {**config, "vision_config": {}})
     assert bench.last.stderr == ""
+    imported(bench, {**config, "vision_config": {"patch_size": 14}})
+    assert "image or audio encoder" in bench.last.stderr
 
 
-def test_pythons_infinity_matters_only_in_a_field_that_is_used(bench):
-    sweep = imported(bench, {"_name_or_path": 'a" NaN', **LLAMA, "limits": [-math.inf, math.inf, math.nan]})
-    assert sweep["title"].endswith('a" NaN')
-    assert "attention_dropout: got" in imported(bench, {**LLAMA, "attention_dropout": math.nan}, 2)
+@pytest.mark.parametrize(
+    ("name", "start", "format"),
+    [
+        ("model.gguf", b"GGUF\3\0\0\0", "GGUF"),
+        ("config.json", b"GGUF\3\0\0\0", "GGUF"),
+        ("model.safetensors", struct.pack("<Q", 104) + b'{"__metadata__":{}', "safetensors"),
+    ],
+)
+def test_weights_are_refused_at_their_first_bytes(bench, name, start, format):
+    (bench.folder / name).write_bytes(start)
+    os.truncate(bench.folder / name, 5 << 30)
+    limit = None if bench.sanitized else lambda: resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+    command = [bench.executable, "import", name]
+    done = subprocess.run(command, cwd=bench.folder, capture_output=True, text=True, preexec_fn=limit)
+    assert done.returncode == 2 and f"a {format} file" in done.stderr and "name on the" in done.stderr
 
 
-def test_the_sweep_runs_and_stays_within_the_models_length(bench):
-    sweep = imported(
-        bench, {"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_positions": 48, "attn_pdrop": 0.1}
-    )
-    cases = [row["case"] for row in bench.run(sweep, "--backends", "flash", "--strict")["results"]]
-    assert [(case["name"], case["seq_len"], case["kv_len"], case["dropout"]) for case in cases] == [
-        ("prefill", 48, 48, 0),
-        ("decode", 1, 48, 0),
-        ("decode", 1, 48, 0),
-        ("training", 48, 48, 0.1),
+@pytest.mark.parametrize("name", ["/home/secret/model", "~/secret", "C:\\secret", "../secret", "a/secret/b"])
+def test_a_path_is_no_title(bench, name):
+    assert imported(bench, {**LLAMA, "_name_or_path": name})["title"] == "The attention of llama"
+    assert "secret" not in bench.last.stdout and str(bench.folder) not in bench.last.stdout
+
+
+def test_recorded_layers_become_cases(bench):
+    fields = {"heads": 4, "kv_heads": 4, "head_dim": 192, "value_dim": 128, "dtype": "float16", "causal": True}
+    layers = [
+        {"role": "self", "calls": 5, "fields": {**fields, "window_left": 7}, "dropout": 0.1},
+        {"role": "self", "calls": 2, "fields": fields, "latent": [512, 64], "picked_keys": 1500},
     ]
+    sweep = imported(bench, {"model_type": "new"}, answer={"version": "9.1", "layers": layers})
+    assert "transformers 9.1" in sweep["description"]
+    assert kinds(sweep, "seq_len", "dropout", "calls", name="training") == {(2048, 0.1, 5), (1500, None, 2)}
+    windowed, latent = cases_of(sweep, "decode")
+    assert (windowed["kv_len"], windowed["window_left"], latent["kv_len"]) == ([1024, 8192], 7, [1024, 1500])
 
 
-def test_a_config_that_cannot_be_read_names_the_field(bench):
-    assert "config.json: text_config.num_attention_heads is missing" in imported(
-        bench, {"text_config": {}}, 2
-    )
-    assert "hidden_size is missing" in imported(bench, {"n_head": 2}, 2)
-    assert 'num_key_value_heads: got "many"' in imported(bench, {**LLAMA, "num_key_value_heads": "many"}, 2)
-    assert "query_pre_attn_scalar: got 0" in imported(bench, {**LLAMA, "query_pre_attn_scalar": 0}, 2)
-    assert "multiple of kv_heads" in imported(bench, {**LLAMA, "num_key_value_heads": 5}, 2)
+def test_latent_attention_decodes_from_the_latent(bench):
+    sweep = imported(bench, {"model_type": "deepseek_v3", "rope_scaling": YARN})
+    fields = "kv_heads", "head_dim", "value_dim", "shared_kv"
+    assert kinds(sweep, *fields) == {(128, 192, 128, None)}
+    assert kinds(sweep, *fields, name="decode") == {(1, 576, 512, True)}
+    scale = (1 + math.log(40) / 10) ** 2 / math.sqrt(192)
+    assert [cases_of(sweep, name)[0]["scale"] for name in ("prefill", "decode")] == pytest.approx([scale] * 2)
 
 
-def kinds(bench, config, *fields):
-    """The distinct values of these fields, over the cases that the sweep expands to."""
-    sweep = imported(bench, config)
-    values = ([{**sweep, **case}.get(name) for name in fields] for case in sweep["cases"])
-    return {tuple(str(value) if isinstance(value, list) else value for value in one) for one in values}
+def test_both_sides_of_an_encoder_decoder(bench):
+    sweep = imported(bench, {"model_type": "whisper", "decoder_attention_heads": 3, "decoder_layers": 2})
+    fields = "name", "heads", "seq_len", "kv_len", "causal", "calls"
+    assert {tuple({**sweep, **case}.get(name) for name in fields) for case in sweep["cases"]} == {
+        ("prefill", 3, 448, None, True, 2),
+        ("decode", 3, 1, 448, False, 2),
+        ("training", 3, 448, None, True, 2),
+        ("encoder", 6, 1500, None, None, 4),
+        ("cross prefill", 3, 448, 1500, None, 2),
+        ("cross decode", 3, 1, 1500, None, 2),
+    }
 
 
-GEMMA4 = {"model_type": "gemma4_text", "layer_types": ["sliding_attention", "full_attention"]}
-MIMO = {"model_type": "mimo_v2_flash", "num_attention_heads": 64, "num_key_value_heads": 4, "head_dim": 192}
-MIMO |= {"v_head_dim": 128, "sliding_window": 128}
+MIMO = {**LLAMA, "model_type": "new", "head_dim": 192, "sliding_window": 128}
 BLOCKS = [{"attention": {"n_heads_in_group": 8}}, {"attention": {"n_heads_in_group": None, "no_op": True}}]
 
 
 @pytest.mark.parametrize(
     ("config", "expected"),
     [
-        ({**GEMMA4, "num_global_key_value_heads": 1}, {(4, 256, 511, None), (1, 512, None, None)}),
+        ({**MIMO, **TWO_KINDS, "per_layer_config": {"03": {"head_dim": 64}}}, {(8, 192, 127, 3), (8, 64, None, 1)}),
         (
-            {**GEMMA4, "per_layer_config": {"01": {"head_dim": 64}}},
-            {(4, 256, 511, None), (4, 64, None, None)},
+            {**MIMO, "hybrid_layer_pattern": [0, 1, 1, 1], "swa_num_key_value_heads": 16},
+            {(16, 192, 127, 3), (8, 192, None, 1)},
         ),
-        ({**MIMO, **GEMMA4, "model_type": "mimo_v2_flash"}, {(8, 192, 127, True), (4, 192, None, None)}),
-        (
-            {**MIMO, "hybrid_layer_pattern": [0, 1], "swa_num_key_value_heads": 16},
-            {(16, 192, 127, True), (4, 192, None, None)},
-        ),
-        (
-            {**MIMO, "model_type": "deepseek_v4", "compress_ratios": [0, 4, 128]},
-            {(4, 192, 127, True), (4, 192, None, True)},
-        ),
-        (
-            {
-                "model_type": "nemotron-nas",
-                "hidden_size": 8192,
-                "num_attention_heads": 64,
-                "block_configs": BLOCKS,
-            },
-            {(8, 128, None, None)},
-        ),
-        (
-            {**SMALL, "model_type": "zamba2", "kv_channels": 80, "attention_head_dim": 160},
-            {(4, 160, None, None)},
-        ),
+        ({**MIMO, "compress_ratios": [0, 4, 128, 4]}, {(8, 192, 127, 1)}),
+        ({**LLAMA, "model_type": "new", "num_hidden_layers": 2, "block_configs": BLOCKS}, {(4, 128, None, 1)}),
     ],
 )
-def test_each_kind_of_layer_has_its_own_cases(bench, config, expected):
-    assert kinds(bench, config, "kv_heads", "head_dim", "window_left", "sinks") == expected
-
-
-def test_both_sides_of_an_encoder_decoder(bench):
-    both = {
-        "d_model": 384,
-        "encoder_attention_heads": 6,
-        "decoder_attention_heads": 3,
-        "is_encoder_decoder": True,
-    }
-    whisper = {
-        **both,
-        "model_type": "whisper",
-        "num_mel_bins": 80,
-        "max_source_positions": 1500,
-        "max_target_positions": 448,
-    }
-    assert kinds(bench, whisper, "name", "heads", "seq_len", "kv_len", "causal") == {
-        ("prefill", 3, 448, None, True),
-        ("decode", 3, 1, 448, False),
-        ("training", 3, 448, None, True),
-        ("encoder", 6, 1500, None, False),
-        ("cross prefill", 3, 448, 1500, False),
-        ("cross decode", 3, 1, 1500, False),
-    }
-    detr = kinds(bench, {**both, "model_type": "detr", "num_queries": 100}, "name", "heads", "causal")
-    assert detr == {("prefill", 6, None), ("training", 6, None), ("queries", 3, None), ("cross", 3, None)}
+def test_a_guess_has_each_kind_of_layer(bench, config, expected):
+    assert kinds(imported(bench, config, "--guess"), "kv_heads", "head_dim", "window_left", "calls") == expected
 
 
 @pytest.mark.parametrize(
-    "config",
+    ("fields", "causal", "assumed"),
     [
-        {"_class_name": "UNet2DConditionModel", "attention_head_dim": 8, "num_attention_heads": 8},
-        {"model_type": "vision-encoder-decoder", "encoder": SMALL, "decoder": SMALL, **SMALL},
-        {"model_type": "swin", "num_heads": [3, 6]},
+        ({"architectures": ["NewForMaskedLM"]}, False, False),
+        ({"architectures": ["NewForCausalLM"], "image_size": 300, "patch_size": 30}, True, False),
+        ({**GEMMA3, "use_bidirectional_attention": True}, False, False),
+        ({"use_bidirectional_attention": "vision", "is_decoder": True}, True, False),
+        ({"architectures": ["NewModel"]}, True, True),
+        ({"attention_probs_dropout_prob": 0.1}, False, True),
+        ({"is_causal": False}, False, False),
+        ({"is_encoder_decoder": True, "num_queries": 100}, False, False),
     ],
 )
-def test_what_a_config_cannot_tell_is_refused_and_names_capture(bench, config):
-    assert "sdpa-bench capture" in imported(bench, config, 2)
+def test_a_guess_tells_encoders_from_decoders(bench, fields, causal, assumed):
+    sweep = imported(bench, {**SMALL, "model_type": "new", **fields}, "--guess")
+    assert sweep.get("causal", False) == causal
+    assert ("whether the model is causal" in bench.last.stderr) == assumed
+
+
+def test_pythons_infinity_matters_only_in_a_field_that_is_used(bench):
+    sweep = imported(bench, {"_name_or_path": 'a" NaN', **LLAMA, "limits": [-math.inf, math.inf, math.nan]})
+    assert sweep["title"].endswith('a" NaN')
+    assert "attention_dropout: got" in imported(bench, {**LLAMA, "attention_dropout": math.nan}, code=2)
+
+
+def test_the_sweep_runs_to_an_answer_within_the_models_length(bench):
+    sweep = imported(bench, {"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_layer": 3, "n_positions": 48})
+    assert sweep["backends"] == ["torch:auto", "flash", "efficient"]
+    rows = bench.run(sweep, "--backends", "flash,efficient", "--strict")["results"]
+    fields = "name", "seq_len", "kv_len", "dropout", "calls"
+    assert [tuple(row["case"][name] for name in fields) for row in rows[::2]] == [
+        ("prefill", 48, 48, 0, 3),
+        ("decode", 1, 48, 0, 3),
+        ("decode", 1, 48, 0, 3),
+        ("training", 48, 48, 0.1, 3),
+    ]
+    assert "total" in bench.last.stdout
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"text_config": {}}, "text_config.num_attention_heads is missing"),
+        ({"n_head": 2}, "hidden_size is missing"),
+        ({**LLAMA, "num_key_value_heads": "many"}, 'num_key_value_heads: got "many"'),
+        ({**LLAMA, "query_pre_attn_scalar": 0}, "query_pre_attn_scalar: got 0"),
+        ({**LLAMA, "num_key_value_heads": 5}, "multiple of kv_heads"),
+        ({**LLAMA, "num_hidden_layers": 10**9}, "the limit is 2000"),
+        ({"_class_name": "UNet2DConditionModel", **SMALL}, "sdpa-bench capture"),
+        ({"encoder": SMALL, "decoder": SMALL, **SMALL}, "joins two models"),
+        ({"model_type": "swin", "num_heads": [3, 6]}, "num_heads"),
+        ([LLAMA], "a JSON object"),
+    ],
+)
+def test_what_cannot_even_be_guessed(bench, config, cause):
+    assert cause in imported(bench, config, "--guess", code=2)
+    assert "--guess" not in imported(bench, config, code=2)
 
 
 def test_a_folder_or_a_name_on_the_hub(bench):
     expected = imported(bench, LLAMA)
-    assert json.loads(bench("import", ".").stdout) == expected
-    (bench.folder / "huggingface_hub.py").write_text(
+    (bench.folder / "site").mkdir()
+    (bench.folder / "site/huggingface_hub.py").write_text(
         "def hf_hub_download(name, file):\n"
-        "    assert name == 'owner/model', 'no such model'\n    return file\n"
+        "    assert name == 'owner/model', 'no such model in /home/secret/cache'\n    return file\n"
     )
-    flags, env = ("--python", sys.executable), {"PYTHONPATH": os.fspath(bench.folder)}
+    flags, env = ("--python", sys.executable, "--guess"), {"PYTHONPATH": os.fspath(bench.folder / "site")}
+    assert json.loads(bench("import", ".", *flags).stdout) == expected
     assert json.loads(bench("import", "owner/model", *flags, env=env).stdout) == expected
-    assert "no such model" in bench("import", "owner/other", *flags, env=env, code=2).stderr
+    message = bench("import", "owner/other", *flags, env=env, code=2).stderr
+    assert "no such model" in message and "secret" not in message
     assert "cannot read missing.json" in bench("import", "missing.json", code=2).stderr
 
 
-def test_latent_attention_decodes_from_the_latent(bench):
-    sizes = {"qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128, "kv_lora_rank": 512}
-    sweep = imported(bench, {**LLAMA, "num_key_value_heads": 32, **sizes})
-    prefill, decode, _ = ({**sweep, **case} for case in sweep["cases"])
-    assert [prefill[name] for name in ("kv_heads", "head_dim", "value_dim")] == [32, 192, 128]
-    assert [decode[name] for name in ("kv_heads", "head_dim", "value_dim", "shared_kv")] == [
-        1,
-        576,
-        512,
-        True,
-    ]
-    assert decode["scale"] == pytest.approx(192**-0.5)
-
-
-def test_chunked_layers_get_their_chunks(bench):
-    config = {**LLAMA, "attention_chunk_size": 8192}
-    assert imported(bench, config)["chunk_size"] == [8192, None]
-    assert imported(bench, {**config, "layer_types": ["chunked_attention"]})["chunk_size"] == 8192
+def test_code_in_the_models_folder_is_not_run(bench):
+    imported(bench, LLAMA)
+    for module in ("transformers", "json"):
+        (bench.folder / f"{module}.py").write_text("open('ran', 'w')")
+    bench("import", ".", "--python", sys.executable)
+    assert not (bench.folder / "ran").exists()

@@ -1,0 +1,1 @@
+"""What `sdpa-bench import` runs in the user's Python: a model of transformers, built without weights."""

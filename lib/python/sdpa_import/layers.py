@@ -1,0 +1,114 @@
+"""Stands in for the attention function and the masks of transformers, and records what each layer asks for."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any, Callable
+
+import torch
+
+from sdpa_capture.arguments import Arguments, Refusal
+from sdpa_capture.recording.call import Call
+from sdpa_capture.recording.masks import band_at, spans_of
+from sdpa_capture.recording.recorder import Recorder
+
+from .weightless import Weightless, storage_of
+
+# A short input shows no long window, so a mask's function is asked about these rows of a long one.
+FAR = 1 << 16
+ROWS = (0, 1, 2, 100, 1000, 5000, 20_000, FAR // 2 - 1, FAR // 2, 50_000, FAR - 2, FAR - 1)
+# Arguments that say what the mask says, or nothing of the result.
+IDLE_ARGUMENTS = (
+    *("sliding_window", "position_ids", "position_embeddings", "cache_position", "use_cache", "deterministic"),
+    "input_ids",
+    *("output_attentions", "output_hidden_states", "output_router_logits", "return_dict", "logits_to_keep"),
+)
+
+
+class LikeTheLastToken(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """A mask's function may look tokens up, as to tell text from images, and the input has few."""
+
+    def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if function is torch.Tensor.__getitem__ and isinstance(arguments[1], tuple):
+            table, indices = arguments
+            if all(isinstance(index, torch.Tensor) for index in indices):
+                arguments = table, tuple(index.clamp(max=size - 1) for index, size in zip(indices, table.shape))
+        return function(*arguments, **(keywords or {}))
+
+
+class LayerRecorder(Recorder):
+    def __init__(self, values: Weightless) -> None:
+        super().__init__(sees_meta_tensors=True)
+        self.values = values
+        self.mask_fields: dict[int, tuple[Any, Callable[[], dict[str, Any]]]] = {}
+
+    def saw_written_out(self, _found: Any) -> None:
+        self.missed("it writes its attention out, and without weights that shows no scale or mask")
+
+    def read_far(self, function: Any, chunk: int | None) -> dict[str, Any]:
+        rows, zero = torch.tensor(ROWS), torch.zeros((1, 1), dtype=torch.long)
+        rows_and_keys = rows[:, None], torch.arange(FAR)[None]
+        with LikeTheLastToken():
+            visible = function(zero, zero, *rows_and_keys)
+        if not self.values.is_known(visible):
+            raise Refusal("its mask depends on the weights")
+        spans = spans_of(visible.cpu().expand(len(rows), FAR))
+        spans = spans._replace(row=rows[spans.row], queries=FAR)
+        fields, is_exact = band_at("bottom_right", [spans])
+        if is_exact:
+            return {**fields, **({"causal": True} if "causal" in fields else {})}
+        is_causal = not spans.has_holes and torch.equal(spans.last, rows)
+        if is_causal and chunk and torch.equal(spans.first, rows // chunk * chunk):
+            return {"causal": True, "chunk_size": chunk}
+        raise Refusal("its mask is neither a band nor chunks")
+
+    def make_mask(self, batch_size: int, kv_length: int, mask_function: Any, **given: Any) -> Any:
+        queries = given.get("q_length") or len(given["cache_position"])
+        mask = torch.empty(batch_size, 1, queries, kv_length, dtype=torch.bool, device="meta")
+        # Not at once, since some models make masks that no layer uses.
+        read = functools.partial(self.read_far, mask_function, given.get("local_size"))
+        self.mask_fields[storage_of(mask)] = mask, functools.cache(read)
+        return mask
+
+    def visibility(self, mask: Any, is_causal: bool, indices: Any) -> dict[str, Any]:
+        if mask is None:
+            return {"causal": True} if is_causal else {}
+        if storage_of(mask) in self.mask_fields:
+            return self.mask_fields[storage_of(mask)][1]()
+        if indices is not None and is_causal:
+            return {"causal": True, "picked_keys": indices.shape[-1]}
+        return {"own_mask": "bool" if mask.dtype == torch.bool or self.values.is_known(mask) else "additive"}
+
+    def attend_for(
+        self,
+        module: Any,
+        query: Any,
+        key: Any,
+        value: Any,
+        attention_mask: Any = None,
+        dropout: float = 0.0,
+        scaling: float | None = None,
+        is_causal: bool | None = None,
+        softcap: float | None = None,
+        s_aux: Any = None,
+        position_bias: Any = None,
+        indices: Any = None,
+        **others: Any,
+    ) -> tuple[Any, None]:
+        unknown = [name for name, one in others.items() if one is not None and name not in IDLE_ARGUMENTS]
+        if unknown:
+            raise Refusal(f"its attention takes {', '.join(unknown)}, which no case field stands for")
+        arguments = Arguments(query, key, value, None, dropout, False, scaling, enable_gqa=True)
+        fields = Call(arguments, self.masks, False, softcap, s_aux).fields
+        fields.pop("layout", None)
+        if is_causal is None:
+            is_causal = getattr(module, "is_causal", True)
+        fields.update(self.visibility(attention_mask, bool(is_causal) and query.shape[2] > 1, indices))
+        # T5's cross-attention adds zeros.
+        if position_bias is not None and (not self.values.is_known(position_bias) or position_bias.any()):
+            fields["mask"] = "additive"
+        if getattr(module, "kv_lora_rank", None) and hasattr(module, "qk_rope_head_dim"):
+            fields["latent"] = [module.kv_lora_rank, module.qk_rope_head_dim]
+        self.calls[json.dumps(fields)] += 1
+        return query.new_empty(fields["batch"], query.shape[2], query.shape[1], value.shape[3]), None

@@ -1,0 +1,100 @@
+#include "sweep/models/config_doubts.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/errors.hpp"
+
+namespace sdpa {
+namespace {
+
+bool is_switched_on(const Json& value) { return !value.empty() && value != false && value != 0; }
+
+std::string outer_type(const ModelConfig& config) {
+  const Json type = config.root().value("model_type", Json());
+  return type.is_string() ? lowercase(trim(type.get_ref<const std::string&>())) : "";
+}
+
+void doubt_the_family(const ModelConfig& config, Doubts& doubts) {
+  const auto doubt = [&](const std::string& type) {
+    doubts.insert(fmt::format(
+        "import has not been held to the real calls of {}, whose code may do what its config does not say",
+        type.empty() ? "this model" : in_quotes(type)));
+  };
+  const ModelFamily& family = config.family();
+  if (!family.is_checked || !family.text_model_type.empty()) doubt(config.text({"model_type"}));
+  if (!config.prefix().empty() && model_family(outer_type(config)).text_model_type.empty())
+    doubt(outer_type(config));
+  for (const std::string& key : family.needed_keys) {
+    if (config.find({key}) == nullptr)
+      doubts.insert(fmt::format("{}{} is missing, and its default is not known", config.prefix(), key));
+  }
+}
+
+/// The survey has seen what a family's own keys do at their defaults, and nothing else.
+ModelConfig::Names ignored_keys(const ModelConfig& config) {
+  const Json& defaults = config.family().defaults;
+  Json all = defaults;
+  all.update(config.given());
+  ModelConfig::Names keys;
+  for (const auto& [key, value] : all.items()) {
+    if (config.was_asked_for(key) || !bears_on_attention(key)) continue;
+    const Json usual = is_never_ignored(key) ? Json() : defaults.value(key, Json());
+    if (value != usual && (is_switched_on(value) || is_switched_on(usual))) keys.push_back(key);
+  }
+  return keys;
+}
+
+/// Keys that change our reading, though the family's code does not know them.
+ModelConfig::Names foreign_keys(const ModelConfig& config, const ModelLayers& layers) {
+  ModelConfig::Names keys;
+  for (const auto& [key, value] : config.given().items()) {
+    if (config.was_asked_for(key) && bears_on_attention(key) && !config.family().defaults.contains(key))
+      keys.push_back(key);
+  }
+  const auto matter = [&](const ModelConfig::Names& some) {
+    try {
+      Doubts ignored;
+      return read_layers(config.without(some), ignored) != layers;
+    } catch (const InputError&) {
+      return true;
+    }
+  };
+  if (keys.empty() || !matter(keys)) return {};
+  ModelConfig::Names alone = keys;
+  std::erase_if(alone, [&](const std::string& key) { return !matter({key}); });
+  return alone.empty() ? keys : alone;
+}
+
+std::string letters_and_digits(const std::string& name) {
+  std::string kept = lowercase(name);
+  std::erase_if(kept, [](unsigned char letter) { return std::isalnum(letter) == 0; });
+  return kept;
+}
+
+}  // namespace
+
+void doubt_the_unknown(const ModelConfig& config, const ModelLayers& layers, Doubts& doubts) {
+  doubt_the_family(config, doubts);
+  if (const auto keys = ignored_keys(config); !keys.empty())
+    doubts.insert("the cases leave out what these may do to the model's attention: " + join(keys, ", "));
+  if (const auto keys = config.family().is_checked ? foreign_keys(config, layers) : ModelConfig::Names();
+      !keys.empty())
+    doubts.insert("the cases follow these, which the family's code may ignore: " + join(keys, ", "));
+}
+
+std::optional<std::string> departure_from_family(const ModelConfig& config) {
+  const std::string type = letters_and_digits(outer_type(config));
+  if (type == "paligemma")
+    return "PaliGemma sees its image and prompt in both directions; give their length as prefix_len";
+  if (!config.has_section("auto_map")) return std::nullopt;
+  for (const Json& name : config.root().value("architectures", Json())) {
+    const std::string own = name.is_string() ? letters_and_digits(name.get<std::string>()) : "";
+    if (own.starts_with(type + "for") || own == type + "model" || own == type + "lmheadmodel") continue;
+    return fmt::format("the class {} is the repository's own code, which import never runs", dump_json(name));
+  }
+  return std::nullopt;
+}
+
+}  // namespace sdpa

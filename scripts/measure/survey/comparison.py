@@ -1,0 +1,77 @@
+"""Whether an imported sweep is what the model really called: each kind of call, and how many there are of it."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any, NamedTuple
+
+from real_calls import DECODER_TOKENS, TOKENS
+
+
+class Kind(NamedTuple):
+    heads: int
+    kv_heads: int
+    head_dim: int
+    value_dim: int
+    causal: bool
+    window_left: int | None
+    window_right: int | None
+    softcap: float | None
+    sinks: bool
+    mask: str | None
+    scale: float
+    is_cross: bool
+    fixed_sizes: tuple[int, int, int] | None
+
+
+def kind_of(case: dict[str, Any], is_cross: bool, is_fixed: bool) -> Kind:
+    """`capture` calls chunks a mask of bools, and ALiBi an additive one. It sees no window past its input."""
+    left, right = (
+        reach if reach is not None and reach < TOKENS else None
+        for reach in (case.get("window_left"), case.get("window_right"))
+    )
+    has_chunks = (case.get("chunk_size") or TOKENS) < TOKENS
+    return Kind(
+        case["heads"],
+        case["kv_heads"],
+        case["head_dim"],
+        case.get("value_dim", case["head_dim"]),
+        bool(case.get("causal")),
+        left,
+        right,
+        case.get("softcap"),
+        bool(case.get("sinks")),
+        "additive" if case.get("alibi") else "bool" if has_chunks else case.get("mask"),
+        float(f"{case.get('scale', case['head_dim'] ** -0.5):.3g}"),
+        is_cross,
+        (case.get("batch", 1), case["seq_len"], case.get("kv_len", case["seq_len"])) if is_fixed else None,
+    )
+
+
+def differences(real: list[dict[str, Any]], sweep: dict[str, Any], is_sound: bool) -> str:
+    """Empty if there is none. The length of a sound is ours to choose, as is that of a text."""
+    is_text = is_sound or any(call["seq_len"] in (TOKENS, DECODER_TOKENS) for call in real)
+    made: collections.Counter[Kind] = collections.Counter()
+    for call in real:
+        is_cross = call["seq_len"] == DECODER_TOKENS != call["kv_len"]
+        is_regrouped = not is_cross and (call["batch"] > 1 or call["seq_len"] != call["kv_len"])
+        made[kind_of(call, is_cross, not is_text or is_regrouped)] += call["calls"]
+    imported: collections.Counter[Kind] = collections.Counter()
+    for case in sweep["cases"]:
+        if case["name"] in ("prefill", "encoder", "cross prefill"):
+            whole = {**sweep, **case}
+            is_fixed = not is_text and isinstance(whole["seq_len"], int)
+            imported[kind_of(whole, case["name"] == "cross prefill", is_fixed)] += case["calls"]
+    # Some models scale q beforehand, and then call with a scale of 1. The config says what they compute.
+    if all(kind.scale == 1 for kind in made) and not sweep["description"].startswith("Recorded"):
+        usual = {kind: kind.scale == float(f"{kind.head_dim**-0.5:.3g}") for kind in imported}
+        imported = collections.Counter(
+            {kind._replace(scale=1) if usual[kind] else kind: calls for kind, calls in imported.items()}
+        )
+    if made == imported:
+        return ""
+    only_made, only_imported = (
+        [(calls, *kind) for kind, calls in one.items() if other[kind] != calls]
+        for one, other in ((made, imported), (imported, made))
+    )
+    return f"real {only_made}, imported {only_imported}"
