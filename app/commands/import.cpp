@@ -9,7 +9,8 @@ namespace {
 
 Exit print_imported_sweep(const ImportRequest& request) {
   const ImportedModel imported = import_model(request);
-  for (const std::string& warning : imported.warnings) fmt::print(stderr, "warning: {}\n", printable(warning));
+  for (const std::string& warning : imported.warnings)
+    fmt::print(stderr, "warning: {}\n", printable(warning));
   fmt::print("{}", imported.sweep);
   return Exit::success;
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "support/text.hpp"
+
 namespace sdpa {
 namespace {
 
@@ -38,7 +40,8 @@ std::string cache_dtype_of(const ModelConfig& config, const Json& beside, Doubts
       const auto dtype = dtype_of_scheme(scheme);
       if (dtype && !dtype->empty()) return *dtype;
       if (!dtype)
-        doubts.insert(fmt::format("no kv_dtype stands for its {}, {}", key, dump_json(scheme).substr(0, 100)));
+        doubts.insert(
+            fmt::format("no kv_dtype stands for its {}, {}", key, dump_json(scheme).substr(0, 100)));
     }
   }
   return "";

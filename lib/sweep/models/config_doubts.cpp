@@ -6,6 +6,8 @@
 
 #include "support/errors.hpp"
 
+#include "support/text.hpp"
+
 namespace sdpa {
 namespace {
 

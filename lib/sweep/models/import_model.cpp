@@ -13,6 +13,8 @@
 #include "sweep/models/user_python.hpp"
 #include "sweep/read_sweep.hpp"
 
+#include "support/text.hpp"
+
 namespace sdpa {
 namespace {
 
@@ -32,7 +34,8 @@ void try_to_record(const ModelConfig& config, const std::string& python, ModelRe
   try {
     RecordedModel model = record_model(config.root(), python);
     reading.layers = std::move(model.layers);
-    reading.description = fmt::format("Recorded from transformers {}, without weights.", model.transformers_version);
+    reading.description =
+        fmt::format("Recorded from transformers {}, without weights.", model.transformers_version);
   } catch (const InputError& error) {
     reading.refusal_of_transformers = error.what();
   }
@@ -55,7 +58,8 @@ void try_to_read(const ModelConfig& config, ModelReading& reading) {
   if (has_asked) text += "\n  with transformers: " + reading.refusal_of_transformers;
   for (const std::string& doubt : reading.doubts) text += "\n  from the config: " + printable(doubt);
   text += "\nWays on:";
-  if (has_asked) text += "\n  --python EXE names a Python with PyTorch and a transformers that knows the model";
+  if (has_asked)
+    text += "\n  --python EXE names a Python with PyTorch and a transformers that knows the model";
   text += fmt::format("\n  {}", capture_advice);
   if (reading.can_be_guessed) text += "\n  --guess reads the config all the same, and its cases may be wrong";
   throw InputError(text);
@@ -79,7 +83,8 @@ std::vector<std::string> warnings_of(const ModelConfig& config, const ModelReadi
   if (std::ranges::any_of(reading.layers, picks))
     warnings.emplace_back("another operator picks each query's keys, so no case has more keys than it picks");
   if (stated_dtype(config).empty())
-    warnings.emplace_back("the config names no dtype, so the cases have float32; `run --dtype bf16` overrides it");
+    warnings.emplace_back(
+        "the config names no dtype, so the cases have float32; `run --dtype bf16` overrides it");
   return warnings;
 }
 

@@ -12,22 +12,25 @@ Json usual_lengths(std::int64_t shorter, std::int64_t longer, std::int64_t longe
   return longest <= shorter ? Json(longest) : Json{shorter, std::min(longer, longest)};
 }
 
-Json decode_case(const char* name, const Json& keys, const ModelLayer& layer, const std::string& cache_dtype) {
+Json decode_case(const char* name, const Json& keys, const ModelLayer& layer,
+                 const std::string& cache_dtype) {
   Json item{{"name", name}, {"batch", {1, 8}}, {"seq_len", 1}, {"kv_len", keys}};
   if (layer.fields.contains("causal")) item["causal"] = false;
   if (!cache_dtype.empty()) item["kv_dtype"] = cache_dtype;
   // Servers decode from the latent itself, at the scale of the expanded head.
   if (layer.latent) {
-    item.update({{"kv_heads", 1},
-                 {"head_dim", layer.latent->rank + layer.latent->rotated},
-                 {"value_dim", layer.latent->rank},
-                 {"shared_kv", true},
-                 {"scale", layer.fields.value("scale", 1 / std::sqrt(layer.fields["head_dim"].get<double>()))}});
+    item.update(
+        {{"kv_heads", 1},
+         {"head_dim", layer.latent->rank + layer.latent->rotated},
+         {"value_dim", layer.latent->rank},
+         {"shared_kv", true},
+         {"scale", layer.fields.value("scale", 1 / std::sqrt(layer.fields["head_dim"].get<double>()))}});
   }
   return item;
 }
 
-std::vector<Json> cases_of(const ModelLayer& layer, const ModelConfig& config, const std::string& cache_dtype) {
+std::vector<Json> cases_of(const ModelLayer& layer, const ModelConfig& config,
+                           const std::string& cache_dtype) {
   const bool is_causal = layer.fields.contains("causal");
   const auto longest_of = [&](const char* own) {
     const auto stated =
@@ -38,7 +41,8 @@ std::vector<Json> cases_of(const ModelLayer& layer, const ModelConfig& config, c
   const std::int64_t target = longest_of("max_target_positions");
   const auto length = [&](const char* field, const Json& usual) { return layer.fields.value(field, usual); };
   const Json input = std::min(source, usual_input_length);
-  if (layer.role == LayerRole::encoder) return {Json{{"name", "encoder"}, {"seq_len", length("seq_len", input)}}};
+  if (layer.role == LayerRole::encoder)
+    return {Json{{"name", "encoder"}, {"seq_len", length("seq_len", input)}}};
   if (layer.role == LayerRole::cross) {
     const Json keys = length("kv_len", input);
     return {{{"name", "cross prefill"}, {"seq_len", std::min(target, usual_input_length)}, {"kv_len", keys}},

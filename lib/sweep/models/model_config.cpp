@@ -6,6 +6,8 @@
 
 #include "support/errors.hpp"
 
+#include "support/text.hpp"
+
 namespace sdpa {
 namespace {
 
@@ -63,7 +65,8 @@ ModelConfig ModelConfig::without(const Names& names) const {
 }
 
 const std::string& ModelConfig::first_present(const Names& names) const {
-  auto found = std::ranges::find_if(names, [&](const auto& name) { return value_at(given_, name) != nullptr; });
+  auto found =
+      std::ranges::find_if(names, [&](const auto& name) { return value_at(given_, name) != nullptr; });
   if (found != names.end()) return *found;
   // A null that is given switches off what the default would switch on.
   found = std::ranges::find_if(names, [&](const auto& name) {

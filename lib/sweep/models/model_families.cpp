@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/resources.hpp"
-#include "support/errors.hpp"
 #include "support/text.hpp"
 
 namespace sdpa {

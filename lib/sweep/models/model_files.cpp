@@ -6,9 +6,11 @@
 #include <cstring>
 #include <fstream>
 
-#include "support/files.hpp"
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "sweep/models/user_python.hpp"
+
+#include "support/text.hpp"
 
 namespace sdpa {
 namespace {

@@ -9,7 +9,9 @@
 namespace sdpa {
 namespace {
 
-ModelConfig::Names hidden_size_names() { return {"hidden_size", "n_embd", "n_embed", "d_model", "dim", "emb_dim"}; }
+ModelConfig::Names hidden_size_names() {
+  return {"hidden_size", "n_embd", "n_embed", "d_model", "dim", "emb_dim"};
+}
 
 std::int64_t share_of_hidden_size(const ModelConfig& config, std::int64_t heads) {
   const std::int64_t hidden = config.required_count(hidden_size_names(), " and head_dim");
@@ -22,9 +24,10 @@ std::int64_t share_of_hidden_size(const ModelConfig& config, std::int64_t heads)
 
 std::optional<std::int64_t> stated_kv_heads(const ModelConfig& config) {
   const auto stated = config.count({"num_key_value_heads", "num_kv_heads", "n_head_kv", "n_kv_heads",
-                       "multi_query_group_num", "attn_config/kv_n_heads"});
+                                    "multi_query_group_num", "attn_config/kv_n_heads"});
   // The first Falcon models carry a count of KV heads that they do not use.
-  return config.flag({"multi_query"}) == true && config.flag({"new_decoder_architecture"}) != true ? 1 : stated;
+  return config.flag({"multi_query"}) == true && config.flag({"new_decoder_architecture"}) != true ? 1
+                                                                                                   : stated;
 }
 
 std::optional<std::int64_t> stated_head_dim(const ModelConfig& config) {
@@ -62,7 +65,8 @@ std::optional<double> scale_of(const ModelConfig& config, double head_dim) {
 Json heads_of(const ModelConfig& config, ModelKind side, Doubts& doubts) {
   const std::int64_t heads = config.required_count(
       {"num_attention_heads", "n_head", "n_heads", "num_heads",
-       side == ModelKind::encoder ? "encoder_attention_heads" : "decoder_attention_heads", "attention_heads"});
+       side == ModelKind::encoder ? "encoder_attention_heads" : "decoder_attention_heads",
+       "attention_heads"});
   const auto kv_heads = stated_kv_heads(config);
   const auto stated_size = stated_head_dim(config);
   config.find(hidden_size_names());  // It counts as read where head_dim overrides it.

@@ -7,6 +7,8 @@
 #include "support/errors.hpp"
 #include "sweep/models/model_heads.hpp"
 
+#include "support/text.hpp"
+
 namespace sdpa {
 namespace {
 
@@ -18,12 +20,14 @@ std::int64_t count_layers(const ModelConfig& config, ModelKind side, Doubts& dou
   auto count = config.count(names);
   const auto general = config.count({"num_hidden_layers", "n_layer", "n_layers", "num_layers"});
   if (!count) count = general;
-  const Json* const list = config.find({"layer_types", "attention_layers", "hybrid_layer_pattern", "block_configs"});
+  const Json* const list =
+      config.find({"layer_types", "attention_layers", "hybrid_layer_pattern", "block_configs"});
   if (!count) {
     count = list != nullptr && !list->empty() ? std::ssize(*list) : 12;
     doubts.insert(fmt::format("{}num_hidden_layers is missing, so {} is assumed", config.prefix(), *count));
   }
-  if (*count > most_layers) throw InputError(fmt::format("it has {} layers; the limit is {}", *count, most_layers));
+  if (*count > most_layers)
+    throw InputError(fmt::format("it has {} layers; the limit is {}", *count, most_layers));
   return *count;
 }
 
@@ -44,7 +48,8 @@ std::optional<Json> own_fields(const ModelConfig& config, std::int64_t layer, bo
   }
   if (const Json* const heads = item_for_layer(config, {"num_attention_heads_per_layer"}, layer))
     fields["num_attention_heads"] = *heads;
-  if (const Json* const listed = config.find({"per_layer_config"}); listed != nullptr && listed->is_object()) {
+  if (const Json* const listed = config.find({"per_layer_config"});
+      listed != nullptr && listed->is_object()) {
     fields = Json::object();
     for (const auto& [index, own] : listed->items()) {
       if (parse_integer(index) == layer && own.is_object()) fields = own;
@@ -53,7 +58,8 @@ std::optional<Json> own_fields(const ModelConfig& config, std::int64_t layer, bo
   if (config.find({"block_configs"}) != nullptr) {
     const std::string block = fmt::format("block_configs/{}/attention/", layer);
     const auto group = config.count({block + "n_heads_in_group"});
-    if (!group || config.flag({block + "no_op"}) == true || config.flag({block + "replace_with_linear"}) == true)
+    if (!group || config.flag({block + "no_op"}) == true ||
+        config.flag({block + "replace_with_linear"}) == true)
       return std::nullopt;
     fields["num_key_value_heads"] = config.required_count({"num_attention_heads"}) / *group;
   }
@@ -62,11 +68,15 @@ std::optional<Json> own_fields(const ModelConfig& config, std::int64_t layer, bo
 
 std::optional<std::int64_t> compression_of(const ModelConfig& config, std::int64_t layer, Doubts& doubts) {
   const Json* const type = item_for_layer(config, {"layer_types"}, layer);
-  const bool goes_by_type = type != nullptr && type->is_string() && config.find({"compress_rates"}) != nullptr;
-  const auto rate = config.count(
-      {goes_by_type ? "compress_rates/" + type->get<std::string>() : fmt::format("compress_ratios/{}", layer)}, 0);
+  const bool goes_by_type =
+      type != nullptr && type->is_string() && config.find({"compress_rates"}) != nullptr;
+  const auto rate = config.count({goes_by_type ? "compress_rates/" + type->get<std::string>()
+                                               : fmt::format("compress_ratios/{}", layer)},
+                                 0);
   if (rate.value_or(0) <= 1) return std::nullopt;
-  doubts.insert("the compressed layers' cases have every compressed key, under a seeded mask; the model picks among them");
+  doubts.insert(
+      "the compressed layers' cases have every compressed key, under a seeded mask; the model picks among "
+      "them");
   return rate;
 }
 

@@ -73,7 +73,8 @@ std::string type_of_layer(const ModelConfig& config, std::int64_t layer) {
     if (*listed == "local" || *listed == "global") return full_if(*listed == "global");
     return listed->is_string() ? listed->get<std::string>() : dump_json(*listed);
   }
-  if (const Json* const mark = item_for_layer(config, {"hybrid_layer_pattern"}, layer)) return full_if(*mark == 0);
+  if (const Json* const mark = item_for_layer(config, {"hybrid_layer_pattern"}, layer))
+    return full_if(*mark == 0);
   if (has_chunks) {
     const Json* const is_rotated = item_for_layer(config, {"no_rope_layers"}, layer);
     const auto period = config.count({"no_rope_layer_interval"}).value_or(4);
@@ -100,8 +101,9 @@ ModelKind kind_of(const ModelConfig& config, Doubts& doubts) {
   if (usual && (is_half || stated.value_or(*usual) != *usual) && !has_class(config, "EncoderModel"))
     doubts.insert("its class or options make it another kind of model than its family's usual one");
   if (stated || usual) return stated ? *stated : *usual;
-  const bool like_encoder = config.text({"model_type"}).find("bert") != std::string::npos ||
-                            config.find({"attention_probs_dropout_prob", "patch_size", "conv_stride"}) != nullptr;
+  const bool like_encoder =
+      config.text({"model_type"}).find("bert") != std::string::npos ||
+      config.find({"attention_probs_dropout_prob", "patch_size", "conv_stride"}) != nullptr;
   doubts.insert(fmt::format(
       R"(neither architectures nor model_type tells whether the model is causal, so {} is assumed; if that is wrong, add "is_causal": {}{})",
       like_encoder ? "an encoder" : "a causal decoder", like_encoder,
@@ -109,7 +111,8 @@ ModelKind kind_of(const ModelConfig& config, Doubts& doubts) {
   return like_encoder ? encoder : decoder;
 }
 
-std::optional<Json> visibility_of(const ModelConfig& config, ModelKind kind, std::int64_t layer, Doubts& doubts) {
+std::optional<Json> visibility_of(const ModelConfig& config, ModelKind kind, std::int64_t layer,
+                                  Doubts& doubts) {
   const std::string type = type_of_layer(config, layer);
   const auto reach = window_reach(config, kind, layer);
   const bool has_window = config.flag({"use_sliding_window"}) != false && reach;
@@ -119,7 +122,8 @@ std::optional<Json> visibility_of(const ModelConfig& config, ModelKind kind, std
   if (type == "chunked_attention") {
     fields["chunk_size"] = config.required_count({"attention_chunk_size"});
   } else if (type != "full_attention" && type != "attention") {
-    if (type != "sliding_attention") doubts.insert(fmt::format("layers of type {} are not known", in_quotes(type)));
+    if (type != "sliding_attention")
+      doubts.insert(fmt::format("layers of type {} are not known", in_quotes(type)));
     if (has_window) fields["window_left"] = *reach;
     if (has_window && kind == encoder) fields["window_right"] = *reach;
   }

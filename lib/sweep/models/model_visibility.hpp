@@ -15,6 +15,7 @@ const Json* item_for_layer(const ModelConfig& config, const ModelConfig::Names& 
 ModelKind kind_of(const ModelConfig& config, Doubts& doubts);
 
 /// The case fields for causality, a window and chunks. Absent for a layer without attention.
-std::optional<Json> visibility_of(const ModelConfig& config, ModelKind kind, std::int64_t layer, Doubts& doubts);
+std::optional<Json> visibility_of(const ModelConfig& config, ModelKind kind, std::int64_t layer,
+                                  Doubts& doubts);
 
 }  // namespace sdpa

@@ -1,10 +1,12 @@
 #include "sweep/models/user_python.hpp"
 
-#include "support/private_text.hpp"
-#include "support/scratch_folder.hpp"
-#include "support/resources.hpp"
-#include "support/spawn.hpp"
 #include "support/errors.hpp"
+#include "support/private_text.hpp"
+#include "support/resources.hpp"
+#include "support/scratch_folder.hpp"
+#include "support/spawn.hpp"
+
+#include "support/text.hpp"
 
 namespace sdpa {
 namespace {
@@ -42,7 +44,8 @@ RecordedModel record_model(const Json& config, const std::string& python) {
   replace_file(folder.path() / "config.json", dump_json(config));
   const Json answer = ask_python(python, "record", folder.path());
   RecordedModel model{.transformers_version = answer.at("version")};
-  for (const Json& layer : answer.at("layers")) model.layers.emplace_back(layer_from_json(layer), layer.at("calls"));
+  for (const Json& layer : answer.at("layers"))
+    model.layers.emplace_back(layer_from_json(layer), layer.at("calls"));
   return model;
 }
 

@@ -1,4 +1,5 @@
-// What `import` asks of the user's Python: lib/python/sdpa_import. Each throws an InputError with its refusal.
+// What `import` asks of the user's Python: lib/python/sdpa_import. Each throws an InputError with its
+// refusal.
 #pragma once
 
 #include <filesystem>
