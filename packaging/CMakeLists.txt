@@ -23,12 +23,12 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/sdpa-config-version.cmake DESTINATION 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/lib/include/sdpa DESTINATION include)
 
 # In a wheel the programs and what they load go into the package, the one folder that every way of installing keeps whole.
-set(home .)
+set(home "")
 if(SKBUILD)
-  set(home ${SKBUILD_PLATLIB_DIR}/sdpa_bench/_home)
+  set(home ${SKBUILD_PLATLIB_DIR}/sdpa_bench/_home/)
 endif()
-install(TARGETS sdpa-bench sdpa-gbench DESTINATION ${home}/bin)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sdpa-bench DESTINATION ${home}/lib USE_SOURCE_PERMISSIONS
+install(TARGETS sdpa-bench sdpa-gbench DESTINATION ${home}bin)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sdpa-bench DESTINATION ${home}lib USE_SOURCE_PERMISSIONS
         PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples
                   ${PROJECT_SOURCE_DIR}/scripts/slurm
