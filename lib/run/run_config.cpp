@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "backends/plugins/features.hpp"
-#include "backends/plugins/plugin_argument.hpp"
+#include "run/backend_names.hpp"
 #include "run/contenders/cupti_of_python.hpp"
 #include "support/errors.hpp"
 #include "support/host.hpp"
@@ -18,7 +18,7 @@ namespace {
 /// The first C plugin that has no kernels for the device. A Python one would take seconds to ask.
 std::optional<std::string> find_plugin_without(DeviceKind kind, const Setup& setup,
                                                std::vector<std::string> words) {
-  std::erase_if(words, std::not_fn(looks_like_plugin));
+  std::erase_if(words, std::not_fn(names_a_plugin));
   words.insert(words.end(), setup.backends.plugins.begin(), setup.backends.plugins.end());
   WorkerOptions workers = setup.workers;
   workers.device = {kind};

@@ -1,1 +1,1 @@
-sdpa_library(program PUBLIC sdpa_models sdpa_plugins PRIVATE sdpa_backends sdpa_contenders sdpa_statistics)
+sdpa_library(program PUBLIC sdpa_models sdpa_plugins sdpa_run PRIVATE sdpa_backends sdpa_contenders sdpa_statistics)

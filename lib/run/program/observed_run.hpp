@@ -1,7 +1,7 @@
 // The one way into a user's program, for capture, apply and try.
 #pragma once
 
-#include "backends/plugins/plugin_argument.hpp"
+#include "run/backend_names.hpp"
 #include "support/scratch_folder.hpp"
 #include "support/foreground.hpp"
 #include "support/scratch_folder.hpp"
