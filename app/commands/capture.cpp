@@ -105,7 +105,7 @@ Exit capture(const CaptureArguments& arguments) {
                         request_to_record(arguments.keeps_tensors, arguments.keeps_every_length),
                         ProgramOutput::shown, arguments.folder);
   run.check_request();
-  const Ending& ending = run.ending();
+  const ProgramEnding& ending = run.ending();
   for (const std::string& text : run.journals().texts_of("note")) note("warning: " + printable(text));
   for (const std::string& reason : run.reasons_for_calls_left()) note("warning: not recorded, " + reason);
   if (ending.code != 0)

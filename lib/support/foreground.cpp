@@ -73,7 +73,7 @@ class Watchdog {
 
 }  // namespace
 
-Ending run_in_foreground(const std::vector<std::string>& command, const std::map<int, int>& descriptors,
+ProgramEnding run_in_foreground(const std::vector<std::string>& command, const std::map<int, int>& descriptors,
                          const std::function<void()>& clean_up) {
   const pid_t program = spawn(command, descriptors, ChildRole::users_program);
   sigset_t awaited, before;
@@ -83,7 +83,7 @@ Ending run_in_foreground(const std::vector<std::string>& command, const std::map
   sigprocmask(SIG_BLOCK, &awaited, &before);
   const Watchdog watchdog(program, clean_up);
 
-  Ending ending;
+  ProgramEnding ending;
   int status = 0;
   while (waitpid(program, &status, WNOHANG) == 0) {
     siginfo_t origin{};

@@ -8,14 +8,14 @@
 
 namespace sdpa {
 
-struct Ending {
+struct ProgramEnding {
   int code = 0;  ///< As a shell gives it: 128 and the number of a signal that ended the program.
   bool was_interrupted = false;
 };
 
 /// It shares our terminal, and gets the signals that are sent to us. If we are killed, so are all its
 /// processes, and `clean_up` runs. `descriptors` is as for spawn. Only for a process with one thread.
-Ending run_in_foreground(const std::vector<std::string>& command, const std::map<int, int>& descriptors,
+ProgramEnding run_in_foreground(const std::vector<std::string>& command, const std::map<int, int>& descriptors,
                          const std::function<void()>& clean_up);
 
 }  // namespace sdpa

@@ -39,7 +39,7 @@ class ObservedRun {
   ObservedRun(const std::vector<std::string>& command, const Json& request, ProgramOutput output,
               const std::filesystem::path& parent = {});
 
-  const Ending& ending() const { return ending_; }
+  const ProgramEnding& ending() const { return ending_; }
   const Journals& journals() const { return journals_; }
   /// Throws an InputError if the request could not be carried out, as when its plugin does not load.
   void check_request() const;
@@ -50,7 +50,7 @@ class ObservedRun {
 
  private:
   ScratchFolder folder_;
-  Ending ending_;
+  ProgramEnding ending_;
   Journals journals_;
 };
 
