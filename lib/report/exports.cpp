@@ -32,7 +32,7 @@ std::string results_to_table(const Results& results) {
   std::string text = render_heading(results, style);
   for (const auto one_case : split_into_cases(results.rows)) text += render_case(one_case, baseline, style);
   const std::string caches = render_caches(results, style);
-  text += caches.empty() && has_calls(results.rows) ? render_totals(results, baseline, style) : caches;
+  text += caches.empty() && is_of_a_model(results) ? render_totals(results, baseline, style) : caches;
   return text + render_summary(results, style);
 }
 

@@ -107,7 +107,7 @@ class Plan:
         except Exception as error:
             if classify(error)[0] in (abi.OUT_OF_MEMORY, abi.DEVICE_FAULT):
                 raise
-            # ProgramEnding a spoilt capture raises again, and the first error says why.
+            # Ending a spoilt capture raises again, and the first error says why.
             *_, first = causes(error)
             raise Refusal(f"it cannot be captured for --cuda-graph: {first_line(first)}") from error
         captured = self.results, self.lse
