@@ -54,7 +54,7 @@ const std::string span_lengths =
     "1 2 3 7 16 24 | 32 63 64! 65 100 | 128! 129 200 256 1000 8192 | kv_len-1 kv_len+1";
 // probes/lengths.cpp gives these their lengths.
 const std::string ragged_arrangements =
-    "none || any! | equal whole_tiles | same_queries! | same_past! | some_decode one_long | no_queries | "
+    "none || any! | equal whole_tiles | same_queries! | same_past! | some_decode one_long || no_queries | "
     "no_keys | empty";
 const std::string document_arrangements = "none || any! | short | one whole_tiles";
 

@@ -23,12 +23,13 @@ std::optional<std::string> find_plugin_without(DeviceKind kind, const Setup& set
   WorkerOptions workers = setup.workers;
   workers.device = {kind};
   for (const std::string& word : words) {
+    if (kind_of_backend(word) == BackendKind::python_file || kind_of_backend(word) == BackendKind::module) continue;
     try {
-      if (!parse_plugin_argument(word).function.empty()) continue;
       Contender plugin(plugin_specs(word, setup.backends).at(0), workers);
       if (refuses_device(plugin.assess({}).row.reasons)) return plugin.name();
     } catch (const InputError&) {
-      continue;  // It is reported when the run loads the plugin.
+      // One for a GPU may fail to load on the CPU. If it fails there too, the run reports that.
+      if (kind == DeviceKind::cpu) return word;
     }
   }
   return std::nullopt;

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import lzma
 import subprocess
+import tarfile
 from pathlib import Path
 
 from .bench import ROOT
@@ -53,7 +55,9 @@ def unpack(bundle: Path, folder: Path) -> None:
     if sources != digest_of_sources():
         raise BadBundle(f"{bundle} holds {version}, built from other sources than this checkout's: {CURE}")
     folder.mkdir()
-    if subprocess.run(
-        ["tar", "-C", folder, "--no-same-owner", "-xzf", bundle / "programs.tar.gz"]
-    ).returncode:
-        raise BadBundle(f"{bundle} is damaged: {CURE}")
+    try:
+        with tarfile.open(bundle / "programs.tar.xz") as archive:
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall(folder)
+    except (OSError, EOFError, tarfile.TarError, lzma.LZMAError):
+        raise BadBundle(f"{bundle} is damaged: {CURE}") from None

@@ -95,9 +95,9 @@ def test_one_command_sets_time_against_total_error(bench, calls):
     assert float(lines["q4_0"][-1]) == pytest.approx(max(errors) if calls > 1 else errors[-1], rel=0.05)
     assert "1.00×" in lines["bfloat16"]
     chart = (bench.folder / "caches.svg").read_text()
-    assert all(chart.count(f">{cache}</text>") == 2 for cache in CACHES)
+    assert all(chart.count(f">{cache}</text>") == len(tables) for cache in CACHES)
     bench("plot", bench.out / "results.csv", "--kind", "caches", "--out", "again.svg")
-    assert (bench.folder / "again.svg").read_text().count(">q4_0</text>") == 2
+    assert (bench.folder / "again.svg").read_text().count(">q4_0</text>") == len(tables)
     bench("report", bench.out, "--out", "report.html")
     assert "Types of cache" in (bench.folder / "report.html").read_text()
 

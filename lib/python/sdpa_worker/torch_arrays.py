@@ -106,7 +106,8 @@ class TorchArrays(Arrays):
 
     def refresh_inputs(self) -> None:
         for copy, source in self.copies:
-            copy.detach().copy_(source)
+            # Unseen by autograd: before a backward pass alone, only grad_out has changed.
+            copy.data.copy_(source.data)
 
     def release_cache(self) -> None:
         if self.on_cuda:
@@ -118,6 +119,8 @@ class TorchArrays(Arrays):
 
     def end_case(self) -> None:
         self.copies.clear()
+        self.storages.clear()
+        self.biases = []
         super().end_case()
 
     def peak_bytes(self) -> int | None:

@@ -254,6 +254,14 @@ SearchPoint Composer::fill(SearchPoint point, const SearchPoint& base, const Aim
     const bool is_on = random_.chance(option.kind == AxisKind::dependent_option ? 0.6 : usual_chance);
     if (!is_on || !decide(draft, axis, random_.chance(0.2))) draft.decided.push_back(axis);
   }
+  // One sequence alone hardly makes a batch ragged.
+  const int batch = space_.axis_named("batch");
+  if (draft.point.values[space_.axis_named("ragged")] != 0 && draft.point.values[batch] == 0 &&
+      std::ranges::count(aim, batch, &Coordinate::axis) == 0 && random_.chance(0.85)) {
+    std::erase(draft.decided, batch);
+    draft.allowance = 2 * allowance;
+    follow_workload(draft, {{"batch", 2, 5}});
+  }
   return draft.point;
 }
 
@@ -297,7 +305,8 @@ SearchPoint Composer::typical() {
     point = moved(
         point, {space_.find("head_dim", "576"), space_.find("value_dim", "512"), space_.find("seq_len", "1"),
                 space_.find("kv_heads", "1"), space_.find("heads", "16*kv_heads"),
-                space_.find("shared_kv", random_.pick({"true", "false"}))});
+                space_.find("shared_kv", random_.pick({"true", "false"})),
+                space_.find("page_size", random_.pick({"none", "64"})), {space_.axis_named("pass"), 0}});
   }
   return point;
 }

@@ -27,7 +27,7 @@ def tasks(bench: Bench) -> list[Task]:
     # After a fault on the device, nothing more runs in that process. So each of Hopper's kernels has its own.
     hopper = ["Hopper*", "edge*", "random*", "slices*", "offsets*", "CUDA: uniform*"]
     for label, tag in (("forward", "~[backward]"), ("backward", "[backward]")) if bench.is_hopper else ():
-        suites.append((f"hopper-{label}", 40, [HOPPER], ",".join(tests + tag for tests in hopper)))
+        suites.append((f"hopper-{label}", 40, [HOPPER], ",".join(tag + tests for tests in hopper)))
     return [
         Task(f"conformance/{label}", seconds, partial(run_suite, bench, backends, tests))
         for label, seconds, backends, tests in suites

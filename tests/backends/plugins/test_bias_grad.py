@@ -31,7 +31,7 @@ def test_math_computes_them_and_the_others_refuse(bench):
     cases = {**CASES, "ragged": {"ragged": RAGGED}}
     plugin = f"released={library(bench, 'first_release')}"
     rows = run_named(
-        bench, {**SHAPE, **BOTH}, cases, "--backends", "flash,efficient,math,auto", "--plugin", plugin
+        bench, {**SHAPE, **BOTH}, cases, "--backends", "flash,efficient,math,auto", "--plugin", plugin, code=1
     )
     for backend in ("math", "auto"):
         assert_outcomes(rows[backend], {})

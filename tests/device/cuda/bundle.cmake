@@ -14,7 +14,7 @@ install(RUNTIME_DEPENDENCY_SET gpu_check_libraries
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sdpa-bench/python DESTINATION lib/sdpa-bench OPTIONAL
         COMPONENT gpu_check EXCLUDE_FROM_ALL)
 
-# pack-gpu-check FOLDER. An archive, because the kernels' uncompressed code is in three of the files.
+# pack-gpu-check FOLDER. The kernels' uncompressed code is in three of the files, and a long dictionary finds the copies.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/pack-gpu-check @ONLY CONTENT [[
 set -euo pipefail
 staged=$(mktemp -d)
@@ -22,5 +22,8 @@ trap 'rm -rf "$staged"' EXIT
 "@CMAKE_COMMAND@" --install "@PROJECT_BINARY_DIR@" --component gpu_check --prefix "$staged" --strip >/dev/null
 find "$staged/lib" -type f -name '*.so*' -exec "@CMAKE_STRIP@" --strip-unneeded {} +
 mkdir -p "$1"
-tar -C "$staged" -c bin lib | gzip --fast >"$1/programs.tar.gz"
+tar -C "$staged" -c bin lib | python3 -c '
+import lzma, shutil, sys
+with lzma.open(sys.argv[1], "w", filters=[{"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 1 << 27}]) as archive:
+    shutil.copyfileobj(sys.stdin.buffer, archive)' "$1/programs.tar.xz"
 ]])

@@ -115,7 +115,7 @@ def test_the_python_worker_needs_only_the_driver(bench, gpu):
         pytest.skip("it needs a Python worker")
     library = (bench.build / "lib/sdpa-bench/python/libsdpa_worker.so").read_bytes()
     assert b"libcuda.so.1" in library
-    assert b"cudaMalloc" not in library
+    assert b"libcudart.so" not in library
     (bench.folder / "mine.py").write_text("def mine(q, k, v): return q\nmine.arrays = 'numpy'\n")
     arguments = ["--plugin", "mine.py:mine", "--backends", "mine", "--python", sys.executable]
     row = bench.run(SMALL, *arguments, code=1, env=gpu)["results"][0]

@@ -51,7 +51,7 @@ def make_bundle(bench, device, **scripts):
     for name, text in {**programs, **scripts}.items():
         (folder / "bin" / name).write_text(f"#!/usr/bin/env bash\n{text}\n")
         (folder / "bin" / name).chmod(0o755)
-    with tarfile.open(folder / "programs.tar.gz", "w:gz") as archive:
+    with tarfile.open(folder / "programs.tar.xz", "w:xz", preset=0) as archive:
         archive.add(folder / "bin", "bin")
         archive.add(folder / "lib", "lib")
     stamp(folder)
@@ -129,7 +129,7 @@ def test_the_bundle_is_small_and_works_after_a_move(bench, with_cuda):
     stamp(bundle)
     assert sum(path.stat().st_size for path in bundle.iterdir()) < 40e6
 
-    shutil.unpack_archive(bundle / "programs.tar.gz", unpacked, filter="data")
+    shutil.unpack_archive(bundle / "programs.tar.xz", unpacked, filter="data")
     assert (unpacked / "lib/sdpa-bench/python").exists() == (bench.build / "lib/sdpa-bench/python").exists()
     plugins = [f"lib/libextra_work_cuda_{percent}.so" for percent in (0, 8, 20)]
     for file in ("bin/sdpa-bench", "bin/test_gpu", "bin/check_gpu_timer", *plugins):
@@ -167,8 +167,8 @@ def test_a_bundle_of_other_sources_is_refused(bench):
 def test_every_part_on_an_emulated_h100_with_a_slow_and_a_broken_library(bench, with_cuda, monkeypatch):
     tests = bench.build / "tests/device/cuda"
     # The whole suite has tests of its own. Here a few cases run.
-    few = """case $1 in '~[backward]'*) set -- "$1[library]" ;; '[backward]'*) set -- "$1dropout*" ;;
-        *) set -- "random${1##*,CUDA: uniform}" ;; esac; [[ $1 != *,* ]] || set -- 'random*[forward]'"""
+    few = """case $1 in *Hopper*) set -- "${1%%Hopper*}random*" ;; '~'*) set -- "$1[library]" ;;
+        *) set -- "$1dropout*" ;; esac"""
     make_bundle(
         bench,
         "emulated",

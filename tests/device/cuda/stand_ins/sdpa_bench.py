@@ -90,7 +90,7 @@ arguments += ["--threads", "1"]
 if command == "check":
     os.execv(
         program,
-        [program, command, *arguments, "--cases", "2", "--filter", "head groups", "--dtypes", "float16"],
+        [program, command, *arguments, "--cases", "2", "--filter", "largest score", "--dtypes", "float16"],
     )
 if command == "ab":
     take("--max-seconds")
