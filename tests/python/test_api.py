@@ -189,7 +189,7 @@ def test_a_label_is_any_text(bench, sdpa_bench):
         assert [(row["backend"], row["approximate"]) for row in results.rows] == [
             (label.replace("64", "64[block=2]"), label in LABELS[:3]) for label in backends
         ]
-        del backends["flash"]
+        backends.pop("flash", None)
         backends["math"] = "math"
 
 
@@ -214,7 +214,7 @@ def test_the_frame_has_the_columns_and_the_values_of_the_csv(sdpa_bench):
         {"kv_dtype": "int8", "return_lse": True},
     ]
     results = sdpa_bench.run(
-        {**SWEEP, "seq_len": 4, "cases": cases}, ["math", numpy_kernel()], param={"block": 2}, out="kept"
+        {**SWEEP, "seq_len": 4, "cases": cases}, ["math", numpy_kernel()], param={"block": 2}, repetitions=2, out="kept"
     )
     frame, stored = results.to_pandas(), pandas.read_csv("kept/results.csv", float_precision="round_trip")
     assert set(frame) == set(stored) - {"tensors_hash"}  # Only a case with a file has that.

@@ -39,7 +39,7 @@ def test_merged_shards_are_the_unsharded_run(bench):
 
 
 def test_a_version_1_file_is_still_read(bench):
-    stored = bench.root / "tests/run/ab/version-1"
+    stored = bench.root / "tests/stored/version-1"
     expected = pandas.read_csv(stored / "results.csv")
     for source in (stored, stored / "results.csv"):
         (bench.folder / "again.csv").write_text(bench("export", source, "--format", "csv").stdout)
