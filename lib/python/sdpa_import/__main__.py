@@ -1,4 +1,4 @@
-"""`fetch NAME` or `record FOLDER`. Prints one JSON object, with a "refusal" where it has no answer.
+"""`fetch NAME` or `record CONFIG`. Prints one JSON object, with a "refusal" where it has no answer.
 
 It is run by its path, so that the current folder, which may be the model's, is not searched for modules.
 """
@@ -29,7 +29,7 @@ def fetch(name: str) -> dict[str, Any]:
     return {"path": path}
 
 
-def record(folder: str) -> dict[str, Any]:
+def record(path: str) -> dict[str, Any]:
     for package in ("transformers", "torch"):
         if not importlib.util.find_spec(package):
             return {"refusal": f"this Python has no {package}"}
@@ -37,7 +37,7 @@ def record(folder: str) -> dict[str, Any]:
     os.environ.update(HF_HUB_OFFLINE="1", USE_HUB_KERNELS="0")
     from sdpa_import.models import record_model
 
-    return record_model(Path(folder))
+    return record_model(Path(path))
 
 
 def give_up(*_signal: object) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import traceback
 from typing import Any, Callable
 
 import torch
@@ -20,8 +21,8 @@ FAR = 1 << 16
 ROWS = (0, 1, 2, 100, 1000, 5000, 20_000, FAR // 2 - 1, FAR // 2, 50_000, FAR - 2, FAR - 1)
 # Arguments that say what the mask says, or nothing of the result.
 IDLE_ARGUMENTS = (
-    *("sliding_window", "position_ids", "position_embeddings", "cache_position", "use_cache", "deterministic"),
-    "input_ids",
+    *("sliding_window", "position_ids", "position_embeddings", "cache_position", "input_ids"),
+    *("use_cache", "deterministic"),
     *("output_attentions", "output_hidden_states", "output_router_logits", "return_dict", "logits_to_keep"),
 )
 
@@ -37,6 +38,21 @@ class LikeTheLastToken(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return function(*arguments, **(keywords or {}))
 
 
+def is_in_attention() -> bool:
+    modules = (frame.f_locals.get("self") for frame, _line in traceback.walk_stack(None))
+    return any("Attention" in type(module).__name__ for module in modules)
+
+
+def compressed_fields(compressor: Any, queries: int, keys: int, window: int) -> dict[str, Any]:
+    """The layer sees a window, and after those keys one more for each `compress_rate` tokens."""
+    rate = compressor.compress_rate
+    if keys != queries + queries // rate:
+        raise Refusal(f"its compressed keys are not one for each {rate} tokens")
+    picked = getattr(getattr(compressor, "indexer", None), "index_topk", None)
+    fields = {"kv_len": queries, "causal": True, "window_left": window - 1, "compression": rate}
+    return {**fields, **({"picked_keys": picked * rate} if picked else {})}
+
+
 class LayerRecorder(Recorder):
     def __init__(self, values: Weightless) -> None:
         super().__init__(sees_meta_tensors=True)
@@ -44,7 +60,12 @@ class LayerRecorder(Recorder):
         self.mask_fields: dict[int, tuple[Any, Callable[[], dict[str, Any]]]] = {}
 
     def saw_written_out(self, _found: Any) -> None:
-        self.missed("it writes its attention out, and without weights that shows no scale or mask")
+        super().missed("it writes its attention out, and without weights that shows no scale or mask")
+
+    def missed(self, reason: str) -> None:
+        """Routers, and mixers of residual streams, have a softmax too."""
+        if "follows no product" not in reason or is_in_attention():
+            super().missed(reason)
 
     def read_far(self, function: Any, chunk: int | None) -> dict[str, Any]:
         rows, zero = torch.tensor(ROWS), torch.zeros((1, 1), dtype=torch.long)
@@ -71,13 +92,11 @@ class LayerRecorder(Recorder):
         self.mask_fields[storage_of(mask)] = mask, functools.cache(read)
         return mask
 
-    def visibility(self, mask: Any, is_causal: bool, indices: Any) -> dict[str, Any]:
+    def visibility(self, mask: Any, is_causal: bool) -> dict[str, Any]:
         if mask is None:
             return {"causal": True} if is_causal else {}
         if storage_of(mask) in self.mask_fields:
             return self.mask_fields[storage_of(mask)][1]()
-        if indices is not None and is_causal:
-            return {"causal": True, "picked_keys": indices.shape[-1]}
         return {"own_mask": "bool" if mask.dtype == torch.bool or self.values.is_known(mask) else "additive"}
 
     def attend_for(
@@ -94,6 +113,7 @@ class LayerRecorder(Recorder):
         s_aux: Any = None,
         position_bias: Any = None,
         indices: Any = None,
+        block_indices: Any = None,
         **others: Any,
     ) -> tuple[Any, None]:
         unknown = [name for name, one in others.items() if one is not None and name not in IDLE_ARGUMENTS]
@@ -104,7 +124,14 @@ class LayerRecorder(Recorder):
         fields.pop("layout", None)
         if is_causal is None:
             is_causal = getattr(module, "is_causal", True)
-        fields.update(self.visibility(attention_mask, bool(is_causal) and query.shape[2] > 1, indices))
+        fields.update(self.visibility(attention_mask, bool(is_causal) and query.shape[2] > 1))
+        if is_causal and (indices is not None or block_indices is not None):
+            fields.pop("own_mask", None)  # It spells the indices out.
+            picked = indices.shape[-1] if block_indices is None else block_indices.shape[-1] * module.indexer.block_size
+            fields.update(causal=True, picked_keys=picked)
+        if is_causal and "own_mask" in fields and (compressor := getattr(module, "compressor", None)):
+            del fields["own_mask"]
+            fields.update(compressed_fields(compressor, query.shape[2], key.shape[2], others["sliding_window"]))
         # T5's cross-attention adds zeros.
         if position_bias is not None and (not self.values.is_known(position_bias) or position_bias.any()):
             fields["mask"] = "additive"

@@ -1,9 +1,8 @@
-"""Builds a config's model on the meta device, runs it on a short input, and tells its kinds of layer."""
+"""Runs a model without weights on a short input, and tells its kinds of layer."""
 
 from __future__ import annotations
 
 import inspect
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,48 +12,17 @@ from transformers.masking_utils import AttentionMaskInterface
 
 from sdpa_capture.arguments import Refusal
 
+from .building import IMPLEMENTATION, build_model, load_config
 from .layers import LayerRecorder
 from .weightless import Weightless
 
-IMPLEMENTATION = "recorded"
 # Primes, so that a call's lengths tell whose tokens they are.
 TOKENS, DECODER_TOKENS = 23, 19
 # More than any model's queries pick.
 MANY_TOKENS = 16_411
 AUDIO_SAMPLES = 160_000
-
-
-def load_config(folder: Path) -> Any:
-    path = folder / "config.json"
-    # Our reader of JSON has put Python's bare Infinity and NaN in quotes.
-    text = re.sub(r'\{"__float__": ?("[^"]*")\}', r"\1", path.read_text("utf-8"))
-    path.write_text(re.sub(r'"(-?Infinity|NaN)"', r"\1", text), "utf-8")
-    family = transformers.PretrainedConfig.get_config_dict(folder)[0].get("model_type")
-    if family not in transformers.CONFIG_MAPPING:
-        raise Refusal(f"version {transformers.__version__} does not know this model_type")
-    return transformers.CONFIG_MAPPING[family].from_pretrained(folder)
-
-
-def build(config: Any, dtype: Any) -> Any:
-    """Only ever from a class of transformers itself."""
-    # A classifier adds no attention, and is particular about its input.
-    name = (config.architectures or [""])[0].replace("ForSequenceClassification", "Model")
-    named = getattr(transformers, name, None)
-    is_model = inspect.isclass(named) and issubclass(named, transformers.PreTrainedModel)
-    model_class: Any = named if is_model else transformers.MODEL_MAPPING[type(config)]
-    if isinstance(model_class, tuple):
-        model_class = model_class[0]
-    with torch.device("meta"):
-        model = model_class._from_config(
-            config,
-            dtype=dtype if isinstance(dtype, torch.dtype) else torch.float32,
-            attn_implementation=IMPLEMENTATION,
-            **({"experts_implementation": "eager"} if hasattr(model_class, "set_experts_implementation") else {}),
-        )
-    # For their dropout. A whole model in training would also skip layers at random.
-    for module in model.modules():
-        module.training = "Attention" in type(module).__name__
-    return model.to("meta")
+# These are no case fields.
+OF_THE_LAYER = ("calls", "dropout", "latent", "picked_keys", "compression")
 
 
 def inputs_for(model: Any, tokens: int) -> dict[str, Any]:
@@ -101,7 +69,7 @@ def layer_of(call: dict[str, Any], tokens: int, inputs: dict[str, Any]) -> dict[
         call["mask"] = own_mask
     if role == "cross" and call.keys() & {"causal", "window_left", "window_right"}:
         raise Refusal("its cross-attention has a mask")
-    layer = {name: call.pop(name) for name in ("calls", "dropout", "latent", "picked_keys") if name in call}
+    layer = {name: call.pop(name) for name in OF_THE_LAYER if name in call}
     return {"role": role, **layer, "fields": {name: one for name, one in call.items() if not free.get(name)}}
 
 
@@ -123,20 +91,11 @@ def register(recorder: LayerRecorder) -> None:
     AttentionMaskInterface.register(IMPLEMENTATION, recorder.make_mask)
 
 
-def record_model(folder: Path) -> dict[str, Any]:
+def record_model(path: Path) -> dict[str, Any]:
     transformers.logging.set_verbosity_error()
     torch.set_num_threads(1)
     register(LayerRecorder(Weightless()))  # A model is built only with an implementation that exists.
-    config = load_config(folder)
-    dtype = config.get_text_config().dtype or config.dtype
-    try:
-        model = build(config, dtype)
-    except (ImportError, KeyError):
-        # An image encoder may need another package, or know only the usual implementations.
-        text_config = getattr(config, "text_config", None)
-        if type(text_config) not in transformers.MODEL_MAPPING:
-            raise
-        model = build(text_config, dtype)
+    model = build_model(load_config(path))
     layers = run(model, TOKENS)
     if any("picked_keys" in layer for layer in layers):
         layers = run(model, MANY_TOKENS)

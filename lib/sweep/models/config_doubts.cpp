@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "support/errors.hpp"
-
 #include "support/text.hpp"
 
 namespace sdpa {
@@ -75,10 +75,24 @@ std::string letters_and_digits(const std::string& name) {
   return kept;
 }
 
+/// A class such as LlamaBidirectionalModel changes its family's attention in code that the config only names.
+void doubt_the_class(const ModelConfig& config, Doubts& doubts) {
+  const std::string type = letters_and_digits(outer_type(config));
+  const bool has_own_code = dump_json(config.root().value("auto_map", Json())).find("AutoModel") != std::string::npos;
+  for (const Json& name : config.root().value("architectures", Json())) {
+    const std::string own = name.is_string() ? letters_and_digits(name.get<std::string>()) : "";
+    const auto is_usual = [&](const char* ending) { return own.starts_with(type + ending); };
+    if (std::ranges::any_of(std::array{"for", "model", "lmhead", "withlmhead", "encodermodel"}, is_usual)) continue;
+    if (has_own_code || own.starts_with(type))
+      doubts.insert(fmt::format("the class {} may be the repository's own code, which import never runs", dump_json(name)));
+  }
+}
+
 }  // namespace
 
 void doubt_the_unknown(const ModelConfig& config, const ModelLayers& layers, Doubts& doubts) {
   doubt_the_family(config, doubts);
+  if (config.family().is_checked) doubt_the_class(config, doubts);
   if (const auto keys = ignored_keys(config); !keys.empty())
     doubts.insert("the cases leave out what these may do to the model's attention: " + join(keys, ", "));
   if (const auto keys = config.family().is_checked ? foreign_keys(config, layers) : ModelConfig::Names();
@@ -86,17 +100,9 @@ void doubt_the_unknown(const ModelConfig& config, const ModelLayers& layers, Dou
     doubts.insert("the cases follow these, which the family's code may ignore: " + join(keys, ", "));
 }
 
-std::optional<std::string> departure_from_family(const ModelConfig& config) {
-  const std::string type = letters_and_digits(outer_type(config));
-  if (type == "paligemma")
-    return "PaliGemma sees its image and prompt in both directions; give their length as prefix_len";
-  if (!config.has_section("auto_map")) return std::nullopt;
-  for (const Json& name : config.root().value("architectures", Json())) {
-    const std::string own = name.is_string() ? letters_and_digits(name.get<std::string>()) : "";
-    if (own.starts_with(type + "for") || own == type + "model" || own == type + "lmheadmodel") continue;
-    return fmt::format("the class {} is the repository's own code, which import never runs", dump_json(name));
-  }
-  return std::nullopt;
+void doubt_the_prompt(const ModelConfig& config, Doubts& doubts) {
+  if (outer_type(config) == "paligemma")
+    doubts.insert("PaliGemma sees its image and prompt in both directions; give their length as prefix_len");
 }
 
 }  // namespace sdpa

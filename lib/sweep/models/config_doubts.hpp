@@ -8,7 +8,7 @@ namespace sdpa {
 /// read_layers, which gave `layers`: it goes by what that has asked for.
 void doubt_the_unknown(const ModelConfig& config, const ModelLayers& layers, Doubts& doubts);
 
-/// Why the model's calls are not those of its family's class in transformers on plain text, if they are not.
-std::optional<std::string> departure_from_family(const ModelConfig& config);
+/// Adds a doubt if the model's real input gets another mask than the plain text that we record.
+void doubt_the_prompt(const ModelConfig& config, Doubts& doubts);
 
 }  // namespace sdpa

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/errors.hpp"
+#include "support/text.hpp"
 #include "sweep/models/cache_dtype.hpp"
 #include "sweep/models/config_doubts.hpp"
 #include "sweep/models/model_cases.hpp"
@@ -12,8 +13,6 @@
 #include "sweep/models/sweep_text.hpp"
 #include "sweep/models/user_python.hpp"
 #include "sweep/read_sweep.hpp"
-
-#include "support/text.hpp"
 
 namespace sdpa {
 namespace {
@@ -92,7 +91,8 @@ ImportedModel import_files(const ModelFiles& files, const ImportRequest& request
   const ModelConfig config(files.config);
   ModelReading reading;
   const std::string cache_dtype = cache_dtype_of(config, files.quantization, reading.doubts);
-  if (const auto departure = departure_from_family(config)) reading.doubts.insert(*departure);
+  doubt_the_prompt(config, reading.doubts);
+  refuse_too_many_layers(config);
   if (!request.guesses && reading.doubts.empty()) try_to_record(config, request.python, reading);
   if (reading.layers.empty()) try_to_read(config, reading);
   if (!reading.can_be_guessed || (!reading.doubts.empty() && !request.guesses)) refuse_model(reading);

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "support/errors.hpp"
-
 #include "support/text.hpp"
 
 namespace sdpa {

@@ -8,9 +8,8 @@
 
 #include "support/errors.hpp"
 #include "support/files.hpp"
-#include "sweep/models/user_python.hpp"
-
 #include "support/text.hpp"
+#include "sweep/models/user_python.hpp"
 
 namespace sdpa {
 namespace {

@@ -5,20 +5,24 @@
 #include <algorithm>
 
 #include "support/errors.hpp"
-#include "sweep/models/model_heads.hpp"
-
 #include "support/text.hpp"
+#include "sweep/models/model_heads.hpp"
 
 namespace sdpa {
 namespace {
 
-constexpr std::int64_t most_layers = 2000;
+void check_layer_count(std::int64_t count) {
+  constexpr std::int64_t most = 2000;
+  if (count > most) throw InputError(fmt::format("it has {} layers; the limit is {}", count, most));
+}
+
+ModelConfig::Names layer_count_names() { return {"num_hidden_layers", "n_layer", "n_layers", "num_layers"}; }
 
 std::int64_t count_layers(const ModelConfig& config, ModelKind side, Doubts& doubts) {
   ModelConfig::Names names{"encoder_layers", "num_encoder_layers"};
   if (side == ModelKind::decoder) names = {"decoder_layers", "num_decoder_layers"};
   auto count = config.count(names);
-  const auto general = config.count({"num_hidden_layers", "n_layer", "n_layers", "num_layers"});
+  const auto general = config.count(layer_count_names());
   if (!count) count = general;
   const Json* const list =
       config.find({"layer_types", "attention_layers", "hybrid_layer_pattern", "block_configs"});
@@ -26,8 +30,7 @@ std::int64_t count_layers(const ModelConfig& config, ModelKind side, Doubts& dou
     count = list != nullptr && !list->empty() ? std::ssize(*list) : 12;
     doubts.insert(fmt::format("{}num_hidden_layers is missing, so {} is assumed", config.prefix(), *count));
   }
-  if (*count > most_layers)
-    throw InputError(fmt::format("it has {} layers; the limit is {}", *count, most_layers));
+  check_layer_count(*count);
   return *count;
 }
 
@@ -140,6 +143,11 @@ void add_queries(const ModelConfig& config, std::int64_t queries, ModelLayers& l
 }
 
 }  // namespace
+
+void refuse_too_many_layers(const ModelConfig& config) {
+  const Json* const count = config.find(layer_count_names());
+  if (count != nullptr && count->is_number_integer()) check_layer_count(count->get<std::int64_t>());
+}
 
 std::string stated_dtype(const ModelConfig& config) {
   const std::string dtype = config.text({"dtype", "torch_dtype"});

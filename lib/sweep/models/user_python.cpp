@@ -1,11 +1,11 @@
 #include "sweep/models/user_python.hpp"
 
 #include "support/errors.hpp"
+#include "support/files.hpp"
 #include "support/private_text.hpp"
 #include "support/resources.hpp"
 #include "support/scratch_folder.hpp"
 #include "support/spawn.hpp"
-
 #include "support/text.hpp"
 
 namespace sdpa {
@@ -29,6 +29,7 @@ ModelLayer layer_from_json(const Json& recorded) {
   if (layer.fields.at("value_dim") == layer.fields.at("head_dim")) layer.fields.erase("value_dim");
   if (recorded.contains("latent")) layer.latent = {recorded["latent"].at(0), recorded["latent"].at(1)};
   if (recorded.contains("picked_keys")) layer.picked_keys = recorded["picked_keys"].get<std::int64_t>();
+  if (recorded.contains("compression")) layer.compression = recorded["compression"].get<std::int64_t>();
   return layer;
 }
 
@@ -39,10 +40,11 @@ std::filesystem::path fetch_model_config(const std::string& name, const std::str
 }
 
 RecordedModel record_model(const Json& config, const std::string& python) {
-  // Alone in a folder, so that none of the repository's code is within reach.
+  // As we have read it, since the file may be a pipe, or have comments.
   const ScratchFolder folder;
-  replace_file(folder.path() / "config.json", dump_json(config));
-  const Json answer = ask_python(python, "record", folder.path());
+  const std::filesystem::path path = folder.path() / "config.json";
+  replace_file(path, dump_json(config));
+  const Json answer = ask_python(python, "record", path);
   RecordedModel model{.transformers_version = answer.at("version")};
   for (const Json& layer : answer.at("layers"))
     model.layers.emplace_back(layer_from_json(layer), layer.at("calls"));

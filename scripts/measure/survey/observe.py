@@ -44,10 +44,10 @@ def observe(folder: Path, config: dict[str, Any], is_short: bool) -> None:
         if is_short:
             save(folder / "short.json", config)
         save(folder / "config.json", as_saved(config) if is_short else narrowed(config))
-        answer = answer_to("record", str(folder))
+        answer = answer_to("record", str(folder / "config.json"))
         save(folder / "recorded.json", answer)
         # Where transformers tells nothing, only the config of a plain stack of layers can.
-        may_be_read = answer.get("refusal", "").startswith(("it writes", "it makes a mask"))
+        may_be_read = answer.get("refusal", "").startswith(("it writes", "it makes a mask", "it has attention code"))
         may_be_read &= "depths" not in json.loads((folder / "config.json").read_text())
         if ("layers" in answer or may_be_read) and not (folder / "real.json").exists():
             save(folder / "real.json", real_calls(folder))
