@@ -13,7 +13,7 @@
 
 namespace sdpa::kernels {
 
-/// The last two are ggml's blocks of 32. Their rows and strides are whole blocks, though counted in elements.
+/// The last four lie in blocks. Their rows and strides are whole blocks, though counted in elements.
 enum class Element : std::uint8_t {
   float32,
   float16,
@@ -23,7 +23,9 @@ enum class Element : std::uint8_t {
   float8_e5m2,
   int8,
   q8_0,
-  q4_0
+  q4_0,
+  mxfp4,
+  nvfp4
 };
 
 /// A boolean mask is one byte an entry, and non-zero attends. The others are added to the scores.
@@ -38,9 +40,10 @@ inline constexpr std::int64_t unbounded = std::int64_t{1} << 61;
 ///   softcap(scale * q.k) - slope * |c - j| + mask
 /// and a row that sees no key gives zeros and zero gradients.
 struct Shape : PlainOptions {
-  Element element = Element::float32;  ///< Of the output. The next two differ only in a forward pass.
+  Element element = Element::float32;  ///< Of the output. The next three differ only in a forward pass.
   Element query_element = element;
-  Element cache_element = element;
+  Element cache_element = element;  ///< Of K.
+  Element value_element = cache_element;
   MaskType mask = MaskType::none;
   std::int64_t batch = 1;
   std::int64_t heads = 1;
@@ -58,6 +61,9 @@ struct Shape : PlainOptions {
   std::int64_t window_right = unbounded;
   std::int64_t documents = 0;     ///< How many; zero is off.
   std::int64_t sparse_block = 0;  ///< The side of a block of the block mask; zero is off.
+  /// Under kv_rotation, the sizes of the Hadamard matrices for q and K, and for V and the output.
+  std::int64_t key_rotation = 1;
+  std::int64_t value_rotation = 1;
   bool centre_top_left = false;
   bool ragged = false;
   double scale = 1;    ///< Any finite number, zero and negative included.
@@ -104,6 +110,8 @@ struct ForwardParams {
   const std::uint8_t* block_mask = nullptr;
   /// Under return_lse, rows of one float: the log of the denominator, the sink included, or minus infinity.
   Rows lse;
+  /// Under top_k, rows of int32, one for each query and KV head. They are in no order, and -1 is padding.
+  Rows key_indices;
 };
 
 /// `forward` is as the forward pass left it. The gradients are overwritten whole: unused page slots get

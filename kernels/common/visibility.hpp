@@ -51,7 +51,7 @@ SDPA_HOST_DEVICE inline Range document_of(const Shape& shape, const Sequence& se
 }
 
 /// Both ends grow with `query`, so a tile's first and last rows bound the keys of the whole tile.
-/// A block mask may hide more.
+/// A block mask, or top_k, may hide more.
 SDPA_HOST_DEVICE inline Range visible_keys(const Shape& shape, const Sequence& sequence, std::int64_t query) {
   const std::int64_t centre = query + sequence.centre_shift;
   Range keys{centre - shape.window_left, centre + shape.window_right + 1};
@@ -84,6 +84,20 @@ SDPA_HOST_DEVICE inline std::int64_t query_offset(const Shape& shape, const Rows
   const std::int64_t start =
       shape.ragged ? sequence.first_query * rows.row_stride : sequence.index * rows.batch_stride;
   return start + head * rows.head_stride + query * rows.row_stride;
+}
+
+/// A query's `top_k` indices.
+SDPA_HOST_DEVICE inline const std::int32_t* key_indices_of(const ForwardParams& params,
+                                                           const Sequence& sequence, std::int64_t kv_head,
+                                                           std::int64_t query) {
+  return static_cast<const std::int32_t*>(params.key_indices.data) +
+         query_offset(params.shape, params.key_indices, sequence, kv_head, query);
+}
+
+/// Those of the `visible` keys that an index names. Padding names none.
+SDPA_HOST_DEVICE inline Range keys_named(const Shape& shape, std::int32_t index, Range visible) {
+  const std::int64_t first = index * shape.top_k_block;
+  return clamped_range(first < visible.begin ? visible.begin : first, first + shape.top_k_block, visible.end);
 }
 
 /// Offset in elements of a row of k, v, dk or dv.

@@ -4,6 +4,26 @@
 
 namespace sdpa::kernels::cpu {
 
+SelectedGradients::SelectedGradients(Arena& arena, const Shape& shape) {
+  const Index rows = shape.top_k != 0 ? most_keys(shape) : 0;
+  own_ = {arena.matrix<float>(rows, shape.head_dim), arena.matrix<float>(rows, shape.value_dim)};
+}
+
+KeyGradients SelectedGradients::cleared(const QueryBlock& block) const {
+  clear(own_.dk, block.keys().end);
+  clear(own_.dv, block.keys().end);
+  return own_;
+}
+
+void SelectedGradients::add_to(KeyGradients sums, const QueryBlock& block) const {
+  const auto blend = loops().floats.blend;
+  for (Index place = 0; place < block.keys().end; ++place) {
+    const Index key = block.group().selected[place];
+    blend(sums.dk.row(key), 1, own_.dk.row(place), 1, own_.dk.stride);
+    blend(sums.dv.row(key), 1, own_.dv.row(place), 1, own_.dv.stride);
+  }
+}
+
 Deltas::Deltas(Arena& arena, const Shape& shape, const Operands& operands)
     : operands_(operands),
       lanes_(loops().floats.lanes),

@@ -14,6 +14,18 @@ struct KeyGradients {
   KeyGradients from(Index key) const { return {dk.from(key), dv.from(key)}; }
 };
 
+/// Under top_k, a block's sums have a row for each place in its list of keys.
+class SelectedGradients {
+ public:
+  SelectedGradients(Arena& arena, const Shape& shape);
+
+  KeyGradients cleared(const QueryBlock& block) const;
+  void add_to(KeyGradients sums, const QueryBlock& block) const;
+
+ private:
+  KeyGradients own_;
+};
+
 /// Computes delta, the dot product of a row of out with its gradient.
 class Deltas {
  public:
@@ -40,11 +52,11 @@ template <class Worker>
 class BackwardPass {
  public:
   BackwardPass(Arena& arena, const Shape& shape, int threads)
-      : tiling_(fitted_to_block_mask(shape, Worker::tiling(shape, threads))),
+      : tiling_(fitted_to_sparsity(shape, Worker::tiling(shape, threads))),
         splits_(choose_splits(shape, group_count(shape), threads, tiling_.blocks)),
         tasks_(group_count(shape) * splits_),
         sums_by_task_(splits_ > 1 || tasks_ <= threads),
-        scratch_(arena, threads, shape, tiling_) {
+        scratch_(arena, threads, shape, tiling_), selected_sums_(arena, threads, shape) {
     const Index rows = saturating_product(sums_by_task_ ? tasks_ : threads, shape.kv_len);
     sums_ = {arena.matrix<float>(rows, shape.head_dim), arena.matrix<float>(rows, shape.value_dim)};
   }
@@ -61,7 +73,14 @@ class BackwardPass {
       Scratch<Worker> scratch = scratch_.make(thread, shape, tiling_);
       for (Index position = task % splits_; position < tiling_.blocks; position += splits_) {
         scratch.block.select_block(forward, group, position);
-        if (scratch.block.size() > 0) scratch.worker.differentiate(params, scratch.block, sums);
+        if (scratch.block.size() == 0) continue;
+        if (shape.top_k == 0) {
+          scratch.worker.differentiate(params, scratch.block, sums);
+        } else {
+          const SelectedGradients own = selected_sums_.make(thread, shape);
+          scratch.worker.differentiate(params, scratch.block, own.cleared(scratch.block));
+          own.add_to(sums, scratch.block);
+        }
       }
       if (splits_ == 1) write_key_gradients(params, group, sums, 1, {0, group.sequence.kv_len});
     });
@@ -80,6 +99,7 @@ class BackwardPass {
   Index splits_, tasks_;
   bool sums_by_task_;
   PerThread<Scratch<Worker>> scratch_;
+  PerThread<SelectedGradients> selected_sums_;
   KeyGradients sums_;
 };
 

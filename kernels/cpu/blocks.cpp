@@ -20,11 +20,12 @@ Group group_at(const ForwardParams& params, Index index, Index bundle) {
   return {sequence, index * bundle % shape.kv_heads, heads, sequence.seq_len * heads};
 }
 
-QueryBlock::QueryBlock(Arena& arena, Index capacity)
+QueryBlock::QueryBlock(Arena& arena, const Shape& shape, Index capacity)
     : capacity_(capacity),
       rows_(arena.array<QueryRow>(capacity)),
       addresses_(arena.array<void*>(capacity)),
-      out_addresses_(arena.array<void*>(capacity)) {}
+      out_addresses_(arena.array<void*>(capacity)),
+ selected_(arena.array<std::int32_t>(shape.top_k != 0 ? most_keys(shape) : 0)) {}
 
 void QueryBlock::select(const ForwardParams& params, const Group& group, Index first_row) {
   group_ = group;
@@ -46,8 +47,35 @@ void QueryBlock::select(const ForwardParams& params, const Group& group, Index f
   out_ = list_into(out_addresses_, shape, params.out, shape.value_dim);
 }
 
+void QueryBlock::select_query(const ForwardParams& params, const Group& group, Index position) {
+  const Shape shape = params.shape;  // A copy, which the stores below cannot alias.
+  const Index parts = divide_up(group.heads, capacity_);
+  const Index query = position / parts;
+  const Index first = position % parts * capacity_;
+  group_ = group;
+  group_.selected = selected_;
+  size_ = query < group.sequence.seq_len ? std::min(capacity_, group.heads - first) : 0;
+  if (size_ == 0) return;
+
+  const Range visible = visible_keys(shape, group.sequence, query);
+  const Index room = most_keys(shape);
+  Index count = 0;
+  for (const std::int32_t index : std::span(key_indices_of(params, group.sequence, group.kv_head, query), shape.top_k)) {
+    if (shape.top_k_block == 1) {
+      if (index >= visible.begin && index < visible.end && count < room) selected_[count++] = index;
+      continue;
+    }
+    const Range keys = keys_named(shape, index, visible);
+    for (Index key = keys.begin; key < keys.end && count < room; ++key)
+      selected_[count++] = static_cast<std::int32_t>(key);
+  }
+  for (Index row = 0; row < size_; ++row) rows_[row] = {group.kv_head * group.heads + first + row, query, {0, count}};
+  out_ = list_into(out_addresses_, shape, params.out, shape.value_dim);
+}
+
 void QueryBlock::select_block(const ForwardParams& params, const Group& group, Index position) {
   const Shape& shape = params.shape;
+  if (shape.top_k != 0) return select_query(params, group, position);
   if (shape.sparse_block == 0) return select(params, group, position * capacity_);
   const Index head = group.kv_head * group.heads + position % group.heads;
   const Index parts = divide_up(std::min(shape.sparse_block, shape.seq_len), capacity_);
@@ -89,6 +117,17 @@ RowList KeyLister::list(const ForwardParams& params, const Group& group, const R
                         Range keys) {
   const Shape& shape = params.shape;
   const Index step = bytes_of(tensor.element, tensor.row_stride);
+  if (group.selected != nullptr) {
+    const std::int32_t* const selected = group.selected + keys.begin;
+    if (shape.page_size == 0) {
+      std::byte* const start = address(tensor, key_offset(params, tensor, group.sequence, group.kv_head, 0));
+      for (Index at = 0; at < length_of(keys); ++at) addresses_[at] = start + selected[at] * step;
+    } else {
+      for (Index at = 0; at < length_of(keys); ++at)
+        addresses_[at] = address(tensor, key_offset(params, tensor, group.sequence, group.kv_head, selected[at]));
+    }
+    return {addresses_, length_of(keys), width, tensor.element};
+  }
   const auto enumerate = loops().addresses.enumerate;
   for (Index key = keys.begin; key < keys.end;) {
     const Index end =

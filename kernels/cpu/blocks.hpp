@@ -20,6 +20,10 @@ struct Group {
   Index kv_head = 0;  ///< The first, in a bundle.
   Index heads = 0;
   Index rows = 0;
+  /// In a block under top_k, the keys that its query sees. A Range of keys then counts places in this list.
+  const std::int32_t* selected = nullptr;
+
+  Index key_at(Index place) const { return selected != nullptr ? selected[place] : place; }
 };
 
 Group group_at(const ForwardParams& params, Index index, Index bundle = 1);
@@ -30,10 +34,11 @@ struct QueryRow {
   Range keys;
 };
 
-/// Consecutive rows of a group or, under a block mask, of one head in one row of its blocks.
+/// Consecutive rows of a group. Under a block mask they are of one head in one row of its blocks, and under
+/// top_k of one query.
 class QueryBlock {
  public:
-  QueryBlock(Arena& arena, Index capacity);
+  QueryBlock(Arena& arena, const Shape& shape, Index capacity);
 
   /// Takes as many rows as fit, or as are left: none past the end of the group.
   void select(const ForwardParams& params, const Group& group, Index first_row);
@@ -72,11 +77,13 @@ class QueryBlock {
 
  private:
   RowList list_into(void** addresses, const Shape& shape, const Rows& tensor, Index width) const;
+  void select_query(const ForwardParams& params, const Group& group, Index position);
 
   Index capacity_;
   QueryRow* rows_;
   void** addresses_;
   void** out_addresses_;
+  std::int32_t* selected_;
   RowList out_;
   Group group_;
   Index size_ = 0;

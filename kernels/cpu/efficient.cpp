@@ -30,7 +30,7 @@ struct Strip {
 /// The strip's part of the mask, to be fetched while its scores are multiplied.
 Lookahead look_ahead_to_mask(const ForwardParams& params, const QueryBlock& block, const Strip& strip,
                              void** rows) {
-  if (params.shape.mask == MaskType::none || params.mask.key_stride != 1) return {};
+  if (params.shape.mask == MaskType::none || params.mask.key_stride != 1 || params.shape.top_k != 0) return {};
   for (Index row = 0; row < strip.rows; ++row)
     rows[row] = mask_entry(params, block, strip.first + row, strip.keys.begin);
   Lookahead lookahead{rows, rows + strip.rows, length_of(strip.keys) * mask_bytes(params.shape.mask)};

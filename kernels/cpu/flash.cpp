@@ -42,7 +42,7 @@ Index group_rows(const Shape& shape) { return shape.seq_len * heads_per_group(sh
 
 Index forward_workspace(const Shape& shape, int threads) {
   const Index bytes = workspace_of<ForwardPass<FlashForward>>(shape, threads);
-  if (group_rows(shape) > FlashDecode::most_rows || shape.sparse_block != 0) return bytes;
+  if (group_rows(shape) > FlashDecode::most_rows || shape.sparse_block != 0 || shape.top_k != 0) return bytes;
   return std::max(bytes, workspace_of<ForwardPass<FlashDecode>>(shape, threads));
 }
 

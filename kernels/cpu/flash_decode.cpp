@@ -12,7 +12,7 @@ constexpr Index key_unit = 32;
 
 /// Enough for a row's softmax and the change from keys to values to cost little.
 Index keys_per_block(const Shape& shape, Index bundle) {
-  return std::min(Index{bundle == 1 ? 1024 : 256}, round_up(shape.kv_len, key_unit));
+  return std::min(Index{bundle == 1 ? 1024 : 256}, round_up(most_keys(shape), key_unit));
 }
 
 bool heads_innermost(const Rows& tensor) {
@@ -41,7 +41,7 @@ Tiling FlashDecode::tiling(const Shape& shape, int /*threads*/) {
 }
 
 bool FlashDecode::bundles_pay(const ForwardParams& params) {
-  if (params.shape.sparse_block != 0) return false;
+  if (params.shape.sparse_block != 0 || params.shape.top_k != 0) return false;
   const Index page_size = params.shape.page_size;
   return heads_innermost(params.k) ||
          (page_size != 0 && page_size * dealt_streams <= keys_per_block(params.shape, largest_bundle));
@@ -105,16 +105,18 @@ void FlashDecode::attend(const Job& job) {
   const Shape& shape = params.shape;
   QueryBlock& block = job.block;
   const Index rows = block.size() / bundle_;
-  const StreamLoops* bytes = byte_streams_for(shape, rows);
-  turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), bytes != nullptr ? byte_stretch : 1);
+  const StreamLoops* key_bytes = byte_streams_for(shape, params.k.element, rows);
+  const StreamLoops* value_bytes = byte_streams_for(shape, params.v.element, rows);
+  turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), key_bytes != nullptr || value_bytes != nullptr ? byte_stretch : 1);
 
-  const Operands& key_operands =
-      shape.cache_element == Element::bfloat16 ? operands_for(shape) : loops_.singles;
+  const auto operands_of = [&](const Rows& tensor) -> const Operands& {
+    return tensor.element == Element::bfloat16 ? operands_for(shape) : loops_.singles;
+  };
   // Pairs need the weights rounded, which pays only where the multipliers are the limit and not the memory.
-  const Operands& value_operands = rows > stream_rows ? key_operands : loops_.singles;
-  const StreamLoops& key_streams = bytes != nullptr ? *bytes : streams_for(shape.cache_element, key_operands);
+  const Operands& value_operands = rows > stream_rows ? operands_of(params.v) : loops_.singles;
+  const StreamLoops& key_streams = key_bytes != nullptr ? *key_bytes : streams_for(params.k.element, operands_of(params.k));
   const auto accumulate =
-      (bytes != nullptr ? *bytes : streams_for(shape.cache_element, value_operands)).accumulate;
+      (value_bytes != nullptr ? *value_bytes : streams_for(params.v.element, value_operands)).accumulate;
 
   const Index padded_rows = round_up(rows, stream_rows);
   for (Index first = 0; first < bundle_ * most_rows; first += most_rows) {

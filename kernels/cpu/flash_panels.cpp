@@ -67,7 +67,7 @@ Matrix<float> FlashPanels::pack_keys(const Job& job, Range keys) {
   const RowList list = lister_.list(params, job.block.group(), params.k, shape.head_dim, keys);
   const bool whole_words = words_ * Index{sizeof(float)} == list.row_bytes() &&
                            reinterpret_cast<std::uintptr_t>(list.rows[0]) % alignof(float) == 0;
-  if (whole_words && shape.page_size == 0 && params.k.row_stride == shape.head_dim)
+  if (whole_words && shape.page_size == 0 && shape.top_k == 0 && params.k.row_stride == shape.head_dim)
     return {static_cast<float*>(list.rows[0]), words_};
   operands_.pack_along(list, keys_);
   return keys_;

@@ -65,7 +65,7 @@ inline Index look_ahead_capacity(const Tiling& tiling) { return 2 * (tiling.rows
 template <class Worker>
 struct Scratch {
   Scratch(Arena& arena, const Shape& shape, const Tiling& tiling)
-      : block(arena, tiling.rows), upcoming(arena, tiling.rows), worker(arena, shape, tiling) {}
+      : block(arena, shape, tiling.rows), upcoming(arena, shape, tiling.rows), worker(arena, shape, tiling) {}
 
   QueryBlock block, upcoming;
   Worker worker;
@@ -76,7 +76,7 @@ template <class Worker>
 class ForwardPass {
  public:
   ForwardPass(Arena& arena, const Shape& shape, int threads)
-      : tiling_(fitted_to_block_mask(shape, Worker::tiling(shape, threads))),
+      : tiling_(fitted_to_sparsity(shape, Worker::tiling(shape, threads))),
         blocks_(group_count(shape) / tiling_.bundle * tiling_.blocks),
         splits_(choose_key_splits(shape, blocks_, threads)),
         run_length_(std::clamp<Index>(blocks_ / (Index{8} * threads), 1, 16)),

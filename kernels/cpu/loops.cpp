@@ -150,13 +150,13 @@ const StreamLoops& streams_for(Element element, const Operands& operands) {
   return operands.per_word > 1 ? all.streams->pairs : all.streams->singles[static_cast<int>(element)];
 }
 
-const StreamLoops* byte_streams_for(const Shape& shape, Index rows) {
+const StreamLoops* byte_streams_for(const Shape& shape, Element stored, Index rows) {
   // With fewer rows, floats are as fast. A float32 output would show the weights' 16 bits.
   if (rows < 3 || shape.element == Element::float32) return nullptr;
   const StreamTable& table = *loops().streams;
   if (table.q8_bytes.score == nullptr) return nullptr;
-  if (shape.cache_element == Element::q8_0) return &table.q8_bytes;
-  return shape.cache_element == Element::q4_0 ? &table.q4_bytes : nullptr;
+  if (stored == Element::q8_0) return &table.q8_bytes;
+  return stored == Element::q4_0 ? &table.q4_bytes : nullptr;
 }
 
 void force_bfloat16_pairs(bool forced) { pairs_forced = forced; }

@@ -18,9 +18,11 @@ using Index = std::int64_t;
 
 inline constexpr Index cache_line = 64;
 
+/// Of ggml's types, and of nvfp4.
 inline constexpr Index block_elements = 32;
+inline constexpr Index nvfp4_elements = 16;
 
-/// Of ggml's types, `count` is whole blocks.
+/// Of a type in blocks, `count` is whole blocks.
 constexpr Index bytes_of(Element element, Index count) {
   switch (element) {
     case Element::float64:
@@ -34,6 +36,10 @@ constexpr Index bytes_of(Element element, Index count) {
       return count / block_elements * (2 + block_elements);
     case Element::q4_0:
       return count / block_elements * (2 + block_elements / 2);
+    case Element::mxfp4:
+      return count / block_elements * (1 + block_elements / 2);
+    case Element::nvfp4:
+      return count / nvfp4_elements * (1 + nvfp4_elements / 2);
     default:
       return count;
   }
@@ -234,7 +240,7 @@ inline constexpr Index byte_stretch = 64;
 inline constexpr Index stream_overrun = byte_stretch;
 
 struct StreamTable {
-  StreamLoops singles[9];  ///< In the order of Element; float64 has none.
+  StreamLoops singles[11];  ///< In the order of Element; float64 has none.
   StreamLoops pairs;
   StreamLoops q8_bytes, q4_bytes;  ///< Null without a dot product of bytes.
 };
@@ -291,14 +297,15 @@ const RowLoops<T>& row_loops() {
 const Operands& operands_for(Element element);
 /// A float16 cache would lose bits in pairs.
 inline const Operands& operands_for(const Shape& shape) {
-  return operands_for(shape.cache_element == Element::float16 ? Element::float16 : shape.element);
+  const bool has_float16 = shape.cache_element == Element::float16 || shape.value_element == Element::float16;
+  return operands_for(has_float16 ? Element::float16 : shape.element);
 }
 /// Pairs are for bfloat16 rows alone.
 const StreamLoops& streams_for(Element element, const Operands& operands);
 
-/// Products in fixed point, if they suit this call and the processor has them. They take any weights as
+/// Products in fixed point, if they suit this call and this tensor, and the processor has them. They take any weights as
 /// floats.
-const StreamLoops* byte_streams_for(const Shape& shape, Index rows);
+const StreamLoops* byte_streams_for(const Shape& shape, Element stored, Index rows);
 
 /// Uses pairs for bfloat16 even where the dot product has to be emulated, so that any machine can test them.
 void force_bfloat16_pairs(bool forced);

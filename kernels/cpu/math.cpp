@@ -18,20 +18,22 @@ struct Operand {
 template <class T>
 struct Scratch {
   Scratch(Arena& arena, const Shape& shape, const Tiling& tiling)
-      : block(arena, tiling.rows),
+      : block(arena, shape, tiling.rows),
         lister(arena, tiling.keys),
         transposer(arena, shape),
         scorer(arena, shape, shape.kv_len),
         rows(arena.matrix<T>(tiling.rows, std::max(shape.head_dim, shape.value_dim))),
         keys(arena.matrix<T>(tiling.keys, std::max(shape.head_dim, shape.value_dim))),
         key_columns(
-            arena.matrix<T>(Transposer<T>::height(std::max(shape.head_dim, shape.value_dim)), tiling.keys)) {}
+            arena.matrix<T>(Transposer<T>::height(std::max(shape.head_dim, shape.value_dim)), tiling.keys)),
+ is_named(arena.array<bool>(shape.top_k != 0 ? shape.kv_len : 0)) {}
 
   QueryBlock block;
   KeyLister lister;
   Transposer<T> transposer;
   RowScorer<T> scorer;
   Matrix<T> rows, keys, key_columns;
+  bool* is_named;  ///< For each key, by the indices of top_k.
 };
 
 /// The threaded steps, over matrices with a row for each query of each head and a column for each key.
@@ -129,6 +131,19 @@ class Steps {
     }
   }
 
+  static void hide_unnamed(const ForwardParams& params, Scratch<T>& scratch, Index row, Range keys, T* scores) {
+    const Group& group = scratch.block.group();
+    const std::int32_t* indices = key_indices_of(params, group.sequence, group.kv_head, scratch.block[row].query);
+    std::fill_n(scratch.is_named, keys.end, false);
+    for (Index at = 0; at < params.shape.top_k; ++at) {
+      const Range named = keys_named(params.shape, indices[at], keys);
+      std::fill(scratch.is_named + named.begin, scratch.is_named + named.end, true);
+    }
+    for (Index key = 0; key < keys.end; ++key) {
+      if (!scratch.is_named[key]) scores[key] = no_keys<T>.maximum;
+    }
+  }
+
   Softmax<T> normalise(const ForwardParams& params, Scratch<T>& scratch, Index row, Range keys,
                        T* scores) const {
     const T exponent_factor = scratch.scorer.exponent_factor();
@@ -136,6 +151,7 @@ class Steps {
     if (keys.end == 0) return {sink, params.shape.sinks ? T{1} : T{0}};
     scratch.scorer.score(params, scratch.block, row, keys, scores);
     if (params.shape.sparse_block != 0) hide_blocks(params, scratch.block[row], scores);
+    if (params.shape.top_k != 0) hide_unnamed(params, scratch, row, keys, scores);
     Softmax<T> softmax = loops_.exponentiate(scores, padded(keys.end), exponent_factor, sink);
     if (params.shape.sinks) softmax.sum += correction(sink, softmax.maximum, exponent_factor);
     loops_.scale(scores, inverse(softmax.sum), padded(keys.end));

@@ -24,6 +24,24 @@ void gather_mask(const Mask& mask, const void* first, Index count, T* to) {
   }
 }
 
+/// Calls use<Stored>(element) if there is a mask. A boolean one has no element of its own.
+template <class Use>
+void with_mask_type(MaskType type, const Use& use) {
+  if (type == MaskType::boolean) use.template operator()<std::uint8_t>(Element::int8);
+  if (type == MaskType::float32) use.template operator()<float>(Element::float32);
+  if (type == MaskType::float16) use.template operator()<hwy::float16_t>(Element::float16);
+  if (type == MaskType::bfloat16) use.template operator()<hwy::bfloat16_t>(Element::bfloat16);
+  if (type == MaskType::float64) use.template operator()<double>(Element::float64);
+}
+
+/// Calls use(tile, its first row, its first key) for all of it or, under top_k, for each key's row.
+template <class Use>
+void for_each_run(const Group& group, const Tile& tile, Index first_place, const Use& use) {
+  const Index step = group.selected != nullptr ? 1 : tile.keys;
+  for (Index row = 0; row < tile.keys; row += step)
+    use(Tile{tile.scores.from(row), step, tile.columns}, row, group.key_at(first_place + row));
+}
+
 }  // namespace
 
 void* mask_entry(const ForwardParams& params, const QueryBlock& block, Index row, Index key) {
@@ -37,7 +55,7 @@ template <class T>
 RowScorer<T>::RowScorer(Arena& arena, const Shape& shape, Index capacity)
     : loops_(row_loops<T>()),
       rule_(score_rule<T>(shape)),
-      mask_(shape.mask != MaskType::none ? arena.array<T>(capacity) : nullptr),
+      mask_(shape.mask != MaskType::none || (shape.alibi && shape.top_k != 0) ? arena.array<T>(capacity) : nullptr),
       derivatives_(rule_.softcap != 0 ? arena.array<T>(capacity) : nullptr) {}
 
 template <class T>
@@ -52,27 +70,30 @@ const T* RowScorer<T>::load_mask(const ForwardParams& params, void* first, Index
 template <class T>
 void RowScorer<T>::convert_mask(const ForwardParams& params, void* first, Index count) const {
   const Mask& mask = params.mask;
-  const auto load = [&]<class Stored>(Element element) {
+  std::fill(mask_ + count, mask_ + round_up(count, loops_.lanes), T{0});
+  if (params.shape.mask == MaskType::boolean && mask.key_stride == 1)
+    return loops_.expand_mask(static_cast<const std::uint8_t*>(first), count, mask_);
+  with_mask_type(params.shape.mask, [&]<class Stored>(Element element) {
     if (mask.key_stride != 1 || (sizeof(T) == sizeof(double)) != (element == Element::float64))
       return gather_mask<T, Stored>(mask, first, count, mask_);
     loops_.widen({&first, 1, count, element}, {mask_, 0});
-  };
-  std::fill(mask_ + count, mask_ + round_up(count, loops_.lanes), T{0});
-  switch (params.shape.mask) {
-    case MaskType::boolean:
-      if (mask.key_stride != 1) return gather_mask<T, std::uint8_t>(mask, first, count, mask_);
-      return loops_.expand_mask(static_cast<const std::uint8_t*>(first), count, mask_);
-    case MaskType::float32:
-      return load.template operator()<float>(Element::float32);
-    case MaskType::float16:
-      return load.template operator()<hwy::float16_t>(Element::float16);
-    case MaskType::bfloat16:
-      return load.template operator()<hwy::bfloat16_t>(Element::bfloat16);
-    case MaskType::float64:
-      return load.template operator()<double>(Element::float64);
-    case MaskType::none:
-      return;
+  });
+}
+
+template <class T>
+const T* RowScorer<T>::gather_biases(const ForwardParams& params, const QueryBlock& block, Index row, Range keys) const {
+  const Group& group = block.group();
+  const T slope = params.shape.alibi ? params.alibi_slopes[block[row].head] : 0;
+  const Index centre = block[row].query + group.sequence.centre_shift;
+  std::fill_n(mask_, round_up(length_of(keys), loops_.lanes), T{0});
+  for (Index at = 0; at < length_of(keys); ++at) {
+    const Index key = group.selected[keys.begin + at];
+    with_mask_type(params.shape.mask, [&]<class Stored>(Element /*element*/) {
+      gather_mask<T, Stored>(params.mask, mask_entry(params, block, row, key), 1, mask_ + at);
+    });
+    mask_[at] -= slope * static_cast<T>(std::abs(centre - key));
   }
+  return mask_;
 }
 
 template <class T>
@@ -81,12 +102,16 @@ void RowScorer<T>::score(const ForwardParams& params, const QueryBlock& block, I
   const QueryRow& query = block[row];
   const Sequence& sequence = block.group().sequence;
   RowBias<T> bias{.visible = relative_to(query.keys, keys)};
-  if (params.shape.alibi) {
-    bias.slope = params.alibi_slopes[query.head];
-    bias.centre = static_cast<T>(query.query + sequence.centre_shift - keys.begin);
+  if (block.group().selected != nullptr) {
+    if (mask_ != nullptr) bias.mask = gather_biases(params, block, row, keys);
+  } else {
+    if (params.shape.alibi) {
+      bias.slope = params.alibi_slopes[query.head];
+      bias.centre = static_cast<T>(query.query + sequence.centre_shift - keys.begin);
+    }
+    if (params.shape.mask != MaskType::none)
+      bias.mask = load_mask(params, mask_entry(params, block, row, keys.begin), length_of(keys));
   }
-  if (mask_ != nullptr)
-    bias.mask = load_mask(params, mask_entry(params, block, row, keys.begin), length_of(keys));
   loops_.score(products, round_up(length_of(keys), loops_.lanes), rule_, bias, derivatives_);
 }
 
@@ -94,9 +119,14 @@ template <class T>
 void RowScorer<T>::drop(const Shape& shape, const QueryBlock& block, Index row, Range keys,
                         T* weights) const {
   if (shape.dropout == 0) return;
-  loops_.drop(weights, round_up(length_of(keys), loops_.lanes),
-              dropout_row(shape, block.group().sequence.index, block[row].head, block[row].query), keys.begin,
-              dropout_threshold(shape.dropout));
+  const Group& group = block.group();
+  const DropoutRow counter = dropout_row(shape, group.sequence.index, block[row].head, block[row].query);
+  const std::uint32_t threshold = dropout_threshold(shape.dropout);
+  if (group.selected == nullptr)
+    return loops_.drop(weights, round_up(length_of(keys), loops_.lanes), counter, keys.begin, threshold);
+  for (Index at = 0; at < length_of(keys); ++at) {
+    if (!dropout_keeps(counter, group.selected[keys.begin + at], threshold)) weights[at] = 0;
+  }
 }
 
 template class RowScorer<float>;
@@ -107,12 +137,14 @@ void Columns::score(const Tile& tile, Index first_key, const ScoreRule<float>& r
   const TileLoops& tiles = loops().tiles;
   if (params.shape.alibi) {
     std::array<float, widest_panel> slopes{}, centres{};
+    for_each_run(block.group(), tile, first_key, [&](const Tile& run, Index first_row, Index key) {
     for (Index column = 0; column < count; ++column) {
       const QueryRow& row = block[first + column];
       slopes[column] = params.alibi_slopes[row.head];
-      centres[column] = static_cast<float>(row.query + block.group().sequence.centre_shift - first_key);
+      centres[column] = static_cast<float>(row.query + block.group().sequence.centre_shift - key);
     }
-    tiles.score(tile, rule, slopes.data(), centres.data(), derivatives);
+    tiles.score(run, rule, slopes.data(), centres.data(), derivatives != nullptr ? derivatives + first_row * tile.scores.stride : nullptr);
+    });
   } else if (rule.scale != 1 || rule.softcap != 0) {
     tiles.score(tile, rule, nullptr, nullptr, derivatives);
   }
@@ -140,7 +172,9 @@ void Columns::drop(const Tile& tile, Index first_key) const {
     lows[column] = counter.low;
     highs[column] = counter.high;
   }
-  loops().tiles.drop(tile, lows.data(), highs.data(), first_key, dropout_threshold(shape.dropout));
+  for_each_run(block.group(), tile, first_key, [&](const Tile& run, Index /*first_row*/, Index key) {
+    loops().tiles.drop(run, lows.data(), highs.data(), key, dropout_threshold(shape.dropout));
+  });
 }
 
 }  // namespace sdpa::kernels::cpu

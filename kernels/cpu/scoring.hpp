@@ -104,6 +104,8 @@ class RowScorer {
   /// Entries to add, padded to whole vectors: the caller's own where they will do.
   const T* load_mask(const ForwardParams& params, void* first, Index count) const;
   void convert_mask(const ForwardParams& params, void* first, Index count) const;
+  /// Under top_k: what the mask and ALiBi add to each of the selected keys.
+  const T* gather_biases(const ForwardParams& params, const QueryBlock& block, Index row, Range keys) const;
 
   const RowLoops<T>& loops_;
   ScoreRule<T> rule_;

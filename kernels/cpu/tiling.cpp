@@ -62,7 +62,11 @@ Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double 
   return {rows, keys, divide_up(length, rows)};
 }
 
-Tiling fitted_to_block_mask(const Shape& shape, Tiling tiling) {
+Tiling fitted_to_sparsity(const Shape& shape, Tiling tiling) {
+  if (shape.top_k != 0) {
+    tiling.rows = even_step(heads_per_group(shape), tiling.rows, loops().panel);
+    tiling.blocks = shape.seq_len * divide_up(heads_per_group(shape), tiling.rows);
+  }
   if (shape.sparse_block == 0) return tiling;
   const Index height = std::min(shape.sparse_block, shape.seq_len);
   tiling.rows = even_step(height, tiling.rows, loops().panel);
@@ -86,12 +90,12 @@ Index choose_splits(const Shape& shape, Index tasks, int threads, Index limit) {
 Index choose_key_splits(const Shape& shape, Index blocks, int threads) {
   // Fewer keys than this take less time than handing them to another thread.
   constexpr Index least_split = 256;
-  const Index splits = choose_splits(shape, blocks, threads, shape.kv_len / least_split);
+  const Index splits = choose_splits(shape, blocks, threads, most_keys(shape) / least_split);
   if (threads == 1 || blocks <= 0) return splits;
   // Even shares end together only on cores of one speed. Long parts cost little to merge, so cut them finer.
   constexpr Index long_split = 2048;
   const Index wanted = Index{8} * threads / (blocks * splits);
-  return splits * std::max<Index>(std::min(wanted, shape.kv_len / splits / long_split), 1);
+  return splits * std::max<Index>(std::min(wanted, most_keys(shape) / splits / long_split), 1);
 }
 
 }  // namespace sdpa::kernels::cpu

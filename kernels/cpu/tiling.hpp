@@ -10,6 +10,10 @@ namespace sdpa::kernels::cpu {
 
 inline Index heads_per_group(const Shape& shape) { return shape.heads / shape.kv_heads; }
 inline Index group_count(const Shape& shape) { return shape.batch * shape.kv_heads; }
+/// That one query sees.
+inline Index most_keys(const Shape& shape) {
+  return shape.top_k == 0 ? shape.kv_len : std::min(shape.kv_len, shape.top_k * shape.top_k_block);
+}
 
 struct Tiling {
   Index rows = 0;    ///< In a block of queries; whole panels.
@@ -23,8 +27,8 @@ struct Tiling {
 Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double key_copies,
                      Index cached_rows = loops().panel);
 
-/// The same where blocks of queries must follow the block mask, if there is one.
-Tiling fitted_to_block_mask(const Shape& shape, Tiling tiling);
+/// The same where blocks of queries must follow the block mask or top_k, if there is one.
+Tiling fitted_to_sparsity(const Shape& shape, Tiling tiling);
 
 /// Into how many parts to cut each of `tasks`, at most `limit`, so that no thread is left idle for long.
 Index choose_splits(const Shape& shape, Index tasks, int threads, Index limit);

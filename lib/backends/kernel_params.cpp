@@ -23,6 +23,10 @@ kernels::Mask mask_of(const TensorView& view) {
   return {view.data, stride(0), stride(1), stride(2), stride(3)};
 }
 
+kernels::Rows indices_of(const TensorView& view) {
+  return {view.data, view.strides[0], view.shape[1] == 1 ? 0 : view.strides[1], view.strides[2]};
+}
+
 std::int64_t window_side(std::optional<std::int64_t> side) {
   return std::min(side.value_or(kernels::unbounded), kernels::unbounded);
 }
@@ -38,7 +42,7 @@ double softcap_of(const Problem& problem) {
 kernels::Element element_of(DType dtype) {
   using enum kernels::Element;
   constexpr std::array floating{float32, float16, bfloat16, float64};
-  constexpr std::array quantised{float8_e4m3, float8_e5m2, int8, q8_0, q4_0};
+  constexpr std::array quantised{float8_e4m3, float8_e5m2, int8, q8_0, q4_0, mxfp4, nvfp4};
   const auto index = static_cast<std::size_t>(dtype);
   return is_quantised(dtype) ? quantised.at(index - static_cast<std::size_t>(DType::float8_e4m3))
                              : floating.at(index);
@@ -49,6 +53,7 @@ kernels::Shape kernel_shape(const Problem& problem) {
   kernels::Shape shape{.element = element_of(problem.source_dtype()),
                        .query_element = element_of(problem.dtype),
                        .cache_element = element_of(problem.cache_dtype()),
+ .value_element = element_of(problem.value_dtype()),
                        .mask = problem.mask ? mask_type_of(problem.mask->dtype) : kernels::MaskType::none,
                        .batch = problem.batch,
                        .heads = problem.heads,
@@ -65,7 +70,9 @@ kernels::Shape kernel_shape(const Problem& problem) {
                        .window_right = ends_at_centre ? 0 : window_side(problem.window_right),
                        .documents = problem.documents ? std::ssize(problem.documents->lengths) : 0,
                        .sparse_block = problem.block_sparsity ? problem.block_sparsity->block : 0,
-                       .centre_top_left = problem.causal == Causal::top_left,
+                       .key_rotation = problem.key_rotation(),
+.value_rotation = problem.value_rotation(),
+.centre_top_left = problem.causal == Causal::top_left,
                        .ragged = problem.ragged.has_value(),
                        .scale = problem.effective_scale(),
                        .softcap = softcap_of(problem)};
@@ -92,7 +99,8 @@ kernels::BackwardParams kernel_params(const kernels::Shape& shape, const Tensors
                       .row_statistics = row_statistics,
                       .document_offsets = static_cast<const std::int32_t*>(tensors.document_offsets.data),
                       .block_mask = static_cast<const std::uint8_t*>(tensors.block_mask.data),
-                      .lse = {tensors.lse.data, tensors.lse.strides[1], tensors.lse.strides[2], 1}},
+                      .lse = {tensors.lse.data, tensors.lse.strides[1], tensors.lse.strides[2], 1},
+ .key_indices = indices_of(tensors.key_indices)},
           .grad_out = rows_of(tensors.grad_out),
           .dq = rows_of(tensors.dq),
           .dk = rows_of(tensors.dk),

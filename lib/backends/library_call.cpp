@@ -8,6 +8,7 @@
 
 #include "core/device.hpp"
 #include "core/dtype.hpp"
+#include "core/key_indices.hpp"
 #include "core/validate.hpp"
 
 namespace sdpa {
@@ -37,6 +38,11 @@ void read_structure(Problem& problem, const Options& options) {
   problem.prefix_len = options.prefix_len;
   problem.chunk_size = options.chunk_size.value_or(0);
   if (options.block_size) problem.block_sparsity = BlockSparsity{.block = *options.block_size};
+  problem.top_k_block = options.top_k_block;
+  if (!options.key_indices) return;
+  problem.top_k = options.key_indices.shape[3];
+  problem.top_k_per_head = options.key_indices.shape[1] > 1;
+  require(problem.top_k > 0, "key_indices has shape {}, and so no index", options.key_indices.shape);
 }
 
 Problem problem_of(const Tensors& tensors, Pass pass, const Options& options) {
@@ -66,6 +72,8 @@ Problem problem_of(const Tensors& tensors, Pass pass, const Options& options) {
     problem.kv_len = options.paged_kv_len.value_or(k[2] * options.block_table.shape[3]);
   }
   if (tensors.k.dtype != tensors.q.dtype) problem.kv_dtype = tensors.k.dtype;
+  if (tensors.v.dtype != tensors.k.dtype) problem.v_dtype = tensors.v.dtype;
+  problem.kv_rotation = options.kv_rotation;
   problem.shared_kv = tensors.v.data == tensors.k.data && tensors.v.strides == tensors.k.strides &&
                       problem.value_dim < problem.head_dim;
   problem.return_lse = static_cast<bool>(options.lse);
@@ -113,7 +121,7 @@ void check_tensor(const TensorSpec& spec, LibraryCall& call) {
     call.stride_refusals.push_back(
         fmt::format("the last dimension of {} has stride {}; accepted: 1", spec.name, given.strides[3]));
   }
-  if (spec.rank == 4 && !is_aligned(given)) call.problem.aligned = false;
+  if (spec.rank == 4 && spec.member != &Tensors::key_indices && !is_aligned(given)) call.problem.aligned = false;
 }
 
 }  // namespace
@@ -133,7 +141,8 @@ LibraryCall describe_call(const TensorView& q, const TensorView& k, const Tensor
                   .k_scale = options.k_scale,
                   .v_scale = options.v_scale,
                   .block_mask = options.block_mask,
-                  .lse = options.lse};
+                  .lse = options.lse,
+.key_indices = options.key_indices};
   call.problem =
       problem_of(call.tensors, gradients != nullptr ? Pass::forward_backward : Pass::forward, options);
   if (gradients != nullptr) {
@@ -145,10 +154,15 @@ LibraryCall describe_call(const TensorView& q, const TensorView& k, const Tensor
   for (const TensorSpec& spec : tensor_specs(call.problem)) {
     if (!spec.name.ends_with("_offsets")) check_tensor(spec, call);
   }
-  require(!options.q_scale || has_scale(q.dtype), "q_scale is given, and q is {}, which has no scale",
-          name_of(q.dtype));
-  require((!options.k_scale && !options.v_scale) || has_scale(k.dtype),
-          "k_scale or v_scale is given, and k is {}, which has no scale", name_of(k.dtype));
+  for (const auto& [name, member] : {std::pair{"q", &Tensors::q}, {"k", &Tensors::k}, {"v", &Tensors::v}}) {
+    const DType dtype = (call.tensors.*member).dtype;
+    require(!(call.tensors.*scale_member(member)) || has_scale(dtype),
+            "{0}_scale is given, and {0} is {1}, which has no scale", name, name_of(dtype));
+  }
+  if (options.key_indices && q.device.kind == DeviceKind::cpu && call.stride_refusals.empty()) {
+    const std::optional<std::string> fault = find_index_fault(call.problem, options.key_indices);
+    require(!fault, "{}", fault.value_or(""));
+  }
   return call;
 }
 

@@ -36,12 +36,13 @@ const Declaration& declaration_of(const Variant& variant, DeviceKind device) {
       "ragged causal scale layout pass window_left window_right sinks shared_kv return_lse");
   if (variant.kind == Variant::Kind::hopper) return hopper;
   static const std::string options = fmt::format("{} {} view", basic_options, serving_options);
+  static const std::string every_option = fmt::format("{} {} {}", options, selection_options, cache_options);
   static const std::vector caches(cache_dtypes.begin(), cache_dtypes.end());
   // flash, efficient and math.
   static const std::array on_cpu{
-      Declaration({float32, float16, bfloat16, float8_e4m3}, options, "", caches),
-      Declaration({float32, float16, bfloat16, float8_e4m3}, options, "", caches),
-      Declaration({float32, float16, bfloat16, float64, float8_e4m3}, options + " bias_grad", "", caches)};
+      Declaration({float32, float16, bfloat16, float8_e4m3}, every_option, "", caches),
+      Declaration({float32, float16, bfloat16, float8_e4m3}, every_option, "", caches),
+      Declaration({float32, float16, bfloat16, float64, float8_e4m3}, every_option + " bias_grad", "", caches)};
   static const std::vector byte_caches{float8_e4m3, float8_e5m2, int8};
   static const std::vector plain_caches{float16, bfloat16, float8_e4m3, float8_e5m2, int8};
   static const std::array on_cuda{

@@ -9,12 +9,12 @@ const std::int32_t* integers_of(const TensorView& view) {
   return static_cast<const std::int32_t*>(view.data);
 }
 
+}  // namespace
+
 bool is_query_shaped(TensorMember member) {
   return member == &Tensors::q || member == &Tensors::out || member == &Tensors::grad_out ||
-         member == &Tensors::dq;
+         member == &Tensors::dq || member == &Tensors::key_indices;
 }
-
-}  // namespace
 
 bool is_key_shaped(TensorMember member) {
   return member == &Tensors::k || member == &Tensors::v || member == &Tensors::dk || member == &Tensors::dv;
@@ -41,11 +41,14 @@ std::int64_t lse_offset_of(const Tensors& tensors, const RowPosition& query) {
   return row_offset(tensors.lse, 0, 0, query.head) + integers_of(tensors.q_offsets)[query.entry] + query.row;
 }
 
+TensorMember scale_member(TensorMember member) {
+  if (member == &Tensors::q) return &Tensors::q_scale;
+  if (member == &Tensors::k) return &Tensors::k_scale;
+  return member == &Tensors::v ? &Tensors::v_scale : nullptr;
+}
+
 double scale_of(const Tensors& tensors, TensorMember member) {
-  const void* scale = nullptr;
-  if (member == &Tensors::q) scale = tensors.q_scale.data;
-  if (member == &Tensors::k) scale = tensors.k_scale.data;
-  if (member == &Tensors::v) scale = tensors.v_scale.data;
+  const void* const scale = scale_member(member) != nullptr ? (tensors.*scale_member(member)).data : nullptr;
   return scale == nullptr ? 1 : *static_cast<const float*>(scale);
 }
 

@@ -19,6 +19,7 @@ struct RowPosition {
 
 using TensorMember = TensorView Tensors::*;
 
+bool is_query_shaped(TensorMember member);
 bool is_key_shaped(TensorMember member);
 
 /// In elements. The offsets and the block table must already be in `tensors`.
@@ -27,6 +28,8 @@ std::int64_t offset_of(const Tensors& tensors, TensorMember member, const RowPos
 /// Of a query's one element of `lse`.
 std::int64_t lse_offset_of(const Tensors& tensors, const RowPosition& query);
 
+/// Null, unless it is q, k or v.
+TensorMember scale_member(TensorMember member);
 /// What the stored elements of a tensor are multiplied by: 1, unless it is q, k or v and has a scale.
 double scale_of(const Tensors& tensors, TensorMember member);
 

@@ -52,6 +52,8 @@ const std::string page_sizes =
     "none || 1 | 2 3 5 8 | 16! 32 | 24 48 80 100 | 64! 128! 256! | 192 320 512 528 1024 2048";
 const std::string span_lengths =
     "1 2 3 7 16 24 | 32 63 64! 65 100 | 128! 129 200 256 1000 8192 | kv_len-1 kv_len+1";
+const std::string selection_sizes =
+    "none || 1 2 3 7 16! | 32 33 64! 100 128! 129 | 256 512! 1000 2048! | kv_len-1 kv_len kv_len+1";
 // probes/lengths.cpp gives these their lengths.
 const std::string ragged_arrangements =
     "none || any! | equal whole_tiles | same_queries! | same_past! | some_decode one_long || no_queries | "
@@ -65,12 +67,6 @@ std::string dtype_classes() {
       classes += fmt::format("{}{} || ", traits.name, traits.bytes <= 4 ? "!" : "");
   }
   return classes + "float8_e4m3";
-}
-
-std::string cache_classes() {
-  Words names;
-  for (const DType cache : cache_dtypes) names.emplace_back(name_of(cache));
-  return "dtype || " + join(names, " | ");
 }
 
 template <typename Value>
@@ -99,6 +95,17 @@ CaseField optional_count_field(std::string_view name, const std::string& classes
   return {name, true, [](const Case& item) { return or_null(item.problem.*Member); },
           [](Case& item, const FieldValue& value) {
             item.problem.*Member = is_off(value) ? std::nullopt : std::optional(as_integer(value, Least));
+          },
+          classes};
+}
+
+/// The member is zero where the field is off.
+template <auto Member>
+CaseField positive_count_field(std::string_view name, const std::string& classes) {
+  return {name, true,
+          [](const Case& item) { return item.problem.*Member == 0 ? FieldValue() : item.problem.*Member; },
+          [](Case& item, const FieldValue& value) {
+            item.problem.*Member = is_off(value) ? 0 : as_integer(value, 1);
           },
           classes};
 }
@@ -166,6 +173,8 @@ Words names_of_dtypes(std::span<const DType> dtypes) {
   return names;
 }
 
+std::string cache_classes() { return join(names_of_dtypes(cache_dtypes), " | "); }
+
 Words cache_words() {
   Words words = names_of_dtypes(cache_dtypes);
   words.emplace_back("all");
@@ -176,15 +185,29 @@ void set_dtype(Case& item, const FieldValue& value) {
   item.problem.dtype = dtype_among(value, input_dtypes());
 }
 
-void set_kv_dtype(Case& item, const FieldValue& value) {
-  Problem& problem = item.problem;
-  problem.kv_dtype.reset();
+/// Nothing if it comes to the `usual` type.
+std::optional<DType> own_cache_dtype(const FieldValue& value, DType of_q, DType usual) {
   // vLLM calls it auto.
   const std::string word = lowercase(trim(to_text(value)));
-  if (is_off(value) || word == "dtype" || word == "auto") return;
+  if (is_off(value) || word == "auto" || word == "kv_dtype") return std::nullopt;
   std::vector accepted(cache_dtypes.begin(), cache_dtypes.end());
-  accepted.push_back(problem.dtype);
-  if (const DType dtype = dtype_among(value, accepted); dtype != problem.dtype) problem.kv_dtype = dtype;
+  accepted.push_back(of_q);
+  const DType dtype = word == "dtype" ? of_q : dtype_among(value, accepted);
+  return dtype == usual ? std::nullopt : std::optional(dtype);
+}
+
+void set_kv_dtype(Case& item, const FieldValue& value) {
+  Problem& problem = item.problem;
+  problem.kv_dtype = own_cache_dtype(value, problem.dtype, problem.dtype);
+  if (problem.v_dtype == problem.cache_dtype()) problem.v_dtype.reset();
+}
+
+FieldValue get_v_dtype(const Case& item) {
+  return item.problem.v_dtype ? FieldValue(std::string(name_of(*item.problem.v_dtype))) : FieldValue();
+}
+
+void set_v_dtype(Case& item, const FieldValue& value) {
+  item.problem.v_dtype = own_cache_dtype(value, item.problem.dtype, item.problem.cache_dtype());
 }
 
 FieldValue get_causal(const Case& item) {
@@ -248,6 +271,12 @@ void set_dropout(Case& item, const FieldValue& value) {
   const double rate = is_off(value) ? 0 : as_finite_number(value);
   if (rate < 0 || rate >= 1) reject(value, "a probability from 0 up to, but not including, 1");
   item.problem.dropout = rate;
+}
+
+/// For a switch that only varies another option, so that `check` covers its pairs and not its triples.
+CaseField without_a_band(CaseField field) {
+  field.classes = "false | true";
+  return field;
 }
 
 CaseField explained(std::string_view help, CaseField field, Words words = {}) {
@@ -333,7 +362,7 @@ const std::vector<CaseField>& case_fields() {
           "The type of K and V (default: dtype); all is each that suits the case",
           {"kv_dtype", true,
            [](const Case& item) -> FieldValue { return std::string(name_of(item.problem.cache_dtype())); },
-           set_kv_dtype, cache_classes()},
+           set_kv_dtype, "dtype || " + cache_classes()},
           cache_words()),
       explained("V is the first value_dim columns of K", switch_field<&Problem::shared_kv>("shared_kv")),
       explained("Lengths that add up to seq_len: a query sees only its own document",
@@ -345,14 +374,7 @@ const std::vector<CaseField>& case_fields() {
                  },
                  "0 || " + span_lengths}),
       explained("A query sees only the keys of its own chunk (default: off)",
-                {"chunk_size", true,
-                 [](const Case& item) {
-                   return item.problem.chunk_size == 0 ? FieldValue() : item.problem.chunk_size;
-                 },
-                 [](Case& item, const FieldValue& value) {
-                   item.problem.chunk_size = is_off(value) ? 0 : as_integer(value, 1);
-                 },
-                 "none || " + span_lengths}),
+                positive_count_field<&Problem::chunk_size>("chunk_size", "none || " + span_lengths)),
       explained("Each head keeps a seeded share of the square blocks, as block and keep",
                 compound_field<&Problem::block_sparsity, as_block_sparsity>(
                     "block_sparsity",
@@ -362,6 +384,22 @@ const std::vector<CaseField>& case_fields() {
       explained("How the inputs lie in memory", choice_field<&Problem::view, view_words>("view"), view_words),
       explained("Also gives the gradients of the additive mask and the sinks",
                 switch_field<&Problem::bias_grad>("bias_grad")),
+      explained("How many key_indices name the keys that each query sees (default: off)",
+                positive_count_field<&Problem::top_k>("top_k", selection_sizes)),
+      explained("How many consecutive keys one index of top_k stands for (default: 1)",
+                {"top_k_block", true, [](const Case& item) -> FieldValue { return item.problem.top_k_block; },
+                 [](Case& item, const FieldValue& value) {
+                   item.problem.top_k_block = is_off(value) ? 1 : as_integer(value, 1);
+                 },
+                 "1 | 2 3 4! 7 | 16 24 64 100 128!"}),
+      explained("Each KV head has its own indices of top_k",
+                without_a_band(switch_field<&Problem::top_k_per_head>("top_k_per_head"))),
+      explained("A type for V alone (default: kv_dtype)",
+                {"v_dtype", true, get_v_dtype, set_v_dtype,
+                 "kv_dtype || dtype float16 bfloat16 | float8_e4m3 float8_e5m2 int8 | q8_0 q4_0 mxfp4 nvfp4"},
+                names_of_dtypes(cache_dtypes)),
+      explained("K and V are turned by a Hadamard matrix before they are quantised",
+                switch_field<&Problem::kv_rotation>("kv_rotation")),
       explained("How often a model makes this call; it weights the totals (default: 1)",
                 {"calls", false, [](const Case& item) -> FieldValue { return item.calls; },
                  [](Case& item, const FieldValue& value) { item.calls = as_integer(value, 1); }}),

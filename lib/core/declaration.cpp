@@ -37,8 +37,9 @@ std::vector<std::string> Declaration::refusals(const Problem& problem) const {
              mask != DType::boolean && mask != problem.dtype && std::ranges::count(basic_dtypes, mask) == 0) {
     reasons.push_back(fmt::format("the mask is {}; accepted: bool, or the dtype of q", name_of(mask)));
   }
-  if (problem.kv_dtype && std::ranges::count(caches_, *problem.kv_dtype) == 0) {
-    reasons.push_back(fmt::format("kv_dtype is {}; accepted{}: that of q{}{}", name_of(*problem.kv_dtype),
+  for (const auto& [field, cache] : {std::pair{"kv_dtype", problem.kv_dtype}, {"v_dtype", problem.v_dtype}}) {
+    if (!cache || cache == problem.dtype || std::ranges::count(caches_, *cache) > 0) continue;
+    reasons.push_back(fmt::format("{} is {}; accepted{}: that of q{}{}", field, name_of(*cache),
                                   where_, caches_.empty() ? "" : ", ", names_of(caches_)));
   }
   const Case item{.problem = problem};

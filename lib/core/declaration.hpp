@@ -14,10 +14,14 @@ inline constexpr std::string_view basic_options =
 inline constexpr std::string_view serving_options =
     "shared_kv documents prefix_len chunk_size block_sparsity return_lse";
 
+/// Selected keys, and the forms of a cache beyond its type.
+inline constexpr std::string_view selection_options = "top_k top_k_block top_k_per_head";
+inline constexpr std::string_view cache_options = "v_dtype kv_rotation";
+
 class Declaration {
  public:
   /// `options` are case fields, with spaces between them. `where` follows "accepted" in a refusal. `caches`
-  /// are the values of `kv_dtype` that may differ from the dtype.
+  /// are the values of `kv_dtype`, and of `v_dtype` if that is among the options, that may differ from the dtype.
   Declaration(std::vector<DType> dtypes, std::string_view options, std::string_view where = "",
               std::vector<DType> caches = {});
 

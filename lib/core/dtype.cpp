@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/fp4_blocks.hpp"
 #include "core/ggml_blocks.hpp"
 
 namespace sdpa {
@@ -73,36 +74,39 @@ struct Boolean {
   static std::uint8_t encode(double value) { return value != 0 ? 1 : 0; }
 };
 
-template <typename Format>
+template <typename Format, int FullScale = 0>
 constexpr DTypeTraits row(DType dtype, std::string_view name, std::string_view aliases,
-                          std::string_view safetensors_code, std::uint8_t dlpack_code,
-                          double full_scale = 0) {
+                          std::string_view safetensors_code, std::uint8_t dlpack_code) {
   using Stored = decltype(Format::encode(0));
   const auto load = [](const void* data, std::int64_t offset, std::span<double> values) {
     for (double& value : values) value = Format::decode(static_cast<const Stored*>(data)[offset++]);
   };
-  const auto store = [](void* data, std::int64_t offset, std::span<const double> values) {
-    for (const double value : values) static_cast<Stored*>(data)[offset++] = Format::encode(value);
+  const auto store = [](void* data, std::int64_t offset, std::span<const double> values, float scale) {
+    for (double value : values) {
+      if (FullScale > 0 && scale != 1 && std::isfinite(value))
+        value = std::clamp<float>(static_cast<float>(value) / scale, -FullScale, FullScale);
+      static_cast<Stored*>(data)[offset++] = Format::encode(value);
+    }
   };
-  return {dtype,          name, aliases,    safetensors_code,  dlpack_code,
-          sizeof(Stored), 1,    full_scale, Format::precision, load,
-          store};
+  return {dtype, name, aliases, safetensors_code, dlpack_code, sizeof(Stored), 1, FullScale, Format::precision, load,
+          store, sizeof(Stored) - 1, sizeof(Stored), 0x80};
 }
 
-/// DLPack has no such types, so they travel as bytes.
+// DLPack has no types in blocks, so they travel as bytes.
+
+/// The sign is that of the float16 scale, which comes first.
 template <typename Block>
-constexpr DTypeTraits block_row(DType dtype, std::string_view name) {
-  return {dtype,
-          name,
-          "",
-          "",
-          kDLUInt,
-          sizeof(Block),
-          ggml::block_size,
-          0,
-          0,
-          ggml::load<Block>,
-          ggml::store<Block>};
+constexpr DTypeTraits ggml_row(DType dtype, std::string_view name) {
+  const auto store = [](void* data, std::int64_t offset, std::span<const double> values, float /*scale*/) {
+    ggml::store<Block>(data, offset, values);
+  };
+  return {dtype, name, "", "", kDLUInt, sizeof(Block), ggml::block_size, 0, 0, ggml::load<Block>, store, 1, 2, 0x80};
+}
+
+template <typename Block>
+constexpr DTypeTraits fp4_row(DType dtype, std::string_view name, double full_scale) {
+  return {dtype, name, "", "", kDLUInt, sizeof(Block), Block::size, full_scale, 0, fp4::load<Block>, fp4::store<Block>,
+          1, sizeof(Block), 0x88};
 }
 
 constexpr std::array dtype_table{
@@ -112,13 +116,14 @@ constexpr std::array dtype_table{
     row<Native<double>>(DType::float64, "float64", "fp64 f64 double", "F64", kDLFloat),
     row<Boolean>(DType::boolean, "bool", "", "BOOL", kDLBool),
     row<Native<std::int32_t>>(DType::int32, "int32", "", "I32", kDLInt),
-    row<Narrow<std::uint8_t, 3, false>>(DType::float8_e4m3, "float8_e4m3",
-                                        "fp8 float8 e4m3 fp8_e4m3 float8_e4m3fn", "", kDLFloat8_e4m3fn, 448),
-    row<Narrow<std::uint8_t, 2>>(DType::float8_e5m2, "float8_e5m2", "e5m2 fp8_e5m2", "", kDLFloat8_e5m2,
-                                 57344),
-    row<Int8>(DType::int8, "int8", "i8", "", kDLInt, 127),
-    block_row<ggml::Q8Block>(DType::q8_0, "q8_0"),
-    block_row<ggml::Q4Block>(DType::q4_0, "q4_0"),
+    row<Narrow<std::uint8_t, 3, false>, 448>(DType::float8_e4m3, "float8_e4m3",
+                                        "fp8 float8 e4m3 fp8_e4m3 float8_e4m3fn", "", kDLFloat8_e4m3fn),
+    row<Narrow<std::uint8_t, 2>, 57344>(DType::float8_e5m2, "float8_e5m2", "e5m2 fp8_e5m2", "", kDLFloat8_e5m2),
+    row<Int8, 127>(DType::int8, "int8", "i8", "", kDLInt),
+    ggml_row<ggml::Q8Block>(DType::q8_0, "q8_0"),
+    ggml_row<ggml::Q4Block>(DType::q4_0, "q4_0"),
+    fp4_row<fp4::MxBlock>(DType::mxfp4, "mxfp4", 0),
+    fp4_row<fp4::NvBlock>(DType::nvfp4, "nvfp4", 6 * 448),
 };
 static_assert(std::ranges::is_sorted(dtype_table, {}, &DTypeTraits::dtype) &&
               static_cast<std::size_t>(dtype_table.back().dtype) + 1 == dtype_table.size());
@@ -134,6 +139,15 @@ double DTypeTraits::largest() const {
 
 double DTypeTraits::smallest_subnormal() const {
   return std::ldexp(1.0, 3 - (1 << (exponent_bits() - 1)) - precision);
+}
+
+void negate_elements(void* data, DType dtype, std::int64_t offset, std::int64_t count) {
+  const DTypeTraits traits = traits_of(dtype);
+  auto* block = static_cast<std::uint8_t*>(data) + bytes_of(dtype, offset);
+  for (; count > 0; count -= traits.block, block += traits.bytes) {
+    for (std::int64_t at = traits.first_sign; at < traits.end_sign; ++at)
+      block[at] = static_cast<std::uint8_t>(dtype == DType::int8 ? -block[at] : block[at] ^ traits.sign_mask);
+  }
 }
 
 double load_element(const void* data, DType dtype, std::int64_t offset) {

@@ -17,12 +17,15 @@ struct DTypeTraits {
   std::string_view safetensors_code;  ///< Empty for the quantised types: files hold their source values.
   std::uint8_t dlpack_code;
   std::int64_t bytes;  ///< Of one block.
-  std::int64_t block;  ///< The elements that share a scale within a row: 1, but for ggml's types.
+  std::int64_t block;  ///< The elements that share a scale within a row: 1, but for the types in blocks.
   /// For a type with one scale for the tensor, what its largest magnitude is stored as. Otherwise zero.
   double full_scale;
   int precision;  ///< The significand's bits, the hidden one included. Zero if the type is not floating.
   void (*load)(const void* data, std::int64_t offset, std::span<double> values);
-  void (*store)(void* data, std::int64_t offset, std::span<const double> values);
+  void (*store)(void* data, std::int64_t offset, std::span<const double> values, float scale);
+  /// Flipping `sign_mask` in each of a block's bytes from `first_sign` up to `end_sign` negates it.
+  std::int64_t first_sign, end_sign;
+  std::uint8_t sign_mask;
 
   int exponent_bits() const { return 8 * static_cast<int>(bytes) - precision; }
   double largest() const;
@@ -33,10 +36,10 @@ struct DTypeTraits {
 std::span<const DTypeTraits> all_dtypes();
 /// Those of the plugin interface's first version.
 inline constexpr std::array basic_dtypes{DType::float32, DType::float16, DType::bfloat16, DType::float64};
-/// What `kv_dtype` can be.
+/// What `kv_dtype` and `v_dtype` can be, besides the dtype itself.
 inline constexpr std::array cache_dtypes{DType::float16,     DType::bfloat16, DType::float8_e4m3,
                                          DType::float8_e5m2, DType::int8,     DType::q8_0,
-                                         DType::q4_0};
+                                         DType::q4_0, DType::mxfp4, DType::nvfp4};
 
 inline const DTypeTraits& traits_of(DType dtype) { return all_dtypes()[static_cast<std::size_t>(dtype)]; }
 inline std::string_view name_of(DType dtype) { return traits_of(dtype).name; }
@@ -56,10 +59,17 @@ inline bool is_half(DType dtype) { return is_floating(dtype) && size_of(dtype) =
 inline void load_elements(const void* data, DType dtype, std::int64_t offset, std::span<double> values) {
   traits_of(dtype).load(data, offset, values);
 }
-/// Rounds to nearest, ties to even, in one step. ggml's types take whole blocks, and round as ggml does.
+/// Rounds to nearest, ties to even, in one step. A type in blocks takes whole ones, and has its own rule.
 inline void store_elements(void* data, DType dtype, std::int64_t offset, std::span<const double> values) {
-  traits_of(dtype).store(data, offset, values);
+  traits_of(dtype).store(data, offset, values, 1);
 }
+/// The same for a type with a scale for the tensor, by which it divides in float32. Finite values saturate.
+inline void store_scaled(void* data, DType dtype, std::int64_t offset, std::span<const double> values,
+                         float scale) {
+  traits_of(dtype).store(data, offset, values, scale);
+}
+/// In place, of whole blocks.
+void negate_elements(void* data, DType dtype, std::int64_t offset, std::int64_t count);
 
 double load_element(const void* data, DType dtype, std::int64_t offset);
 void store_element(void* data, DType dtype, std::int64_t offset, double value);

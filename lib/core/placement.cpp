@@ -51,6 +51,12 @@ void fuse(const Problem& problem, Placement& q, Placement& k, Placement& v) {
   const TensorView &queries = q.spec.view, &keys = k.spec.view;
   const std::int64_t cache_width = width_of(k) + width_of(v);
   slice(q, queries.shape, width_of(q) + cache_width, 0);
+  if (v.spec.view.dtype != keys.dtype) {
+    // One buffer holds one type, so each is a slice of a buffer of its own.
+    slice(k, keys.shape, 2 * width_of(k), 0);
+    slice(v, keys.shape, 2 * width_of(v), width_of(v));
+    return;
+  }
   const bool same_type = queries.dtype == keys.dtype;
   if (same_type && queries.shape[0] == keys.shape[0] && queries.shape[2] == keys.shape[2]) {
     slice(k, queries.shape, width_of(q) + cache_width, width_of(q));
@@ -105,7 +111,7 @@ void reorder(Layout layout, Placement& tensor) {
 void stretch(Layout layout, DeviceKind device, Placement& tensor) {
   if (tensor.spec.member == &Tensors::mask) return;
   const TensorView& dense = tensor.spec.view;
-  // A plugin counts ggml's blocks in bytes, of which q4_0 has fewer than elements.
+  // A plugin counts blocks in bytes, of which the 4-bit types have fewer than elements.
   const std::int64_t distance = std::int64_t{1} << (has_blocks(dense.dtype) ? 32 : 31);
   const AxisOrder order = order_of(layout);
   const auto axis = std::ranges::find_if(order, [&](std::size_t one) { return dense.shape[one] > 1; });

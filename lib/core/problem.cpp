@@ -1,5 +1,6 @@
 #include "core/problem.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -9,10 +10,24 @@ double Problem::effective_scale() const {
   return scale.value_or(1 / std::sqrt(static_cast<double>(head_dim)));
 }
 
+// As in llama.cpp: the largest power of two that divides the head size, and for V at most 64.
+std::int64_t Problem::key_rotation() const {
+  if (!kv_rotation) return 1;
+  // A V that lies in K must be whole runs of it.
+  const std::int64_t sizes = shared_kv ? head_dim | value_dim : head_dim;
+  return sizes & -sizes;
+}
+
+std::int64_t Problem::value_rotation() const {
+  return !kv_rotation || shared_kv ? key_rotation() : std::min<std::int64_t>(value_dim & -value_dim, 64);
+}
+
 Problem Problem::unquantised() const {
   Problem source = *this;
   source.dtype = source_dtype();
   source.kv_dtype.reset();
+  source.v_dtype.reset();
+  source.kv_rotation = false;
   return source;
 }
 

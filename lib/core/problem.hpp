@@ -70,6 +70,7 @@ struct Problem : kernels::PlainOptions {
   /// False when a library caller's addresses or strides are not all multiples of 16 bytes.
   bool aligned = true;
   std::optional<DType> kv_dtype;  ///< Only where it differs from `dtype`.
+  std::optional<DType> v_dtype;  ///< Only where it differs from K's.
   std::optional<Documents> documents;
   std::optional<BlockSparsity> block_sparsity;
   View view = View::packed;
@@ -78,11 +79,16 @@ struct Problem : kernels::PlainOptions {
   bool operator==(const Problem&) const = default;
 
   double effective_scale() const;
+  /// Of K, and of V too unless that has its own.
   DType cache_dtype() const { return kv_dtype.value_or(dtype); }
+  DType value_dtype() const { return v_dtype.value_or(cache_dtype()); }
+  /// The size of the Hadamard matrix that turns q and K, and of that for V and the output. 1 turns nothing.
+  std::int64_t key_rotation() const;
+  std::int64_t value_rotation() const;
   /// Of the output, and of the inputs before any is quantised.
   DType source_dtype() const { return dtype == DType::float8_e4m3 ? DType::bfloat16 : dtype; }
-  /// Whether any input is stored in another type than its source values.
-  bool is_quantised() const { return kv_dtype || dtype != source_dtype(); }
+  /// Whether any input is stored otherwise than as its source values.
+  bool is_quantised() const { return kv_dtype || v_dtype || kv_rotation || dtype != source_dtype(); }
   /// The same problem on the source values.
   Problem unquantised() const;
   bool has_structured_mask() const { return documents || prefix_len > 0 || chunk_size > 0 || block_sparsity; }
@@ -90,6 +96,10 @@ struct Problem : kernels::PlainOptions {
   bool has_additive_mask() const { return mask && mask->dtype != DType::boolean; }
   std::int64_t seq_len_of(std::int64_t entry) const { return ragged ? ragged->seq_lens[entry] : seq_len; }
   std::int64_t kv_len_of(std::int64_t entry) const { return ragged ? ragged->kv_lens[entry] : kv_len; }
+  /// The heads of Tensors::key_indices.
+  std::int64_t index_heads() const { return top_k_per_head ? kv_heads : 1; }
+  /// The most keys that top_k lets a query see.
+  std::int64_t most_selected() const { return top_k > 0 ? top_k * top_k_block : INT64_MAX; }
   /// Summed over the batch, for one head.
   std::int64_t total_queries() const;
   std::int64_t total_keys() const;

@@ -15,8 +15,7 @@ std::vector<TensorSpec> tensor_specs(const Problem& problem) {
     return problem.ragged ? rows(dtype, 1, problem.heads, problem.total_queries(), dim)
                           : rows(dtype, problem.batch, problem.heads, problem.seq_len, dim);
   };
-  const DType cache = problem.cache_dtype();
-  const auto keys = [&](std::int64_t dim) {
+  const auto keys = [&](std::int64_t dim, DType cache) {
     if (problem.page_size)
       return rows(cache, problem.page_count(), problem.kv_heads, *problem.page_size, dim);
     return problem.ragged ? rows(cache, 1, problem.kv_heads, problem.total_keys(), dim)
@@ -31,17 +30,15 @@ std::vector<TensorSpec> tensor_specs(const Problem& problem) {
   const auto input = [&](std::string_view name, TensorView Tensors::* member, const TensorView& view,
                          int rank) { specs.push_back({name, member, view, rank, false}); };
   input("q", &Tensors::q, queries(problem.head_dim, problem.dtype), 4);
-  input("k", &Tensors::k, keys(problem.head_dim), 4);
-  input("v", &Tensors::v, keys(problem.value_dim), 4);
+  input("k", &Tensors::k, keys(problem.head_dim, problem.cache_dtype()), 4);
+  input("v", &Tensors::v, keys(problem.value_dim, problem.value_dtype()), 4);
   if (problem.shared_kv) {
-    specs.back().view.strides = keys(problem.head_dim).strides;
+    specs.back().view.strides = keys(problem.head_dim, problem.cache_dtype()).strides;
     specs.back().lies_in_k = true;
   }
   if (has_scale(problem.dtype)) input("q_scale", &Tensors::q_scale, table(DType::float32, 1, 1), 0);
-  if (has_scale(cache)) {
-    input("k_scale", &Tensors::k_scale, table(DType::float32, 1, 1), 0);
-    input("v_scale", &Tensors::v_scale, table(DType::float32, 1, 1), 0);
-  }
+  if (has_scale(problem.cache_dtype())) input("k_scale", &Tensors::k_scale, table(DType::float32, 1, 1), 0);
+  if (has_scale(problem.value_dtype())) input("v_scale", &Tensors::v_scale, table(DType::float32, 1, 1), 0);
   if (problem.mask) {
     input("mask", &Tensors::mask, TensorView::contiguous(nullptr, problem.mask->dtype, problem.mask->shape),
           4);
@@ -67,6 +64,10 @@ std::vector<TensorSpec> tensor_specs(const Problem& problem) {
     input("block_mask", &Tensors::block_mask, TensorView::contiguous(nullptr, DType::boolean, blocks), 4);
   }
   const TensorView out = queries(problem.value_dim, problem.source_dtype());
+  if (problem.top_k > 0) {
+    const Extents shape{out.shape[0], problem.index_heads(), out.shape[2], problem.top_k};
+    input("key_indices", &Tensors::key_indices, TensorView::contiguous(nullptr, DType::int32, shape), 4);
+  }
   if (problem.has_backward()) input("grad_out", &Tensors::grad_out, out, 4);
 
   specs.push_back({"out", &Tensors::out, out, 4, true});
@@ -76,8 +77,8 @@ std::vector<TensorSpec> tensor_specs(const Problem& problem) {
   }
   if (problem.has_backward()) {
     specs.push_back({"dq", &Tensors::dq, queries(problem.head_dim, problem.dtype), 4, true});
-    specs.push_back({"dk", &Tensors::dk, keys(problem.head_dim), 4, true});
-    specs.push_back({"dv", &Tensors::dv, keys(problem.value_dim), 4, true});
+    specs.push_back({"dk", &Tensors::dk, keys(problem.head_dim, problem.dtype), 4, true});
+    specs.push_back({"dv", &Tensors::dv, keys(problem.value_dim, problem.dtype), 4, true});
   }
   if (problem.bias_grad && problem.has_additive_mask()) {
     specs.push_back({"dmask", &Tensors::dmask,

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 #include "core/dtype.hpp"
 
@@ -89,21 +90,38 @@ Fault find_option_fault(const Problem& problem) {
   return std::nullopt;
 }
 
+Fault find_rotation_fault(const Problem& problem) {
+  if (!problem.kv_rotation) return std::nullopt;
+  if (problem.key_rotation() == 1 || problem.value_rotation() == 1) {
+    return fmt::format("kv_rotation turns runs of 2, 4, 8 or more columns, so head_dim ({}) and value_dim ({}) must be even",
+                       problem.head_dim, problem.value_dim);
+  }
+  if (problem.has_backward() || problem.dropout > 0)
+    return "kv_rotation is for the cache of inference; pass must be forward, with no dropout";
+  if (is_quantised(problem.dtype))
+    return "kv_rotation has the kernel turn q, which FP8 could not then hold; set kv_dtype and not dtype to FP8";
+  return std::nullopt;
+}
+
 Fault find_cache_fault(const Problem& problem) {
-  const DTypeTraits& cache = traits_of(problem.cache_dtype());
-  if (problem.kv_dtype && std::ranges::count(cache_dtypes, cache.dtype) == 0)
-    return fmt::format("k and v are {} and q is {}; only a half or a quantised type may differ from q's",
-                       cache.name, name_of(problem.dtype));
-  for (const auto& [name, size] :
-       {std::pair{"head_dim", problem.head_dim}, {"value_dim", problem.value_dim}}) {
+  for (const auto& [tensors, dtype, field, size] :
+       {std::tuple{problem.v_dtype ? "k is" : "k and v are", problem.cache_dtype(), "head_dim", problem.head_dim},
+        {"v is", problem.value_dtype(), "value_dim", problem.value_dim}}) {
+    const DTypeTraits& cache = traits_of(dtype);
+    if (dtype != problem.dtype && std::ranges::count(cache_dtypes, dtype) == 0)
+      return fmt::format("{} {} and q is {}; only a half or a quantised type may differ from q's", tensors,
+                         cache.name, name_of(problem.dtype));
     if (size % cache.block != 0)
-      return fmt::format("{} is {}; {} has blocks of {}, so it must be a multiple of that", name, size,
+      return fmt::format("{} is {}; {} has blocks of {}, so it must be a multiple of that", field, size,
                          cache.name, cache.block);
   }
   if (problem.is_quantised() && problem.has_backward()) {
     return fmt::format("{} is {}, and no gradient goes through quantising; pass must be forward",
-                       problem.kv_dtype ? "kv_dtype" : "dtype", cache.name);
+                       problem.kv_dtype ? "kv_dtype" : (problem.v_dtype ? "v_dtype" : "dtype"),
+                       name_of(problem.kv_dtype ? problem.cache_dtype() : problem.value_dtype()));
   }
+  if (problem.shared_kv && problem.v_dtype)
+    return "shared_kv makes V the first columns of K, so it cannot have a v_dtype of its own";
   if (problem.shared_kv && problem.value_dim > problem.head_dim) {
     return fmt::format(
         "shared_kv makes V the first columns of K, so value_dim ({}) cannot exceed head_dim ({})",
@@ -112,9 +130,26 @@ Fault find_cache_fault(const Problem& problem) {
   return std::nullopt;
 }
 
+Fault find_selection_fault(const Problem& problem) {
+  if (problem.top_k == 0) {
+    if (problem.top_k_block == 1 && !problem.top_k_per_head) return std::nullopt;
+    return fmt::format("{} is about the indices of top_k, and there are none; set top_k",
+                       problem.top_k_per_head ? "top_k_per_head" : "top_k_block");
+  }
+  constexpr std::int64_t most = 1 << 26;
+  for (const auto& [name, size] : {std::pair{"top_k", problem.top_k}, {"top_k_block", problem.top_k_block}}) {
+    if (size < 1 || size > most) return fmt::format("{} is {}; it must be from 1 to {}", name, size, most);
+  }
+  if (static_cast<double>(problem.total_queries() * problem.index_heads()) * static_cast<double>(problem.top_k) > 0x1p56)
+    return "key_indices would have more than 2^56 elements";
+  if (problem.block_sparsity)
+    return "top_k and block_sparsity are two ways to pick keys; set one. top_k_block picks them in blocks";
+  return std::nullopt;
+}
+
 Fault find_structure_fault(const Problem& problem) {
   if (problem.prefix_len < 0 || problem.chunk_size < 0) return "prefix_len and chunk_size cannot be negative";
-  if (!problem.has_structured_mask()) return std::nullopt;
+  if (!problem.has_structured_mask() && problem.top_k == 0) return std::nullopt;
   if (problem.prefix_len > 0 && problem.causal == Causal::none)
     return "prefix_len widens a causal mask, and without one every key is seen already; set causal";
   if (problem.ragged && (problem.documents || problem.block_sparsity)) {
@@ -126,7 +161,7 @@ Fault find_structure_fault(const Problem& problem) {
   constexpr double most_blocks = 1 << 28;
   if (const std::int64_t queries = problem.ragged ? problem.total_queries() : problem.seq_len;
       std::max(queries, problem.kv_len) > longest) {
-    return fmt::format("a length is {}; with a structured mask the limit is {}",
+    return fmt::format("a length is {}; with a structured mask or top_k the limit is {}",
                        std::max(queries, problem.kv_len), longest);
   }
   if (problem.documents) {
@@ -157,7 +192,7 @@ Fault find_structure_fault(const Problem& problem) {
 
 std::optional<std::string> find_fault(const Problem& problem) {
   for (const auto find :
-       {find_size_fault, find_mask_fault, find_option_fault, find_cache_fault, find_structure_fault}) {
+       {find_size_fault, find_mask_fault, find_option_fault, find_rotation_fault, find_cache_fault, find_selection_fault, find_structure_fault}) {
     if (Fault fault = find(problem)) return fault;
   }
   return std::nullopt;

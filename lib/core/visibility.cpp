@@ -36,4 +36,9 @@ KeyRange Visibility::keys_of(std::int64_t entry, std::int64_t query) const {
   return keys;
 }
 
+KeyRange Visibility::named_by(std::int64_t index, KeyRange keys) const {
+  const std::int64_t block = problem_.top_k_block;
+  return {std::max(keys.first, index * block), std::min(keys.last, (index + 1) * block - 1)};
+}
+
 }  // namespace sdpa

@@ -11,6 +11,7 @@ struct KeyRange {
 
   bool holds(std::int64_t key) const { return key >= first && key <= last; }
   bool is_empty() const { return last < first; }
+  std::int64_t size() const { return is_empty() ? 0 : last - first + 1; }
 };
 
 /// Causality, the prefix, the window, documents and chunks leave one run of keys. Tensors may hide more.
@@ -21,6 +22,8 @@ class Visibility {
   /// The key on the query's diagonal, which may lie outside the keys.
   std::int64_t centre_of(std::int64_t entry, std::int64_t query) const;
   KeyRange keys_of(std::int64_t entry, std::int64_t query) const;
+  /// The part of `keys` that an index of top_k names. It is empty for padding.
+  KeyRange named_by(std::int64_t index, KeyRange keys) const;
 
  private:
   const Problem& problem_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/dtype.hpp"
+#include "core/key_indices.hpp"
 #include "core/placement.hpp"
 #include "core/tensors.hpp"
 #include "core/visibility.hpp"
@@ -64,7 +65,7 @@ class KeyCounter {
 
 /// For one head.
 Seen seen_in_sequence(const Problem& problem, const Visibility& visibility, std::int64_t entry) {
-  if (!problem.has_structured_mask()) {
+  if (!problem.has_structured_mask() && problem.top_k == 0) {
     const Band band = band_of(problem, entry);
     return {static_cast<double>(band.pairs()), static_cast<double>(band.keys_seen())};
   }
@@ -72,10 +73,10 @@ Seen seen_in_sequence(const Problem& problem, const Visibility& visibility, std:
   KeyCounter seen;
   for (std::int64_t query = 0; query < problem.seq_len_of(entry); ++query) {
     const KeyRange keys = visibility.keys_of(entry, query);
-    if (!keys.is_empty()) pairs += keys.last - keys.first + 1;
+    pairs += std::min(keys.size(), problem.most_selected());
     seen.add(keys);
   }
-  return {static_cast<double>(pairs), seen.count()};
+  return {static_cast<double>(pairs), std::min(seen.count(), static_cast<double>(pairs))};
 }
 
 /// For one entry of the batch, a row of blocks at a time.
@@ -118,8 +119,29 @@ Seen seen_in_blocks(const Problem& problem, const Visibility& visibility, KeptBl
   return seen;
 }
 
-Seen seen_in(const Problem& problem, KeptBlocks blocks) {
+Seen seen_by_indices(const Problem& problem, const Visibility& visibility, KeyIndices indices) {
+  std::vector<KeyCounter> counters;  // For each index, in one head of one sequence.
+  Seen seen;
+  for_each_index_row(problem, [&](const RowPosition& query, std::int64_t row) {
+    if (query.row == 0) counters.assign(problem.kv_len_of(query.entry) / problem.top_k_block + 1, {});
+    const KeyRange visible = visibility.keys_of(query.entry, query.row);
+    for (const std::int32_t index : indices.subspan(row * problem.top_k, problem.top_k)) {
+      const KeyRange keys = visibility.named_by(index, visible);
+      if (keys.is_empty()) continue;
+      seen.pairs += static_cast<double>(keys.size());
+      seen.keys -= counters[index].count();
+      counters[index].add(keys);
+      seen.keys += counters[index].count();
+    }
+  });
+  const auto heads = static_cast<double>(problem.index_heads());
+  return {seen.pairs * static_cast<double>(problem.heads) / heads,
+          seen.keys * static_cast<double>(problem.kv_heads) / heads};
+}
+
+Seen seen_in(const Problem& problem, KeptBlocks blocks, KeyIndices indices = {}) {
   const Visibility visibility(problem);
+  if (!indices.empty()) return seen_by_indices(problem, visibility, indices);
   const auto copies = static_cast<double>(problem.ragged ? 1 : problem.batch);
   if (!blocks.empty()) {
     const Seen one = seen_in_blocks(problem, visibility, blocks);
@@ -139,16 +161,16 @@ Seen seen_in(const Problem& problem, KeptBlocks blocks) {
 
 double visible_pairs(const Problem& problem, KeptBlocks blocks) { return seen_in(problem, blocks).pairs; }
 
-double flop_count(const Problem& problem, KeptBlocks blocks) {
+double flop_count(const Problem& problem, KeptBlocks blocks, KeyIndices indices) {
   const auto head_dim = static_cast<double>(problem.head_dim);
   const auto value_dim = static_cast<double>(problem.value_dim);
   const double forward = problem.pass == Pass::backward ? 0 : 2 * (head_dim + value_dim);
   const double backward = problem.pass == Pass::forward ? 0 : 2 * (3 * head_dim + 2 * value_dim);
-  return (forward + backward) * visible_pairs(problem, blocks);
+  return (forward + backward) * seen_in(problem, blocks, indices).pairs;
 }
 
-double bytes_moved(const Problem& problem, KeptBlocks blocks) {
-  const Seen seen = seen_in(problem, blocks);
+double bytes_moved(const Problem& problem, KeptBlocks blocks, KeyIndices indices) {
+  const Seen seen = seen_in(problem, blocks, indices);
   const auto size = [](DType dtype, std::int64_t elements) {
     return static_cast<double>(bytes_of(dtype, elements));
   };
@@ -156,15 +178,16 @@ double bytes_moved(const Problem& problem, KeptBlocks blocks) {
   const double queries =
       rows * (size(problem.dtype, problem.head_dim) + size(problem.source_dtype(), problem.value_dim));
   const double key_bytes =
-      size(problem.cache_dtype(), problem.head_dim + (problem.shared_kv ? 0 : problem.value_dim));
+      size(problem.cache_dtype(), problem.head_dim) + (problem.shared_kv ? 0 : size(problem.value_dtype(), problem.value_dim));
   double forward = queries + seen.keys * key_bytes + (problem.return_lse ? rows * sizeof(float) : 0);
+  forward += size(DType::int32, problem.total_queries() * problem.index_heads() * problem.top_k);
   if (problem.mask) {
     const double visible_share = seen.pairs / static_cast<double>(problem.batch * problem.heads) /
                                  static_cast<double>(problem.seq_len) / static_cast<double>(problem.kv_len);
     forward += size(problem.mask->dtype, element_count(problem.mask->shape)) * visible_share;
   }
   const double gradients = static_cast<double>(problem.total_keys() * problem.kv_heads) *
-                           size(problem.cache_dtype(), problem.head_dim + problem.value_dim);
+                           size(problem.dtype, problem.head_dim + problem.value_dim);
   double backward = forward + queries + gradients;
   if (problem.bias_grad && problem.has_additive_mask())
     backward += size(problem.mask->dtype, element_count(problem.mask->shape));

@@ -8,6 +8,7 @@
 #include "core/dtype.hpp"
 #include "core/placement.hpp"
 #include "inputs/kept_blocks.hpp"
+#include "inputs/selected_keys.hpp"
 #include "inputs/tensor_file.hpp"
 #include "support/hash.hpp"
 #include "support/random.hpp"
@@ -159,6 +160,10 @@ SourceValues fill_inputs(const Case& item, std::uint64_t seed, const Tensors& ho
 
   if (problem.documents) write_offsets(problem.documents->lengths, host.document_offsets);
   std::ranges::copy(kept_blocks(item, seed), static_cast<std::uint8_t*>(host.block_mask.data));
+  if (const TensorView& indices = host.key_indices) {
+    write_key_indices(item, seed,
+                      {static_cast<std::int32_t*>(indices.data), static_cast<std::size_t>(element_count(indices.shape))});
+  }
 
   SourceValues source(problem, host);
   const Problem unquantised = problem.unquantised();
@@ -174,7 +179,7 @@ SourceValues fill_inputs(const Case& item, std::uint64_t seed, const Tensors& ho
   }
   if (file) file->check_unchanged(item.tensors_hash);
   if (edit) edit(source.tensors());
-  source.quantise(problem, host, pool);
+  source.quantise(problem, host, pool, file ? file->scales() : GivenScales());
   if (item.unused_slots == UnusedSlots::nan) {
     for (const TensorMember member : {&Tensors::k, &Tensors::v}) spoil_freed_pages(problem, host, member);
   }
@@ -199,14 +204,8 @@ void rearrange_inputs(const Problem& problem, const Tensors& host, ThreadPool& p
 
 void negate_input(const Problem& problem, const Tensors& host, TensorMember member, ThreadPool& pool) {
   const TensorView& view = host.*member;
-  const std::int64_t size = size_of(view.dtype);
-  const std::int64_t bytes = bytes_of(view.dtype, view.shape[3]);
-  // A block starts with its scale, in float16.
-  const std::int64_t first_sign = has_blocks(view.dtype) ? 1 : size - 1;
   for_each_row(problem, host, member, pool, [&](std::int64_t /*index*/, std::int64_t offset) {
-    auto* const row = reinterpret_cast<std::uint8_t*>(address_in(view, offset));
-    for (std::int64_t at = first_sign; at < bytes; at += size)
-      row[at] = static_cast<std::uint8_t>(view.dtype == DType::int8 ? -row[at] : row[at] ^ 0x80);
+    negate_elements(view.data, view.dtype, offset, view.shape[3]);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/dtype.hpp"
+#include "core/rotation.hpp"
 
 namespace sdpa {
 namespace {
@@ -13,16 +14,21 @@ std::vector<TensorSpec> source_specs(const Problem& problem) {
   std::vector<TensorSpec> specs = tensor_specs(problem.unquantised());
   std::erase_if(specs, [&](const TensorSpec& spec) {
     if (spec.member == &Tensors::q) return spec.view.dtype == problem.dtype;
-    return (spec.member != &Tensors::k && spec.member != &Tensors::v) ||
-           spec.view.dtype == problem.cache_dtype();
+    if (spec.member != &Tensors::k && spec.member != &Tensors::v) return true;
+    return !problem.kv_rotation &&
+           spec.view.dtype == (spec.member == &Tensors::k ? problem.cache_dtype() : problem.value_dtype());
   });
   return specs;
 }
 
-std::span<double> row_at(const TensorView& view, std::int64_t offset) {
+/// As it is to be quantised.
+std::span<double> row_at(const Problem& problem, const Tensors& source, TensorMember member, std::int64_t offset) {
+  const TensorView& view = source.*member;
   thread_local std::vector<double> values;
   values.resize(static_cast<std::size_t>(view.shape[3]));
   load_elements(view.data, view.dtype, offset, values);
+  if (member != &Tensors::q)
+    rotate_row(values, member == &Tensors::k ? problem.key_rotation() : problem.value_rotation());
   return values;
 }
 
@@ -31,7 +37,7 @@ float scale_for(DType dtype, const Problem& problem, const Tensors& source, Tens
   std::atomic<float> largest = 0;
   for_each_row(problem, source, member, pool, [&](std::int64_t /*index*/, std::int64_t offset) {
     float own = 0;
-    for (const double value : row_at(source.*member, offset)) {
+    for (const double value : row_at(problem, source, member, offset)) {
       const float magnitude = std::abs(static_cast<float>(value));
       if (magnitude > own && std::isfinite(magnitude)) own = magnitude;
     }
@@ -53,22 +59,22 @@ SourceValues::SourceValues(const Problem& problem, const Tensors& host) : tensor
   }
 }
 
-void SourceValues::quantise(const Problem& problem, const Tensors& host, ThreadPool& pool) const {
+void SourceValues::quantise(const Problem& problem, const Tensors& host, ThreadPool& pool, const GivenScales& given) const {
   for (const TensorSpec& spec : source_specs(problem)) {
     const TensorView& target = host.*spec.member;
     float scale = 1;
     if (has_scale(target.dtype)) {
-      scale = spec.lies_in_k ? static_cast<float>(scale_of(host, &Tensors::k))
-                             : scale_for(target.dtype, problem, tensors_, spec.member, pool);
-      const TensorView& key_scale = spec.member == &Tensors::k ? host.k_scale : host.v_scale;
-      *static_cast<float*>((spec.member == &Tensors::q ? host.q_scale : key_scale).data) = scale;
+      if (spec.lies_in_k) {
+        scale = static_cast<float>(scale_of(host, &Tensors::k));
+      } else {
+        scale = given.contains(spec.name) ? given.at(spec.name)
+                                          : scale_for(target.dtype, problem, tensors_, spec.member, pool);
+      }
+      *static_cast<float*>((host.*scale_member(spec.member)).data) = scale;
     }
     if (spec.lies_in_k) continue;
     for_each_row(problem, tensors_, spec.member, pool, [&](std::int64_t /*index*/, std::int64_t offset) {
-      const std::span<double> values = row_at(tensors_.*spec.member, offset);
-      if (scale != 1)
-        for (double& value : values) value = static_cast<float>(value) / scale;
-      store_elements(target.data, target.dtype, offset, values);
+      store_scaled(target.data, target.dtype, offset, row_at(problem, tensors_, spec.member, offset), scale);
     });
   }
 }

@@ -4,11 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <tuple>
 
 #include "core/addressing.hpp"
 #include "core/dtype.hpp"
+#include "core/key_indices.hpp"
 #include "support/errors.hpp"
 #include "support/hash.hpp"
 
@@ -33,7 +35,7 @@ std::vector<std::int64_t> stored_shape(const Problem& problem, const TensorSpec&
 
 void refuse_unknown(const std::string& path, const std::vector<std::string>& names) {
   const std::vector<std::string> inputs{"q",     "k",         "v", "mask", "grad_out", "alibi_slopes",
-                                        "sinks", "block_mask"};
+                                        "sinks", "block_mask", "key_indices", "q_scale", "k_scale", "v_scale"};
   const std::vector<std::string> also_saved{"out",
                                             "dq",
                                             "dk",
@@ -90,6 +92,11 @@ TensorFile::TensorFile(const std::string& path, Layout layout)
   if (const StoredTensor* mask = find("mask"); mask != nullptr && mask->shape.size() > 4) {
     throw InputError(
         fmt::format("{}: mask has shape {}; expected at most four dimensions", path_, mask->shape));
+  }
+  if (const StoredTensor* indices = find("key_indices");
+      indices != nullptr && (indices->shape.size() != 4 || indices->shape[3] == 0)) {
+    throw InputError(fmt::format("{}: key_indices has shape {}; expected (batch, 1 or kv_heads, seq_len, top_k)",
+                                 path_, indices->shape));
   }
 }
 
@@ -148,6 +155,10 @@ Problem TensorFile::problem() const {
   problem.alibi = find("alibi_slopes") != nullptr;
   problem.sinks = find("sinks") != nullptr;
   if (const StoredTensor* mask = find("mask")) problem.mask = MaskShape{mask->dtype, extents_of(*mask)};
+  if (const StoredTensor* indices = find("key_indices")) {
+    problem.top_k = indices->shape[3];
+    problem.top_k_per_head = indices->shape[1] > 1;
+  }
   return problem;
 }
 
@@ -166,6 +177,11 @@ const StoredTensor* TensorFile::find_fitting(const Problem& problem, const Tenso
                                  name_of(spec.view.dtype)));
   }
   return tensor;
+}
+
+const StoredTensor* TensorFile::find_fitting(const Problem& problem, TensorMember member) const {
+  const std::vector<TensorSpec> specs = tensor_specs(problem);
+  return find_fitting(problem, *std::ranges::find(specs, member, &TensorSpec::member));
 }
 
 // Packed sequences have the shape of one long one, so only the offsets show that a case takes them wrongly.
@@ -189,6 +205,15 @@ void TensorFile::check_fits(const Problem& problem) const {
     if (!spec.is_output && spec.view.dtype != DType::int32) find_fitting(problem, spec);
   }
   if (problem.shared_kv) check_v_lies_in_k();
+  check_scales(problem);
+  if (find("key_indices") != nullptr) {
+    if (problem.top_k == 0)
+      throw InputError(fmt::format("{}: it has key_indices, so top_k cannot be off", path_));
+    const StoredTensor& indices = *find_fitting(problem, &Tensors::key_indices);
+    if (const auto fault = find_index_fault(
+            problem, TensorView::contiguous(const_cast<char*>(indices.bytes.data()), DType::int32, extents_of(indices))))
+      throw InputError(fmt::format("{}: {}", path_, *fault));
+  }
   if (!problem.block_sparsity && find("block_mask") != nullptr)
     throw InputError(fmt::format(
         R"({}: it has a block_mask; the case needs "block_sparsity" with the block's size)", path_));
@@ -197,6 +222,28 @@ void TensorFile::check_fits(const Problem& problem) const {
     if (!problem.documents || problem.documents->lengths != lengths)
       throw InputError(
           fmt::format(R"({}: it has document_offsets; the case needs "documents": {})", path_, lengths));
+  }
+}
+
+GivenScales TensorFile::scales() const {
+  GivenScales scales;
+  for (const std::string_view name : {"q", "k", "v"}) {
+    const StoredTensor* const tensor = find(fmt::format("{}_scale", name));
+    if (tensor == nullptr) continue;
+    float& scale = scales[name];
+    if (tensor->dtype == DType::float32 && tensor->bytes.size() == sizeof scale)
+      std::memcpy(&scale, tensor->bytes.data(), sizeof scale);
+    if (!std::isnormal(scale) || scale < 0)
+      throw InputError(fmt::format("{}: {}_scale must be one positive float32", path_, name));
+  }
+  return scales;
+}
+
+void TensorFile::check_scales(const Problem& problem) const {
+  const GivenScales given = scales();
+  for (const TensorSpec& spec : tensor_specs(problem)) {
+    if (!given.contains(spec.name) || (has_scale(spec.view.dtype) && !spec.lies_in_k)) continue;
+    throw InputError(fmt::format("{0}: it has {1}_scale, and in this case {1} has no scale of its own", path_, spec.name));
   }
 }
 
@@ -210,11 +257,15 @@ void TensorFile::check_v_lies_in_k() const {
 }
 
 std::vector<std::uint8_t> TensorFile::block_mask(const Problem& problem) const {
-  const std::vector<TensorSpec> specs = tensor_specs(problem);
-  const StoredTensor* const tensor =
-      find_fitting(problem, *std::ranges::find(specs, &Tensors::block_mask, &TensorSpec::member));
+  const StoredTensor* const tensor = find_fitting(problem, &Tensors::block_mask);
   if (tensor == nullptr) return {};
   return {tensor->bytes.begin(), tensor->bytes.end()};
+}
+
+bool TensorFile::load_key_indices(const Problem& problem, std::span<std::int32_t> indices) const {
+  const StoredTensor* const tensor = find_fitting(problem, &Tensors::key_indices);
+  if (tensor != nullptr) std::memcpy(indices.data(), tensor->bytes.data(), indices.size_bytes());
+  return tensor != nullptr;
 }
 
 bool TensorFile::load(const Problem& problem, const TensorSpec& spec, const Tensors& host,
@@ -245,7 +296,8 @@ bool TensorFile::load(const Problem& problem, const TensorSpec& spec, const Tens
 }
 
 void save_tensors(const std::string& path, const Problem& problem, const Tensors& host, const Tensors& source,
-                  ThreadPool& pool, bool with_outputs) {
+                  ThreadPool& pool, SavedPart part) {
+  const bool with_outputs = part == SavedPart::inputs_and_outputs;
   std::vector<TensorToStore> stored;
   for (const TensorSpec& spec : tensor_specs(problem.unquantised())) {
     if (spec.is_output && !with_outputs) continue;
@@ -257,6 +309,12 @@ void save_tensors(const std::string& path, const Problem& problem, const Tensors
       });
     };
     stored.push_back({std::string(spec.name), spec.view.dtype, stored_shape(problem, spec), copy});
+    if (part == SavedPart::inputs_and_scales && has_scale((host.*spec.member).dtype) && !spec.lies_in_k) {
+      const auto copy_scale = [&, member = spec.member](char* bytes) {
+        std::memcpy(bytes, (host.*scale_member(member)).data, sizeof(float));
+      };
+      stored.push_back({fmt::format("{}_scale", spec.name), DType::float32, {}, copy_scale});
+    }
     const bool is_cache = spec.member == &Tensors::k || spec.member == &Tensors::v;
     if (!with_outputs || !(is_cache ? problem.is_quantised() : (host.*spec.member).dtype != spec.view.dtype))
       continue;

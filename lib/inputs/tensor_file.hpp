@@ -4,6 +4,7 @@
 #include "core/case.hpp"
 #include "core/encodings/safetensors.hpp"
 #include "core/tensors.hpp"
+#include "inputs/source_values.hpp"
 #include "support/thread_pool.hpp"
 
 namespace sdpa {
@@ -17,7 +18,7 @@ class TensorFile {
   std::string content_hash() const;
   /// Throws an InputError if the content no longer has this hash, unless that is empty.
   void check_unchanged(const std::string& hash) const;
-  /// The sizes, dtype, mask, ALiBi and sinks that the file sets.
+  /// The sizes, dtype, mask, ALiBi, sinks and top_k that the file sets.
   Problem problem() const;
   /// Throws an InputError that names both readings, if its shapes look like (batch, length, heads, dim).
   void check_layout_is_clear() const;
@@ -27,6 +28,9 @@ class TensorFile {
   void check_fits(const Problem& problem) const;
   /// Empty if the file has none.
   std::vector<std::uint8_t> block_mask(const Problem& problem) const;
+  /// False if the file has none.
+  bool load_key_indices(const Problem& problem, std::span<std::int32_t> indices) const;
+  GivenScales scales() const;
   /// False if the file does not have that tensor.
   bool load(const Problem& problem, const TensorSpec& spec, const Tensors& host, ThreadPool& pool) const;
 
@@ -37,6 +41,8 @@ class TensorFile {
   /// In our order.
   Extents shape_of(std::string_view name) const;
   void check_v_lies_in_k() const;
+  void check_scales(const Problem& problem) const;
+  const StoredTensor* find_fitting(const Problem& problem, TensorMember member) const;
   const StoredTensor* find_fitting(const Problem& problem, const TensorSpec& spec) const;
 
   std::string path_;
@@ -45,9 +51,12 @@ class TensorFile {
   Safetensors index_;
 };
 
+/// With its scales, a file suits only a case of the same types.
+enum class SavedPart : std::uint8_t { inputs, inputs_and_scales, inputs_and_outputs };
+
 /// Writes the inputs, and the outputs if asked, so that the file can serve as a case's `tensors`. The inputs
 /// are the `source` values; with the outputs go those that the backend got, dequantised.
 void save_tensors(const std::string& path, const Problem& problem, const Tensors& host, const Tensors& source,
-                  ThreadPool& pool, bool with_outputs = true);
+                  ThreadPool& pool, SavedPart part = SavedPart::inputs_and_outputs);
 
 }  // namespace sdpa

@@ -80,9 +80,9 @@ BiasGradients::Shares BiasGradients::shares_of(const RowPosition& query, const S
   std::vector<double> q, grad_out, k, v;
   definition_.load(&Tensors::q, query, q);
   definition_.load(&Tensors::grad_out, query, grad_out);
-  const KeyRange keys = definition_.keys_of(query);
-  for (RowPosition key{query.entry, query.head / definition_.group(), keys.first}; key.row <= keys.last;
-       ++key.row) {
+  const SeenKeys keys = definition_.keys_seen_by(query);
+  for (std::int64_t at = 0; at < keys.size(); ++at) {
+    const RowPosition key{query.entry, query.head / definition_.group(), keys[at]};
     definition_.load(&Tensors::k, key, k);
     const Score score = definition_.score(query, key.row, q, k);
     if (!score.visible()) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/dtype.hpp"
+#include "core/rotation.hpp"
 #include "support/random.hpp"
 
 namespace sdpa::reference {
@@ -49,6 +50,11 @@ Definition::Definition(const Problem& problem, const Tensors& host, DeviceKind d
       truncation_(truncation_of(device, problem.dtype)) {
   for (std::int64_t entry = 0; reads_mask && entry < problem.batch; ++entry)
     revealed_.emplace_back(problem, entry);
+  if (problem.top_k == 0 || !problem.has_backward()) return;
+  const auto* const indices = static_cast<const std::int32_t*>(host.key_indices.data);
+  sorted_indices_.assign(indices, indices + element_count(host.key_indices.shape));
+  for (auto row = sorted_indices_.begin(); row != sorted_indices_.end(); row += problem.top_k)
+    std::sort(row, row + problem.top_k);
 }
 
 void Definition::load(TensorMember member, const RowPosition& position, std::vector<double>& values) const {
@@ -61,6 +67,31 @@ void Definition::load(TensorMember member, const RowPosition& position, std::vec
   load_elements(view.data, view.dtype, offset_of(host_, member, position), values);
   if (const double scale = scale_of(host_, member); scale != 1)
     for (double& value : values) value *= scale;
+  if (member == &Tensors::q) rotate_row(values, problem_.key_rotation());
+}
+
+std::int64_t Definition::offset_of_indices(const RowPosition& query) const {
+  return offset_of(host_, &Tensors::key_indices,
+                   {query.entry, problem_.top_k_per_head ? query.head / group() : 0, query.row});
+}
+
+SeenKeys Definition::keys_seen_by(const RowPosition& query) const {
+  const KeyRange run = keys_of(query);
+  if (problem_.top_k == 0) return SeenKeys(run);
+  const auto* const indices = static_cast<const std::int32_t*>(host_.key_indices.data) + offset_of_indices(query);
+  std::vector<std::int64_t> keys;
+  for (const std::int32_t index : std::span(indices, static_cast<std::size_t>(problem_.top_k))) {
+    const KeyRange named = visibility_.named_by(index, run);
+    for (std::int64_t key = named.first; key <= named.last; ++key) keys.push_back(key);
+  }
+  std::ranges::sort(keys);
+  return SeenKeys(std::move(keys));
+}
+
+bool Definition::is_selected(const RowPosition& query, std::int64_t key) const {
+  if (problem_.top_k == 0) return true;
+  const auto row = sorted_indices_.begin() + offset_of_indices(query);
+  return std::binary_search(row, row + problem_.top_k, key / problem_.top_k_block);
 }
 
 bool Definition::is_in_kept_block(const RowPosition& query, std::int64_t key) const {
@@ -95,6 +126,10 @@ Score Definition::score(const RowPosition& query, std::int64_t key, std::span<co
   const double squares = square(scale_) * raw.squares;
   const auto length = static_cast<double>(q.size());
   double accumulated = (length / 2 + 1) * squares + (length / 3 + 2) * square(score.value);
+  // Turning q leaves each column an error of the whole row's size, even where the column is small.
+  if (problem_.kv_rotation)
+    accumulated += square(scale_) * squared_norm(q) * squared_norm(k) / length *
+                   (static_cast<double>(problem_.key_rotation()) / 2 + 1);
   if (truncation_) accumulated += square(scale_) * truncation_variance(raw) / roundings_.accumulated;
   double stored = squares + square(score.value);
   if (const auto cap = problem_.softcap) {
@@ -199,6 +234,13 @@ double Definition::sum_variance(double terms, double squared_terms, std::span<co
   return roundings_.accumulated * (terms / 2 * squared_terms + (terms + 4) * size) +
          2 * roundings_.stored * size + roundings_.underflow * static_cast<double>(result.size()) +
          truncation_variance({.squares = squared_terms});
+}
+
+void Definition::turn_back(ExactRow& out) const {
+  const std::int64_t size = problem_.value_rotation();
+  if (size == 1) return;
+  rotate_row(out.values, size);
+  out.variance += sum_variance(static_cast<double>(size), 0, out.values);
 }
 
 }  // namespace sdpa::reference

@@ -15,6 +15,7 @@
 #include "core/addressing.hpp"
 #include "core/visibility.hpp"
 #include "reference/revealed_mask.hpp"
+#include "reference/seen_keys.hpp"
 #include "reference/truncation.hpp"
 
 namespace sdpa::reference {
@@ -70,6 +71,12 @@ struct ScoreGradient {
   double variance = 0;
 };
 
+/// One row of a result, and the variance, summed over it, of plain arithmetic's error.
+struct ExactRow {
+  std::vector<double> values;
+  double variance = 0;
+};
+
 class Definition {
  public:
   /// With `reads_mask`, V is that of revealed_mask.hpp, and the dropout mask is what the output shows.
@@ -83,11 +90,15 @@ class Definition {
   const RevealedKeys& revealed(std::int64_t entry) const { return revealed_[entry]; }
   std::int64_t group() const { return problem_.heads / problem_.kv_heads; }
   double scale_of_v() const { return scale_of(host_, &Tensors::v); }
-  /// Dequantised.
+  /// Dequantised. Under kv_rotation q is turned, as K and V are already.
   void load(TensorMember member, const RowPosition& position, std::vector<double>& values) const;
 
+  /// The run within which top_k picks.
   KeyRange keys_of(const RowPosition& query) const { return visibility_.keys_of(query.entry, query.row); }
-  /// For a key within keys_of(query).
+  SeenKeys keys_seen_by(const RowPosition& query) const;
+  /// Whether top_k leaves the query a key of its run. Only in a backward pass.
+  bool is_selected(const RowPosition& query, std::int64_t key) const;
+  /// For a key that the query sees.
   Score score(const RowPosition& query, std::int64_t key, std::span<const double> q,
               std::span<const double> k) const;
   /// Minus infinity without sinks.
@@ -108,8 +119,11 @@ class Definition {
                                const Dot& upstream) const;
   /// The variance, summed over a row, from adding up `terms` vectors and storing the result.
   double sum_variance(double terms, double squared_terms, std::span<const double> result) const;
+  /// Under kv_rotation, from a sum of V's rows to a row of the output.
+  void turn_back(ExactRow& out) const;
 
  private:
+  std::int64_t offset_of_indices(const RowPosition& query) const;
   bool is_in_kept_block(const RowPosition& query, std::int64_t key) const;
   double mask_bias(const RowPosition& query, std::int64_t key) const;
   double truncation_variance(const Dot& dot) const;
@@ -121,12 +135,7 @@ class Definition {
   Roundings roundings_;
   std::optional<Truncation> truncation_;
   std::vector<RevealedKeys> revealed_;
-};
-
-/// One row of a result, and the variance, summed over it, of plain arithmetic's error.
-struct ExactRow {
-  std::vector<double> values;
-  double variance = 0;
+  std::vector<std::int32_t> sorted_indices_;  ///< For a backward pass: key_indices with each row in order.
 };
 
 }  // namespace sdpa::reference

@@ -43,8 +43,10 @@ std::int64_t count_non_finite(const TensorView& view) {
     return std::ranges::count_if(bytes, [](std::uint8_t bits) { return (bits & 0x7f) == 0x7f; });
   if (has_blocks(view.dtype)) {
     std::int64_t scales = 0;
-    for (std::size_t at = 1; at < bytes.size(); at += size_of(view.dtype))
-      scales += (bytes[at] & 0x7c) == 0x7c ? 1 : 0;
+    const std::int64_t count = element_count(view.shape), block = traits_of(view.dtype).block;
+    // Only its scale can spoil a block, and that shows in any of its elements.
+    for (std::int64_t at = 0; at < count; at += block)
+      scales += std::isfinite(load_element(view.data, view.dtype, at)) ? 0 : 1;
     return scales;
   }
   constexpr std::array by_size{count_exponent_set<std::uint8_t>, count_exponent_set<std::uint16_t>,

@@ -7,6 +7,7 @@ namespace {
 
 struct KeySums {
   std::int64_t index = 0;
+  std::int64_t keys_before = 0;  ///< At most, in the order in which a kernel takes a query's keys.
   std::vector<double> k, v;
   KeyResult result;
   double terms = 0;
@@ -58,7 +59,7 @@ void add_pair(const Roundings& roundings, const SeenQuery& query, const Pair& pa
 
   add_scaled(key.result.dk.values, gradient.value, query.q);
   key.result.dk.variance +=
-      (gradient.variance + variance_through_maximum(roundings, query, pair, key.index)) * query.q_norm;
+      (gradient.variance + variance_through_maximum(roundings, query, pair, key.keys_before)) * query.q_norm;
   key.dk_squared_terms += square(gradient.value) * query.q_norm;
 }
 
@@ -79,7 +80,7 @@ void for_each_pair(const Definition& definition, std::span<const RowPosition> qu
     const KeyRange seen = definition.keys_of(query.position);
     bool loaded = false;
     for (KeySums& key : block) {
-      if (!seen.holds(key.index)) continue;
+      if (!seen.holds(key.index) || !definition.is_selected(query.position, key.index)) continue;
       if (!loaded) {
         definition.load(&Tensors::q, query.position, query.q);
         definition.load(&Tensors::grad_out, query.position, query.grad_out);
@@ -108,7 +109,9 @@ std::vector<KeyResult> compute_keys(const Definition& definition, std::span<cons
                                     std::span<const Softmax> softmaxes) {
   std::vector<KeySums> block;
   for (const RowPosition& position : keys) {
-    KeySums& key = block.emplace_back(position.row);
+    const Problem& problem = definition.problem();
+    KeySums& key = block.emplace_back(
+        position.row, problem.top_k > 0 ? std::min(problem.most_selected(), problem.kv_len) : position.row);
     definition.load(&Tensors::k, position, key.k);
     definition.load(&Tensors::v, position, key.v);
     key.result.dk.values.resize(key.k.size());

@@ -15,7 +15,8 @@ constexpr double logarithm_roundings = 64 * 64;
 
 struct Query {
   RowPosition position;
-  KeyRange keys;
+  SeenKeys keys;
+  std::int64_t next = 0;  ///< Of those, in the sweep in progress.
   std::vector<double> q, grad_out;
   std::vector<Score> scores;
   std::vector<Weight> weights;
@@ -47,10 +48,9 @@ class QueryBlock {
         roundings_(definition.roundings()),
         backward_(definition.problem().has_backward()) {
     for (const RowPosition& position : positions) {
-      Query& query = queries_.emplace_back(position, definition.keys_of(position));
+      Query& query = queries_.emplace_back(position, definition.keys_seen_by(position));
       definition.load(&Tensors::q, position, query.q);
-      query.scores.resize(
-          static_cast<std::size_t>(std::max<std::int64_t>(query.keys.last - query.keys.first + 1, 0)));
+      query.scores.resize(static_cast<std::size_t>(query.keys.size()));
       query.result.out.values.resize(static_cast<std::size_t>(definition.problem().value_dim));
       if (!backward_) continue;
       definition.load(&Tensors::grad_out, position, query.grad_out);
@@ -80,19 +80,17 @@ class QueryBlock {
       ExactRow& dq = query.result.dq;
       // The error of delta is the same for every key, so its shares add up and do not average out.
       dq.variance += variance_of_sum(query, dq.values) + query.result.softmax.delta_variance * query.mean_key;
+      definition_.turn_back(query.result.out);
       results.push_back(std::move(query.result));
     }
     return results;
   }
 
  private:
-  /// INT64_MAX if no query sees that key or a later one.
-  std::int64_t first_seen_from(std::int64_t key) const {
+  /// INT64_MAX once every query has had all its keys.
+  std::int64_t next_key() const {
     std::int64_t first = INT64_MAX;
-    for (const Query& query : queries_) {
-      if (query.keys.holds(key)) return key;
-      if (!query.keys.is_empty() && query.keys.first > key) first = std::min(first, query.keys.first);
-    }
+    for (const Query& query : queries_) first = std::min(first, query.keys[query.next]);
     return first;
   }
 
@@ -101,14 +99,14 @@ class QueryBlock {
     const std::int64_t entry = queries_[0].position.entry;
     const std::int64_t kv_head = queries_[0].position.head / definition_.group();
     Key key;
-    for (key.index = first_seen_from(0); key.index != INT64_MAX; key.index = first_seen_from(key.index + 1)) {
+    for (Query& query : queries_) query.next = 0;
+    for (key.index = next_key(); key.index != INT64_MAX; key.index = next_key()) {
       if (with_k) definition_.load(&Tensors::k, {entry, kv_head, key.index}, key.k);
       if (with_v) definition_.load(&Tensors::v, {entry, kv_head, key.index}, key.v);
       key.k_norm = squared_norm(key.k);
       key.v_norm = squared_norm(key.v);
       for (Query& query : queries_) {
-        if (query.keys.holds(key.index))
-          visit(query, key, static_cast<std::size_t>(key.index - query.keys.first));
+        if (query.keys[query.next] == key.index) visit(query, key, static_cast<std::size_t>(query.next++));
       }
     }
   }
@@ -152,13 +150,14 @@ class QueryBlock {
     query.result.ill_conditioned = softmax.max_deviation > 0.05 && query.contenders > 1;
   }
 
-  static void note_earlier_maxima(Query& query) {
+  void note_earlier_maxima(Query& query) const {
+    // Selected keys come in any order, so any of them may lead.
+    if (definition_.problem().top_k > 0) return query.result.softmax.earlier_max.fill(-INFINITY);
     double running = -INFINITY;
     std::int64_t at = 0;
     std::int64_t end = 16;
     for (double& earlier : query.result.softmax.earlier_max) {
-      for (; at < std::min(std::ssize(query.scores), end - query.keys.first); ++at)
-        running = std::max(running, query.scores[at].value);
+      for (; query.keys[at] < end; ++at) running = std::max(running, query.scores[at].value);
       earlier = running;
       end *= 2;
     }
@@ -204,8 +203,9 @@ class QueryBlock {
     query.result.draws.resize(query.result.out.values.size());
     for (std::int64_t column = 0; column < revealed.count() && query.visible > 0; ++column) {
       const std::int64_t key = revealed.key_of(column);
-      if (!query.keys.holds(key)) continue;
-      const Weight& weight = query.weights[key - query.keys.first];
+      const auto at = query.keys.place_of(key);
+      if (!at) continue;
+      const Weight& weight = query.weights[*at];
       if (!(weight.value > least && weight.variance < square(weight.value) / 4)) continue;
       query.result.draws[column] =
           definition_.dropout_factor(query.position, key) == 0 ? Draw::dropped : Draw::kept;

@@ -1,7 +1,7 @@
 // The products of decoding from ggml's blocks through the dot product of bytes, for AVX-512 with VNNI. The
 // cache is never converted. The other operand becomes a fixed-point number, and each of its bytes has its own
 // product: three for a query, and two for a weight. It follows streams-inl.h.
-#include "kernels/cpu/simd/ggml-inl.h"
+#include "kernels/cpu/simd/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {

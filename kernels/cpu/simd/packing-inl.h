@@ -1,5 +1,5 @@
 // Moves rows between the caller's tensors and the kernels' buffers: conversion, transposition, pairing.
-#include "kernels/cpu/simd/ggml-inl.h"
+#include "kernels/cpu/simd/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
@@ -12,10 +12,10 @@ void widen_from(const RowList& from, Matrix<T> to) {
     T* target = to.row(row);
     Index column = 0;
     if constexpr (is_block<Stored>) {
-      for (; column < width; column += block_elements) {
+      for (; column < width; column += elements_in<Stored>) {
         const Stored block = *source++;  // A copy, which the stores cannot alias.
         SDPA_UNROLLED
-        for (Index at = 0; at < block_elements; at += lanes<T>)
+        for (Index at = 0; at < elements_in<Stored>; at += lanes<T>)
           store(load_in_block(block, at), target + column + at);
       }
     } else {
@@ -42,6 +42,10 @@ inline void widen_to_floats(const RowList& from, Matrix<float> to) {
       return widen_from<float, Q8Block>(from, to);
     case Element::q4_0:
       return widen_from<float, Q4Block>(from, to);
+    case Element::mxfp4:
+      return widen_from<float, MxBlock>(from, to);
+    case Element::nvfp4:
+      return widen_from<float, NvBlock>(from, to);
     default:
       return widen_from<float, float>(from, to);
   }

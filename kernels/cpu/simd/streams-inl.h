@@ -1,7 +1,7 @@
 // The products of decoding: a few query rows against keys and values that are read where they lie, with the
 // features across the lanes. Memory is the limit, so each product fetches rows a little ahead of those it
 // reads. It follows packing-inl.h.
-#include "kernels/cpu/simd/ggml-inl.h"
+#include "kernels/cpu/simd/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
@@ -42,7 +42,7 @@ HWY_INLINE Floats load_along(const Stored* from, Index offset, Index left) {
 
 /// Elements that score_tiles reads for each fetch.
 template <class Stored>
-constexpr Index line_of = is_block<Stored> ? block_elements : cache_line / Index{sizeof(Stored)};
+constexpr Index line_of = is_block<Stored> ? elements_in<Stored> : cache_line / Index{sizeof(Stored)};
 
 /// Two vectors of bfloat16 widen in half the instructions as the even elements and the odd ones.
 template <class Stored>
@@ -163,7 +163,7 @@ HWY_INLINE void score_unscaled(Matrix<float> queries, const Stored& block, Float
     SDPA_UNROLLED
     for (Index at = 1; at < std::ssize(loaded); ++at)
       sum = hn::MulAdd(load(queries.row(row) + at * lanes<float>), loaded[at], sum);
-    sums[row * step] = hn::MulAdd(sum, splat(float16_values[block.scale]), sums[row * step]);
+    sums[row * step] = hn::MulAdd(sum, scale_of(block), sums[row * step]);
   }
 }
 
@@ -307,7 +307,7 @@ HWY_INLINE void accumulate_tile(Matrix<float> weights, const RowList& values,
     if constexpr (unscaled) {
       const Stored& block = *stored_at<Stored>(values.rows[word], column);
       load_unscaled(block, loaded);
-      scale = splat(float16_values[block.scale]);
+      scale = scale_of(block);
     } else {
       load_across<Stored, Format, partial>(values.rows[word * per_word], values.rows[second], column, left,
                                            loaded);
@@ -358,7 +358,7 @@ HWY_NOINLINE void accumulate_rows(Matrix<float> weights, Index rows, const RowLi
                                   Matrix<float> sums) {
   constexpr int vectors = std::min(stream_sums / height, 4);
   constexpr int fewest =
-      is_block<Stored> ? std::min<int>(vectors, block_elements / lanes<float>) : Format::per_word;
+      is_block<Stored> ? std::min<int>(vectors, elements_in<Stored> / lanes<float>) : Format::per_word;
   // So few rows stay in the first cache from one tile to the next.
   const Index stretch = reach<Stored, passes>(values);
   const Index width = values.width;

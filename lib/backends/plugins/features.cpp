@@ -45,7 +45,9 @@ const TypeFeatures cache_features{{DType::float16, SDPA_KV_FLOAT16},
                                   {DType::float8_e5m2, SDPA_KV_FLOAT8_E5M2},
                                   {DType::int8, SDPA_KV_INT8},
                                   {DType::q8_0, SDPA_KV_Q8_0},
-                                  {DType::q4_0, SDPA_KV_Q4_0}};
+                                  {DType::q4_0, SDPA_KV_Q4_0},
+{DType::mxfp4, SDPA_KV_MXFP4},
+{DType::nvfp4, SDPA_KV_NVFP4}};
 
 std::vector<DType> offered_among(const TypeFeatures& features, std::uint64_t offered) {
   std::vector<DType> dtypes;
@@ -93,7 +95,14 @@ std::vector<Option> options_of(const Problem& problem) {
            "chunked mask"},
           {SDPA_BLOCK_SPARSITY, problem.block_sparsity.has_value(), "there is block_sparsity", "block mask"},
           {SDPA_RETURN_LSE, problem.return_lse, "return_lse is true", "LSE output"},
-          {SDPA_BIAS_GRAD, problem.bias_grad, "bias_grad is true", "gradients for a mask or sinks"}};
+          {SDPA_BIAS_GRAD, problem.bias_grad, "bias_grad is true", "gradients for a mask or sinks"},
+          {SDPA_V_DTYPE, problem.v_dtype.has_value(), fmt::format("v_dtype is {}", name_of(problem.value_dtype())),
+           "type for V alone"},
+          {SDPA_KV_ROTATION, problem.kv_rotation, "kv_rotation is true", "rotated cache"},
+          {SDPA_TOP_K, problem.top_k > 0, fmt::format("top_k is {}", problem.top_k), "selected keys"},
+          {SDPA_TOP_K_BLOCK, problem.top_k_block > 1, fmt::format("top_k_block is {}", problem.top_k_block),
+           "indices of blocks"},
+          {SDPA_TOP_K_PER_HEAD, problem.index_heads() > 1, "top_k_per_head is true", "indices for each KV head"}};
 }
 
 std::uint64_t causal_feature(const Problem& problem, std::uint64_t offered) {
@@ -108,10 +117,15 @@ std::uint64_t causal_feature(const Problem& problem, std::uint64_t offered) {
 
 }  // namespace
 
+std::uint64_t cache_feature(const Problem& problem, DType cache) {
+  const auto found = std::ranges::find(cache_features, cache, &TypeFeatures::value_type::first);
+  return cache == problem.dtype || found == cache_features.end() ? 0 : found->second;
+}
+
 std::uint64_t needed_features(const Problem& problem, DeviceId device, std::uint64_t offered) {
   std::uint64_t needed = causal_feature(problem, offered);
   for (const auto& [dtype, feature] : dtype_features) needed |= dtype == problem.dtype ? feature : 0;
-  for (const auto& [dtype, feature] : cache_features) needed |= dtype == problem.kv_dtype ? feature : 0;
+  needed |= cache_feature(problem, problem.cache_dtype());
   needed |= device.kind == DeviceKind::cpu ? SDPA_CPU : SDPA_CUDA;
   needed |= problem.layout == Layout::bhsd ? SDPA_LAYOUT_BHSD : SDPA_LAYOUT_BSHD;
   needed |= views[static_cast<std::size_t>(problem.view)].first;
@@ -130,7 +144,7 @@ std::vector<std::string> missing_features(const Problem& problem, DeviceId devic
   // The interface can carry these options, and the bits below say which of them this plugin takes.
   std::vector<std::string> reasons =
       Declaration(offered_among(dtype_features, offered),
-                  fmt::format("{} {} view bias_grad", basic_options, serving_options), "",
+                  fmt::format("{} {} {} {} view bias_grad", basic_options, serving_options, selection_options, cache_options), "",
                   offered_among(cache_features, offered))
           .refusals(problem);
   for (const Choice& choice : choices) {

@@ -9,6 +9,9 @@
 
 namespace sdpa {
 
+/// The bit of K's or V's type; zero if that is q's.
+std::uint64_t cache_feature(const Problem& problem, DType cache);
+
 /// Where both causal corners are the same, it takes the one that is `offered`.
 std::uint64_t needed_features(const Problem& problem, DeviceId device, std::uint64_t offered);
 

@@ -36,7 +36,8 @@ const DLTensor*& slot_of(SdpaTensors& tensors, std::string_view name) {
       {"block_mask", &SdpaTensors::block_mask},
       {"lse", &SdpaTensors::lse},
       {"dmask", &SdpaTensors::dmask},
-      {"dsinks", &SdpaTensors::dsinks}};
+      {"dsinks", &SdpaTensors::dsinks},
+{"key_indices", &SdpaTensors::key_indices}};
   return tensors.*slots.at(name);
 }
 
@@ -77,7 +78,12 @@ PluginCall::PluginCall(const Problem& problem, const SdpaContext& context, Devic
                .document_count = std::ssize(documents_),
                .document_lens = documents_.empty() ? nullptr : documents_.data(),
                .block_size = problem.block_sparsity ? problem.block_sparsity->block : 0,
-               .block_keep = problem.block_sparsity ? problem.block_sparsity->keep : 0},
+               .block_keep = problem.block_sparsity ? problem.block_sparsity->keep : 0,
+.v_type = cache_feature(problem, problem.value_dtype()),
+.k_rotation = problem.kv_rotation ? problem.key_rotation() : 0,
+.v_rotation = problem.kv_rotation ? problem.value_rotation() : 0,
+.top_k = problem.top_k,
+.top_k_block = problem.top_k_block},
       call_{.size = sizeof(SdpaCall), .context = &context, .problem = &problem_, .tensors = &tensors_} {
   described_.reserve(places_.size());
   for (Placement& place : places_) {

@@ -78,6 +78,18 @@ enum {
 #define SDPA_VIEW_FAR (UINT64_C(1) << 50)     /* Offsets pass 2^31 elements. */
 /* The backward pass also writes dmask and dsinks. */
 #define SDPA_BIAS_GRAD (UINT64_C(1) << 51)
+/* FP4 caches, as uint8 like ggml's other blocks. A block starts with its scale's byte. mxfp4 has 17 bytes for
+ * 32 values, as in ggml. nvfp4 has 9 for 16: an e4m3 scale, then the codes in order, the low half of a byte
+ * first. It also comes with k_scale and v_scale. */
+#define SDPA_KV_MXFP4 (UINT64_C(1) << 52)
+#define SDPA_KV_NVFP4 (UINT64_C(1) << 53)
+/* v has another type than k. The problem's SDPA_KV_ bit is then that of k, and `v_type` has that of v. */
+#define SDPA_V_DTYPE (UINT64_C(1) << 54)
+/* k and v are stored turned, and q and out are plain: turn q, attend, and turn the result back. */
+#define SDPA_KV_ROTATION (UINT64_C(1) << 55)
+#define SDPA_TOP_K (UINT64_C(1) << 56)          /* A query sees only the keys that key_indices names. */
+#define SDPA_TOP_K_BLOCK (UINT64_C(1) << 57)    /* top_k_block is more than 1. */
+#define SDPA_TOP_K_PER_HEAD (UINT64_C(1) << 58) /* Each KV head has its own indices. */
 
 enum { SDPA_PASS_FORWARD = 0, SDPA_PASS_BACKWARD = 1, SDPA_PASS_FORWARD_BACKWARD = 2 };
 
@@ -121,6 +133,12 @@ typedef struct SdpaProblem {
   const int64_t* document_lens; /* That many, on the host. */
   int64_t block_size;           /* Queries, and keys, along the side of a block of block_mask; 0 for none. */
   double block_keep;            /* About what share of the blocks is kept. */
+  uint64_t v_type;              /* The SDPA_KV_ bit of v's type; 0 if that is q's. */
+  /* To turn a row is to multiply each run of n columns by Sylvester's Hadamard matrix over sqrt(n), which is its
+   * own inverse. These are n for q and k, and for v and out; 0 without SDPA_KV_ROTATION. */
+  int64_t k_rotation, v_rotation;
+  int64_t top_k;       /* The indices of each query; 0 for none. */
+  int64_t top_k_block; /* Index i names so many keys, from key i * top_k_block. */
 } SdpaProblem;
 
 /* NULL for a tensor that the problem does not have. Strides are in elements and always given, and data is
@@ -147,6 +165,9 @@ typedef struct SdpaTensors {
   /* Shaped as an additive mask and the sinks: summed wherever those are broadcast, and zero for a hidden key.
    */
   const DLTensor *dmask, *dsinks;
+  /* int32 (batch, 1 or kv_heads, seq_len, top_k), or ragged as q is. They count from the sequence's own first
+   * key, are in no order, and never repeat; -1 is padding. The other masks still hide a key that is named. */
+  const DLTensor* key_indices;
 } SdpaTensors;
 
 /* What every function that works on a case is given. All that it points to stays put until `release`. */

@@ -68,6 +68,13 @@ class Feature(enum.IntFlag):
     VIEW_MIXED = 1 << 49
     VIEW_FAR = 1 << 50
     BIAS_GRAD = 1 << 51
+    KV_MXFP4 = 1 << 52
+    KV_NVFP4 = 1 << 53
+    V_DTYPE = 1 << 54
+    KV_ROTATION = 1 << 55
+    TOP_K = 1 << 56
+    TOP_K_BLOCK = 1 << 57
+    TOP_K_PER_HEAD = 1 << 58
 
 
 def members(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -132,6 +139,8 @@ class Problem(Structure):
         ("document_lens", POINTER(c_int64)),
         ("block_size", c_int64),
         ("block_keep", c_double),
+        ("v_type", c_uint64),
+        *members(c_int64, "k_rotation v_rotation top_k top_k_block"),
     ]
 
 
@@ -142,6 +151,7 @@ class Tensors(Structure):
         *members(POINTER(Tensor), "grad_out out dq dk dv"),
         ("workspace", c_void_p),
         *members(POINTER(Tensor), "q_scale k_scale v_scale document_offsets block_mask lse dmask dsinks"),
+        ("key_indices", POINTER(Tensor)),
     ]
 
 

@@ -26,6 +26,7 @@ CAUSAL = Feature.CAUSAL_TOP_LEFT | Feature.CAUSAL_BOTTOM_RIGHT
 # What changes a score, or hides it.
 SCORE_OPTIONS = CAUSAL | Feature.MASK | Feature.WINDOW | Feature.SOFTCAP | Feature.ALIBI | Feature.SINKS
 STRUCTURED_MASKS = Feature.DOCUMENTS | Feature.PREFIX_LEN | Feature.CHUNK_SIZE | Feature.BLOCK_SPARSITY
+SELECTED_KEYS = Feature.TOP_K | Feature.TOP_K_BLOCK | Feature.TOP_K_PER_HEAD
 ANY_VIEW = (
     Feature.VIEW_FUSED | Feature.VIEW_OFFSET | Feature.VIEW_STRIDED | Feature.VIEW_MIXED | Feature.VIEW_FAR
 )
@@ -37,6 +38,10 @@ ANY_CACHE = (
     | Feature.KV_INT8
     | Feature.KV_Q8_0
     | Feature.KV_Q4_0
+    | Feature.KV_MXFP4
+    | Feature.KV_NVFP4
+    | Feature.V_DTYPE
+    | Feature.KV_ROTATION
 )
 
 

@@ -24,7 +24,7 @@ BYTES = abi.DataType(1, 8, 1)
 VIEWED = ("q", "k", "v", "grad_out", "mask")
 GUARD_BYTES = 4096  # Of inputs/storage.cpp.
 CACHE_FEATURES = {
-    name[3:].lower(): bit for name, bit in Feature.__members__.items() if name.startswith("KV_")
+    name[3:].lower(): bit for name, bit in Feature.__members__.items() if name.startswith("KV_") and bit != Feature.KV_ROTATION
 }
 
 VIEW_FEATURES = {
@@ -41,6 +41,10 @@ libc.malloc.restype = ctypes.POINTER(abi.Export)
 
 def dtype_name(dtype: abi.DataType) -> str:
     return DTYPE_NAMES[dtype.code].format(dtype.bits)
+
+
+def cache_named_in(features: int) -> str | None:
+    return next((name for name, feature in CACHE_FEATURES.items() if features & feature), None)
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,11 @@ class Case:
     kv_lens: tuple[int, ...] | None
     page_size: int | None
     kv_dtype: str | None
+    v_dtype: str | None
+    # The sizes of the Hadamard matrices for q and K, and for V and the output.
+    kv_rotation: tuple[int, int] | None
+    top_k: int | None
+    top_k_block: int
     shared_kv: bool
     documents: tuple[int, ...] | None
     prefix_len: int | None
@@ -162,6 +171,7 @@ class Case:
         corners = {Feature.CAUSAL_TOP_LEFT: "top_left", Feature.CAUSAL_BOTTOM_RIGHT: "bottom_right"}
         view = next((name for name, feature in VIEW_FEATURES.items() if features & feature), "packed")
         views = {name: View.read(tensor.contents) for name, tensor in tensors.items() if tensor}
+        dtype = dtype_name(problem.dtype).removesuffix("fn")
         return Case(
             batch=problem.batch,
             heads=problem.heads,
@@ -170,7 +180,7 @@ class Case:
             kv_len=problem.kv_len,
             head_dim=problem.head_dim,
             value_dim=problem.value_dim,
-            dtype=dtype_name(problem.dtype).removesuffix("fn"),
+            dtype=dtype,
             layout="bshd" if features & Feature.LAYOUT_BSHD else "bhsd",
             pass_=abi.PASSES[problem.pass_],
             causal=next((corner for feature, corner in corners.items() if features & feature), None),
@@ -183,7 +193,11 @@ class Case:
             seq_lens=tuple(problem.seq_lens[: problem.batch]) if problem.seq_lens else None,
             kv_lens=tuple(problem.kv_lens[: problem.batch]) if problem.kv_lens else None,
             page_size=problem.page_size or None,
-            kv_dtype=next((name for name, feature in CACHE_FEATURES.items() if features & feature), None),
+            kv_dtype=cache_named_in(features),
+            v_dtype=(cache_named_in(problem.v_type) or dtype) if features & Feature.V_DTYPE else None,
+            kv_rotation=(problem.k_rotation, problem.v_rotation) if problem.k_rotation else None,
+            top_k=problem.top_k or None,
+            top_k_block=problem.top_k_block,
             shared_kv=bool(features & Feature.SHARED_KV),
             documents=tuple(problem.document_lens[: problem.document_count])
             if problem.document_lens
@@ -240,7 +254,7 @@ class Case:
 
     @property
     def has_structured_mask(self) -> bool:
-        return bool(self.documents or self.prefix_len or self.chunk_size or self.block_size)
+        return bool(self.documents or self.prefix_len or self.chunk_size or self.block_size or self.top_k)
 
     @property
     def has_window(self) -> bool:

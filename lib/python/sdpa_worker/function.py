@@ -16,7 +16,7 @@ from typing import Any, Callable
 from . import abi
 from .abi import Feature
 from .arrays import Arrays, CupyArrays, Forward, NumpyArrays, Triple
-from .backend import ANY_CACHE, ANY_TENSORS, ANY_VIEW, SCORE_OPTIONS, STRUCTURED_MASKS, Backend
+from .backend import ANY_CACHE, ANY_TENSORS, ANY_VIEW, SCORE_OPTIONS, SELECTED_KEYS, STRUCTURED_MASKS, Backend
 from .case import Case
 from .code_hash import code_hash
 from .compilation import check_compilations, forget_compilations
@@ -73,6 +73,7 @@ class UserFunction(Backend):
         | Feature.PAGED
         | ANY_CACHE
         | STRUCTURED_MASKS
+        | SELECTED_KEYS
         | Feature.FLOAT8_E4M3
         | Feature.SHARED_KV
         | Feature.RETURN_LSE

@@ -36,7 +36,8 @@ class JaxArrays(Arrays):
             and case.has_backward,
             f"view is {case.view}; a jax.Array has no strides": case.view != "packed",
             "bias_grad is true; jax.jit takes the mask and the sinks for constants": bool(case.biases),
-            "the case has scales; jax.jit would take them for constants": "k_scale" in case.views,
+            "the case has scales; jax.jit would take them for constants": any(
+ name.endswith("_scale") for name in case.views),
         }
         return [reason for reason, holds in obstacles.items() if holds]
 

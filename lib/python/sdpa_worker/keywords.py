@@ -12,7 +12,7 @@ TENSOR_KEYWORDS = ("mask", "alibi_slopes", "sinks", "q_offsets", "kv_offsets", "
 # Ours, for which a function may have PyTorch's instead.
 PYTORCH_NAMES = {"mask": "attn_mask", "causal": "is_causal", "dropout": "dropout_p"}
 # What turns each off.
-SWITCHES = {"causal": False, "dropout": 0.0, "return_lse": False}
+SWITCHES = {"causal": False, "dropout": 0.0, "return_lse": False, "kv_rotation": False}
 
 
 def keywords_of(case: Case, tensors: dict[str, Any]) -> dict[str, Any]:
@@ -35,6 +35,10 @@ def named_keywords_of(case: Case, tensors: dict[str, Any]) -> dict[str, Any]:
     sparsity = {"block": case.block_size, "keep": case.block_keep, "mask": tensors.get("block_mask")}
     return {
         "kv_dtype": case.kv_dtype,
+        "v_dtype": case.v_dtype,
+        "kv_rotation": case.kv_rotation,
+        "top_k": case.top_k,
+        "top_k_block": case.top_k_block if case.top_k_block > 1 else None,
         "shared_kv": case.shared_kv or None,
         "documents": case.documents,
         "prefix_len": case.prefix_len,
@@ -43,7 +47,7 @@ def named_keywords_of(case: Case, tensors: dict[str, Any]) -> dict[str, Any]:
         "return_lse": case.return_lse or None,
         **{
             name: tensors.get(name)
-            for name in ("q_scale", "k_scale", "v_scale", "document_offsets", "block_mask")
+            for name in ("q_scale", "k_scale", "v_scale", "document_offsets", "block_mask", "key_indices")
         },
     }
 
@@ -108,7 +112,8 @@ class Keywords:
             if value is not None and name not in optional and not self.takes(self.renamed.get(name, name))
         ]
         # The others say all that these do.
-        spare = ["document_offsets", "block_mask", *(["kv_dtype"] if "k_scale" in case.views else [])]
+        spare = ["document_offsets", "block_mask", "top_k"]
+        spare += ["kv_dtype"] if "k_scale" in case.views and case.kv_dtype != "nvfp4" else []
         reasons += [
             f"the case needs the keyword `{name}`, and {self.name} does not name it in its signature"
             for name, value in named_keywords_of(case, case.views).items()
@@ -143,6 +148,8 @@ class Keywords:
         given |= {
             name: value for name, value in named_keywords_of(case, inputs).items() if name in self.names
         }
+        if case.top_k and "top_k_block" in self.names:
+            given["top_k_block"] = case.top_k_block
         if "causal" in self.renamed:
             given["causal"] = case.causal_hides_keys and not self.causal_needs_a_mask(case)
         if "dropout" in self.renamed:

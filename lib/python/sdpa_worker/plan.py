@@ -13,6 +13,8 @@ from .case import Case
 from .errors import Fault, Misconduct, Refusal, causes, classify, first_line, as_refusal
 
 ARRANGED = ("q", "k", "v", "grad_out")
+# A function that takes `kv_dtype` may be older than these.
+FP4 = ("mxfp4", "nvfp4")
 
 
 def out_and_lse(results: Any) -> tuple[Any, Any]:
@@ -22,7 +24,12 @@ def out_and_lse(results: Any) -> tuple[Any, Any]:
 
 
 def unusual_in(case: Case) -> str:
-    options = {f"view is {case.view}": case.view != "packed", "bias_grad is true": case.biases}
+    options = {
+        f"view is {case.view}": case.view != "packed",
+        "bias_grad is true": case.biases,
+        f"kv_dtype is {case.kv_dtype}": case.kv_dtype in FP4,
+        f"v_dtype is {case.v_dtype}": case.v_dtype in FP4,
+    }
     return ", ".join(words for words, is_set in options.items() if is_set)
 
 

@@ -80,12 +80,23 @@ class TorchArrays(Arrays):
             visible &= document[:, None] == document
         return visible
 
-    def with_causal_mask(self, case: Case, mask: Any, block_mask: Any = None) -> Any:
-        """An additive mask that has `visible_keys`, and `mask` and `block_mask` where they are given."""
+    def named_blocks(self, case: Case, key_indices: Any) -> Any:
+        """Bool, shaped as `key_indices` but with a column for each index there can be, and one for padding."""
+        count = -(-case.kv_len // case.top_k_block) + 1
+        named = self.torch.zeros((*key_indices.shape[:3], count), dtype=self.torch.bool, device=self.device)
+        return named.scatter_(3, key_indices.long() % count, True)
+
+    def with_causal_mask(self, case: Case, mask: Any, block_mask: Any = None, key_indices: Any = None) -> Any:
+        """An additive mask that has `visible_keys`, and each of the three tensors that is given."""
         torch, visible = self.torch, self.visible_keys(case, case.seq_len, case.kv_len)
         if block_mask is not None:
             rows, columns = (torch.arange(n, device=self.device) // case.block_size for n in visible.shape)
             visible = visible & block_mask[:, :, rows][..., columns]
+        if key_indices is not None:
+            named = self.named_blocks(case, key_indices)
+            if named.shape[1] > 1:
+                named = named.repeat_interleave(case.heads // case.kv_heads, 1)
+            visible = visible & named[..., torch.arange(case.kv_len, device=self.device) // case.top_k_block]
         if mask is not None and mask.dtype == torch.bool:
             visible, mask = visible & mask, None
         if mask is None:

@@ -14,7 +14,7 @@ namespace {
 AxisKind kind_of_field(const CaseField& field) {
   const std::string_view name = field.name;
   if (name == "dtype" || name == "pass" || name == "causal" || name == "layout") return AxisKind::choice;
-  if (name == "unused_slots") return AxisKind::dependent_option;
+  if (name == "unused_slots" || name.starts_with("top_k_")) return AxisKind::dependent_option;
   return field.is_option || name == "value_dim" ? AxisKind::option : AxisKind::size;
 }
 
@@ -26,7 +26,7 @@ AxisValue read_value(std::string word) {
   std::smatch parts;
   if (const auto number = parse_integer(word)) {
     value.value = *number;
-  } else if (std::regex_match(word, parts, relative) && word != "dtype") {
+  } else if (std::regex_match(word, parts, relative) && !word.ends_with("dtype")) {
     value.relative_to = find_case_field(parts.str(2));
     if (parts[1].matched) value.factor = std::stoll(parts[1]);
     if (parts[3].matched) value.offset = std::stoll(parts[3]);
@@ -72,12 +72,14 @@ bool is_relative_by_chance(const SearchAxis& axis, int chosen, const Case& item)
 }
 
 /// The lengths by which options cut the keys up.
-std::array<std::int64_t, 6> option_lengths(const Problem& problem) {
+std::array<std::int64_t, 8> option_lengths(const Problem& problem) {
   return {problem.window_left.value_or(0),
           problem.window_right.value_or(0),
           problem.page_size.value_or(0),
           problem.prefix_len,
           problem.chunk_size,
+ problem.top_k,
+ problem.top_k > 0 ? problem.top_k_block : 0,
           problem.block_sparsity ? problem.block_sparsity->block : 0};
 }
 

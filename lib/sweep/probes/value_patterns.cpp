@@ -61,7 +61,7 @@ ValuePattern adding_to_scores(std::string name, Rule of_key, Rule of_query = [](
 /// gradients of hidden keys.
 bool gives_nan_one_meaning(const Case& item) {
   const Problem& problem = item.problem;
-  return !problem.has_backward() && !problem.mask && !problem.block_sparsity && problem.dropout == 0 &&
+  return !problem.has_backward() && !problem.mask && !problem.block_sparsity && problem.top_k == 0 && problem.dropout == 0 &&
          !problem.is_quantised();
 }
 
@@ -115,8 +115,8 @@ PatternFamily patterns_of_v() {
   };
   const auto has_wide_range = [=](const Case& item) {
     const Problem& problem = item.problem;
-    return stands_alone(item) && problem.dtype != DType::float16 && problem.kv_dtype != DType::float16 &&
-           !has_blocks(problem.cache_dtype());
+    return stands_alone(item) && problem.dtype != DType::float16 && problem.value_dtype() != DType::float16 &&
+           problem.value_dtype() != DType::q8_0 && problem.value_dtype() != DType::q4_0;
   };
   const auto of_v = [](std::string name, Rule rule, Suits suits) {
     return changing(std::move(name), &Tensors::v, std::move(rule), std::move(suits));
@@ -279,13 +279,33 @@ PatternFamily block_patterns() {
               [](At at) { return scatter(at.head, at.row, at.column) < 0.5 ? 1 : 0; })}};
 }
 
+PatternFamily index_patterns() {
+  const auto has_indices = [](const Case& item) { return item.problem.top_k > 0; };
+  const auto padding = [=](std::string name, const std::function<bool(At)>& is_padding) {
+    return changing(std::move(name), &Tensors::key_indices, [=](At at) { return is_padding(at) ? -1 : at.value; }, has_indices);
+  };
+  const auto name_a_run = [](Inputs inputs) {
+    inputs.change(&Tensors::key_indices, [&](At at) {
+      const std::int64_t block = inputs.problem.top_k_block;
+      const std::int64_t count = (inputs.problem.kv_len_of(at.entry) + block - 1) / block;
+      return at.column < count ? static_cast<double>(count - 1 - (at.column + at.row + at.head) % count) : -1;
+    });
+  };
+  return {"indices",
+          true,
+          {padding("padding among the indices", [](At at) { return scatter(at.entry + 7 * at.head, at.row, at.column) < 0.4; }),
+           padding("padding before the indices", [](At at) { return at.column < at.columns * 3 / 4; }),
+           padding("rows of padding", [](At at) { return (at.entry + at.head + at.row) % 2 == 0; }),
+           {"indices of the last keys, hidden or not", has_indices, name_a_run}}};
+}
+
 }  // namespace
 
 void PatternInputs::change(TensorMember member, const std::function<double(const Element&)>& value) const {
   const TensorView& view = host.*member;
   const bool is_keys = is_key_shaped(member);
-  const bool has_sequences = is_keys || member == &Tensors::q || member == &Tensors::grad_out;
-  const double largest = view.dtype == DType::boolean ? 1 : traits_of(view.dtype).largest();
+  const bool has_sequences = is_keys || is_query_shaped(member);
+  const double largest = is_floating(view.dtype) ? traits_of(view.dtype).largest() : INFINITY;
   std::vector<double> row(static_cast<std::size_t>(view.shape[3]));
   Element at{.columns = view.shape[3]};
   for (; at.entry < (has_sequences ? problem.batch : view.shape[0]); ++at.entry) {
@@ -313,7 +333,7 @@ void PatternInputs::multiply(TensorMember member, double factor) const {
 const std::vector<PatternFamily>& pattern_families() {
   static const std::vector<PatternFamily> families{score_patterns(), patterns_of_v(), patterns_of_grad_out(),
                                                    mask_shapes(),    mask_patterns(), sink_patterns(),
-                                                   slope_patterns(), block_patterns()};
+                                                   slope_patterns(), block_patterns(), index_patterns()};
   return families;
 }
 
