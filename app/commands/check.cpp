@@ -28,14 +28,15 @@ struct CheckArguments {
   double max_seconds = 300;
   bool as_json = false;
   bool strict = false;
+  bool invariance = false;
 };
 
 std::string command_for(const std::filesystem::path& sweep_file, const CheckArguments& arguments,
-                        const Setup& setup, Status status) {
-  std::string command = "sdpa-bench run --config " + shell_word(sweep_file);
+                        const Setup& setup, const Row& failure) {
+  std::string command = fmt::format("sdpa-bench {} --config {}", lacks_invariance(failure) ? "check --invariance" : "run", shell_word(sweep_file));
   if (arguments.depth == CheckDepth::all) command += " --check all";
   for (const std::string& word : setup.backends.as_flags()) command += ' ' + shell_word(word);
-  if (status == Status::timeout) command += fmt::format(" --timeout {}", setup.workers.timeout_seconds);
+  if (failure.status == Status::timeout) command += fmt::format(" --timeout {}", setup.workers.timeout_seconds);
   return command;
 }
 
@@ -62,12 +63,12 @@ CheckedBackend check_one(Contender& contender, ProbePlan plan, const CheckArgume
     std::optional<Reproducer>& reproducer = checked.reproducers.emplace_back();
     if (finding.calls.empty()) continue;
     const auto file = write_reproducer(finding, setup.workers, setup.trial.seed, arguments.out);
-    reproducer = {file, command_for(file, arguments, setup, finding.row.status)};
+    reproducer = {file, command_for(file, arguments, setup, finding.row)};
   }
   // A gate must not start to fail because a later release searches more options.
   const bool refuses =
       arguments.sweep.cases.are_given() ? !report.refused_fixed.empty() : report.refuses_something_basic();
-  checked.is_good = report.failed == 0 && report.passed > 0 && report.ending != Ending::interrupted &&
+  checked.is_good = report.failed == 0 && report.passed > 0 && report.compared != 0 && report.ending != Ending::interrupted &&
                     !(arguments.strict && refuses);
   return checked;
 }
@@ -94,7 +95,7 @@ Exit check(const CheckArguments& arguments) {
   search.seed = setup.trial.seed;
   search.cases =
       arguments.cases.value_or(arguments.sweep.cases.are_given() || arguments.filter ? 0 : search.cases);
-  const ProbePlan plan = make_plan(search, setup.sweep.cases, arguments.filter);
+  const ProbePlan plan = make_plan(search, setup.sweep.cases, arguments.filter, arguments.invariance);
   catch_interruptions();
   // Whoever gives only a plugin is asking about that.
   std::vector<Contender> contenders =
@@ -164,6 +165,7 @@ Action define_check(Arguments& arguments) {
   arguments.value("--format", "FORMAT", "table (default) or json", [given](const std::string& value) {
     given->as_json = as_choice(value, {"table", "json"}) == 1;
   });
+  arguments.flag("--invariance", "Also require a sequence's output to have the same bits alone and in any batch", given->invariance);
   given->sweep.add_worker_flags(arguments);
   arguments.flag("--strict", "Fail on a refused case too, of a sweep or of the basic options", given->strict);
   return [given] { return check(*given); };

@@ -49,7 +49,7 @@ void refuse_unknown(const std::string& path, const std::vector<std::string>& nam
                                             "lse",
                                             "q_dequantized",
                                             "k_dequantized",
-                                            "v_dequantized"};
+                                            "v_dequantized", "q_scale_used", "k_scale_used", "v_scale_used"};
   for (const std::string& name : names) {
     if (const auto ours =
             std::ranges::find(pytorch_names, name, [](const auto& pair) { return pair.second; });
@@ -296,8 +296,7 @@ bool TensorFile::load(const Problem& problem, const TensorSpec& spec, const Tens
 }
 
 void save_tensors(const std::string& path, const Problem& problem, const Tensors& host, const Tensors& source,
-                  ThreadPool& pool, SavedPart part) {
-  const bool with_outputs = part == SavedPart::inputs_and_outputs;
+                  ThreadPool& pool, bool with_outputs) {
   std::vector<TensorToStore> stored;
   for (const TensorSpec& spec : tensor_specs(problem.unquantised())) {
     if (spec.is_output && !with_outputs) continue;
@@ -309,11 +308,12 @@ void save_tensors(const std::string& path, const Problem& problem, const Tensors
       });
     };
     stored.push_back({std::string(spec.name), spec.view.dtype, stored_shape(problem, spec), copy});
-    if (part == SavedPart::inputs_and_scales && has_scale((host.*spec.member).dtype) && !spec.lies_in_k) {
+    // Not as k_scale, which would be read back, and suits no other type.
+    if (with_outputs && has_scale((host.*spec.member).dtype) && !spec.lies_in_k) {
       const auto copy_scale = [&, member = spec.member](char* bytes) {
         std::memcpy(bytes, (host.*scale_member(member)).data, sizeof(float));
       };
-      stored.push_back({fmt::format("{}_scale", spec.name), DType::float32, {}, copy_scale});
+      stored.push_back({fmt::format("{}_scale_used", spec.name), DType::float32, {}, copy_scale});
     }
     const bool is_cache = spec.member == &Tensors::k || spec.member == &Tensors::v;
     if (!with_outputs || !(is_cache ? problem.is_quantised() : (host.*spec.member).dtype != spec.view.dtype))

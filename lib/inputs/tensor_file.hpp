@@ -51,12 +51,9 @@ class TensorFile {
   Safetensors index_;
 };
 
-/// With its scales, a file suits only a case of the same types.
-enum class SavedPart : std::uint8_t { inputs, inputs_and_scales, inputs_and_outputs };
-
 /// Writes the inputs, and the outputs if asked, so that the file can serve as a case's `tensors`. The inputs
-/// are the `source` values; with the outputs go those that the backend got, dequantised.
+/// are the `source` values; with the outputs go those that the backend got, dequantised, and their scales.
 void save_tensors(const std::string& path, const Problem& problem, const Tensors& host, const Tensors& source,
-                  ThreadPool& pool, SavedPart part = SavedPart::inputs_and_outputs);
+                  ThreadPool& pool, bool with_outputs = true);
 
 }  // namespace sdpa

@@ -1,4 +1,4 @@
-"""Prints Markdown tables of `flash`: each cache's speed over float16's, and each mask's time over dense."""
+"""Prints Markdown tables of `flash`: each cache's speed over float16's, and the time of each mask and top_k."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 Row = dict[str, Any]
-CACHES = ["float16", "float8_e4m3", "float8_e5m2", "int8", "q8_0", "q4_0"]
+CACHES = ["float16", "float8_e4m3", "float8_e5m2", "int8", "q8_0", "q4_0", "mxfp4", "nvfp4"]
 TURNS = 3
 # Each is 512 MiB in float16, so that even q4_0 is far past a last-level cache.
 DECODES = {
@@ -23,6 +23,15 @@ MASKS: dict[str, Row] = {
     "chunks of 1024": {"chunk_size": 1024},
     "blocks of 128": {"block_sparsity": {"block": 128, "keep": 0.25}},
     "blocks of 64": {"block_sparsity": {"block": 64, "keep": 0.25}},
+}
+SELECTIONS: dict[str, Row] = {
+    "32 heads on 8": {"heads": 32, "kv_heads": 8},
+    "32 on 8, in pages of 16": {"heads": 32, "kv_heads": 8, "page_size": 16},
+    "32 on 8, q4_0": {"heads": 32, "kv_heads": 8, "kv_dtype": "q4_0"},
+    "8 on 8": {"heads": 8},
+    "64 on 1, V in K": {"heads": 64, "kv_heads": 1, "head_dim": 576, "value_dim": 512, "shared_kv": True},
+    "24 on 2, blocks of 4": {"heads": 24, "kv_heads": 2, "top_k": 512, "top_k_block": 4},
+    "64 on 4, blocks of 128": {"heads": 64, "kv_heads": 4, "top_k": 16, "top_k_block": 128, "top_k_per_head": True},
 }
 
 
@@ -72,15 +81,24 @@ def measure_masks(program: str) -> None:
     print_table(["4,096 tokens", *list(MASKS)[1:]], lines)
 
 
+def measure_selection(program: str) -> None:
+    lines = []
+    for name, shape in SELECTIONS.items():
+        case: Row = {"dtype": "bfloat16", "seq_len": 1, "head_dim": 128, "top_k": 2048, "kv_len": 65536, **shape}
+        dense = case | {"kv_len": 2048, "top_k": None, "top_k_block": None, "top_k_per_head": None}
+        contiguous, selected = map(time_of, best_of_turns(program, [dense, case]))
+        lines.append([name, f"{contiguous:.3f} ms", f"{selected:.3f} ms", f"{selected / contiguous:.2f}"])
+    print_table(["Decoding 2,048 keys", "Contiguous", "Selected of 65,536", "Ratio"], lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
-    parser.add_argument("--only", choices=["caches", "masks"])
+    measures = {"caches": measure_caches, "masks": measure_masks, "top_k": measure_selection}
+    parser.add_argument("--only", choices=measures)
     options = parser.parse_args()
-    if options.only != "masks":
-        measure_caches(options.program)
-    if options.only != "caches":
-        measure_masks(options.program)
+    for name in [options.only] if options.only else measures:
+        measures[name](options.program)
 
 
 if __name__ == "__main__":

@@ -106,6 +106,9 @@ class Ggml(CpuEngine):
         | Feature.KV_BFLOAT16
         | Feature.KV_Q8_0
         | Feature.KV_Q4_0
+        | Feature.KV_MXFP4
+        | Feature.V_DTYPE
+        | Feature.KV_ROTATION
     )
 
     def is_installed(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Callable
 from sdpa_worker import abi
 from sdpa_worker.abi import Feature
 from sdpa_worker.arrays import Forward
-from sdpa_worker.backend import ANY_TENSORS, ANY_VIEW, SCORE_OPTIONS, STRUCTURED_MASKS
+from sdpa_worker.backend import ANY_TENSORS, ANY_VIEW, SCORE_OPTIONS, SELECTED_KEYS, STRUCTURED_MASKS
 from sdpa_worker.case import Case
 from sdpa_worker.errors import causes, first_line
 from sdpa_worker.torch_arrays import TorchArrays
@@ -76,7 +76,9 @@ class Positions:
         return mask[self.entry(batch, query), head, self.row(query), self.column(key)]
 
 
-def mask_mod_for(case: Case, at: Positions, mask: Any, blocks: Any) -> Callable[..., Any] | None:
+def mask_mod_for(case: Case, at: Positions, mask: Any, blocks: Any, named: Any) -> Callable[..., Any] | None:
+    """`named` is as TorchArrays.named_blocks gives it."""
+    heads_per_index = case.heads // named.shape[1] if case.top_k else 0
     left, prefix, chunk, side = case.window_left, case.prefix_len, case.chunk_size, case.block_size
     # Causality hides all that a right side would, unless a prefix widens it.
     right = 0 if case.causal_hides_keys and not prefix else case.window_right
@@ -104,6 +106,8 @@ def mask_mod_for(case: Case, at: Positions, mask: Any, blocks: Any) -> Callable[
             conditions.append(at.document[query] == at.document[at.column(key)])
         if side:
             conditions.append(blocks[0, head, query // side, at.column(key) // side])
+        if case.top_k:
+            conditions.append(named[batch, head // heads_per_index, query, at.column(key) // case.top_k_block])
         if mask is not None:
             conditions.append(at.element(mask, batch, head, query, key))
         return functools.reduce(operator.and_, conditions)
@@ -131,6 +135,7 @@ class TorchFlex(Library):
         ANY_TENSORS
         | SCORE_OPTIONS
         | STRUCTURED_MASKS
+        | SELECTED_KEYS
         | Feature.RAGGED
         | Feature.PAGED
         | Feature.SHARED_KV
@@ -160,7 +165,7 @@ class TorchFlex(Library):
     def expected_bytes(self, case: Case) -> int:
         # The block mask is made from a whole matrix of int64 distances.
         block_mask = 12 * case.views["q"].shape[2] * case.kv_len * (case.batch if case.is_ragged else 1)
-        block_mask *= case.heads if case.block_size else 1
+        block_mask *= case.heads if case.block_size or case.top_k else 1
         packing = case.batch if case.is_ragged or case.page_size else 1
         return block_mask + (0 if self.compiled else packing * case.score_bytes(copies=4))
 
@@ -168,14 +173,15 @@ class TorchFlex(Library):
         at = Positions(self.torch, case, inputs)
         mask = inputs.get("mask")
         is_boolean = mask is not None and mask.dtype == self.torch.bool
-        by_head = case.block_size or (is_boolean and case.views["mask"].shape[1] > 1)
+        named = self.arrays.named_blocks(case, inputs["key_indices"]) if case.top_k else None
+        by_head = case.block_size or any(one.shape[1] > 1 for one in (mask if is_boolean else None, named) if one is not None)
         if mask is not None:
             mask = mask.expand(case.batch, case.heads, case.seq_len, case.kv_len)
         options = {"scale": case.scale, "enable_gqa": case.kv_heads != case.heads}
-        if mask_mod := mask_mod_for(case, at, mask if is_boolean else None, inputs.get("block_mask")):
+        if mask_mod := mask_mod_for(case, at, mask if is_boolean else None, inputs.get("block_mask"), named):
             batch, _, queries, _ = inputs["q"].shape
             keys = inputs["k"].shape[2] * (inputs["k"].shape[0] if case.page_size else 1)
-            by_entry = is_boolean or case.page_size is not None
+            by_entry = is_boolean or case.top_k or case.page_size is not None
             options["block_mask"] = self.flex.create_block_mask(
                 mask_mod,
                 batch if by_entry else None,

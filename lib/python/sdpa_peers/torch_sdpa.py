@@ -12,7 +12,7 @@ from typing import Any
 from sdpa_worker import abi
 from sdpa_worker.abi import Feature
 from sdpa_worker.arrays import Forward, Triple
-from sdpa_worker.backend import ANY_TENSORS, ANY_VIEW, CAUSAL, STRUCTURED_MASKS
+from sdpa_worker.backend import ANY_TENSORS, ANY_VIEW, CAUSAL, SELECTED_KEYS, STRUCTURED_MASKS
 from sdpa_worker.case import Case
 from sdpa_worker.errors import Refusal, first_line
 from sdpa_worker.torch_arrays import TorchArrays
@@ -67,7 +67,7 @@ class TorchSdpa(Library):
         self.pin = contextlib.ExitStack()
         # It stands for what a model gets, and a model writes a window or any other pattern out as a mask.
         if kernel == "auto":
-            self.features |= Feature.WINDOW | STRUCTURED_MASKS
+            self.features |= Feature.WINDOW | STRUCTURED_MASKS | SELECTED_KEYS
 
     def load(self, context: abi.Context) -> str:
         if self.kernel in ("efficient", "cudnn"):
@@ -156,7 +156,7 @@ class TorchSdpa(Library):
     def expected_bytes(self, case: Case) -> int:
         # A boolean mask is converted to an additive one in each call.
         masked = "mask" in case.views or case.needs_a_made_mask
-        elements = case.score_count // (1 if case.block_size else case.heads)
+        elements = case.score_count // (1 if case.block_size or case.top_k else case.heads)
         mask_bytes = elements * (case.views["q"].item_size + 1) if masked else 0
         # For a ragged batch the choice is not known yet; on the CPU there is only one.
         only_math = self.kernel == "auto" and case.is_ragged and not self.arrays.on_cuda
@@ -192,10 +192,10 @@ class TorchSdpa(Library):
 
     def bind(self, case: Case, inputs: dict[str, Any]) -> Forward:
         mask = self.in_dtype_of(inputs["q"], inputs.get("mask"))
-        blocks = inputs.get("block_mask")
-        mask = (
-            self.mask_for(case, mask) if blocks is None else self.arrays.with_causal_mask(case, mask, blocks)
-        )
+        if case.block_size or case.top_k:
+            mask = self.arrays.with_causal_mask(case, mask, inputs.get("block_mask"), inputs.get("key_indices"))
+        else:
+            mask = self.mask_for(case, mask)
         attend = functools.partial(
             self.torch.nn.functional.scaled_dot_product_attention,
             attn_mask=mask,

@@ -32,9 +32,10 @@ class Checker {
  public:
   Checker(Contender& contender, const ProbePlan& plan, const TrialSettings& settings, double max_seconds,
           const CheckListener& listener)
-      : prober_(contender, settings), plan_(plan), max_seconds_(max_seconds), listener_(listener) {
+      : prober_(contender, settings, plan.checks_invariance), plan_(plan), max_seconds_(max_seconds), listener_(listener) {
     report_.backend = contender.name();
     report_.planned = std::ssize(plan.fixed) + plan.search.cases;
+    if (plan.checks_invariance) report_.compared = 0;
   }
 
   CheckReport run() {
@@ -74,6 +75,7 @@ class Checker {
     }
     const double before = seconds();
     const Row row = prober_.run(probe);
+    if (prober_.has_compared()) ++*report_.compared;
     if (is_failure(row.status)) {
       ++report_.failed;
       explain(probe, row);
@@ -159,6 +161,7 @@ std::optional<std::string> CheckReport::doubt() const {
   // A kernel that takes any plain shape in one dtype, and nothing else, has about twice this.
   constexpr double least_share_of_pairs = 0.1;
   if (failed > 0 || passed == 0) return std::nullopt;
+  if (compared == 0) return "it took no batch without dropout, so nothing is known of its invariance";
   const CoveredCount& pairs = coverage.pairs;
   if (ending != Ending::complete && 4 * passed < planned)
     return fmt::format("it ran {} of the {} cases in the plan; raise --max-seconds", passed, planned);

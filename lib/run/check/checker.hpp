@@ -19,6 +19,8 @@ struct CheckReport {
   std::int64_t refused = 0;
   std::int64_t skipped = 0;  ///< As they had all that a known failure needs.
   std::int64_t planned = 0;
+  /// Under invariance: the batches that had a sequence compared with its own call.
+  std::optional<std::int64_t> compared;
   std::vector<Probe> refused_fixed;
   std::map<std::string, std::int64_t>
       refusals;  ///< By reason, with the first of those that differ only in numbers.

@@ -19,7 +19,12 @@ bool has_option_of(const CaseField& field, const Case& item, const Case& shrunk)
 
 }  // namespace
 
+bool lacks_invariance(const Row& row) {
+  return !row.reasons.empty() && row.reasons.front().starts_with(varies_with_batch);
+}
+
 std::string symptom_of(const Row& row) {
+  if (lacks_invariance(row)) return std::string(varies_with_batch);
   std::string symptom = name_of(row.status);
   if (row.misplaces_non_finite)
     symptom += row.deviation && row.deviation->non_finite > 0 ? " NaN" : " not finite";

@@ -14,7 +14,11 @@ struct CheckFinding {
   std::int64_t cases = 1;  ///< The failures that are put down to it.
 };
 
-/// The way in which a row fails: a crash, one exception, a NaN, or finite errors.
+/// How the reason starts where a sequence has other bits alone than in its batch.
+inline constexpr std::string_view varies_with_batch = "it is not batch-invariant: ";
+bool lacks_invariance(const Row& row);
+
+/// The way in which a row fails: a crash, one exception, a NaN, bits that vary with the batch, or finite errors.
 std::string symptom_of(const Row& row);
 /// How many times what rounding explains the worst row is off by. Infinite for any other kind of failure.
 double severity_of(const Row& row);

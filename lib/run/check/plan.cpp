@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "sweep/filter.hpp"
+#include "sweep/probes/batches.hpp"
 
 namespace sdpa {
 namespace {
@@ -43,14 +44,21 @@ void keep_matching(std::vector<std::vector<Probe>>& probes, const std::string& f
 }  // namespace
 
 ProbePlan make_plan(const SearchPlan& search, const std::vector<Case>& cases,
-                    const std::optional<std::string>& filter) {
-  ProbePlan plan{search};
+                    const std::optional<std::string>& filter, bool checks_invariance) {
+  ProbePlan plan{.search = search, .checks_invariance = checks_invariance};
   for (const Case& item : cases) plan.fixed.push_back({{item}});
+  for (std::size_t index = 0; checks_invariance && index < cases.size(); ++index) {
+    // They are not the user's own, so the case itself stands in for any that the kernel refuses.
+    for (const Probe& crowded : in_larger_batches({cases[index]})) plan.fixed.push_back({crowded, {cases[index]}});
+  }
   for (const Pass pass : cases.empty() ? search.passes : std::vector<Pass>()) {
     // It would repeat forward_backward; the search covers what differs.
     if (pass == Pass::backward && std::ranges::count(search.passes, Pass::forward_backward) != 0) continue;
-    for (const DType dtype : search.dtypes)
+    for (const DType dtype : search.dtypes) {
+      if (checks_invariance && pass == search.passes.front())
+        std::ranges::transform(invariance_cases(dtype, pass), std::back_inserter(plan.fixed), variants_of);
       std::ranges::transform(edge_cases(dtype, pass), std::back_inserter(plan.fixed), variants_of);
+    }
   }
   if (filter) keep_matching(plan.fixed, *filter);
   return plan;

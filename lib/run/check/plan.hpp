@@ -9,11 +9,13 @@ struct ProbePlan {
   SearchPlan search;
   /// A sweep's cases, or the edge cases. Each has variants, of which the first that is taken is enough.
   std::vector<std::vector<Probe>> fixed;
+  bool checks_invariance = false;
 };
 
-/// The given cases or, without any, the edge cases. Throws an InputError if the filter matches none.
+/// The given cases or, without any, the edge cases; for invariance, in larger batches too.
+/// Throws an InputError if the filter matches none.
 ProbePlan make_plan(const SearchPlan& search, const std::vector<Case>& cases,
-                    const std::optional<std::string>& filter);
+                    const std::optional<std::string>& filter, bool checks_invariance = false);
 
 /// Offers each probe in turn. `on_refused` is given a fixed probe of which no variant was taken.
 Coverage follow_plan(const ProbePlan& plan, const std::function<ProbeOutcome(const Probe&)>& try_probe,

@@ -56,7 +56,7 @@ Case materialize(const Probe& probe, std::uint64_t seed, const std::filesystem::
   const std::unique_ptr<Device> host = open_cpu_device(pool);
   const CaseTensors tensors(item.problem, *host);
   const SourceValues source = fill_inputs(item, seed, tensors.on_host(), pool, probe.all_edits());
-  save_tensors(tensors_path, item.problem, tensors.on_host(), source.tensors(), pool, SavedPart::inputs);
+  save_tensors(tensors_path, item.problem, tensors.on_host(), source.tensors(), pool, /*with_outputs=*/false);
   item.problem.view = probe.item.problem.view;
   if (item.mask == MaskKind::padding) item.mask = MaskKind::boolean;
   item.tensors = std::filesystem::absolute(tensors_path);

@@ -41,7 +41,7 @@ std::vector<std::string> backends_under_test() {
 bool may_refuse(const std::string& backend, const Problem& problem) {
   if (backend == "flash:hopper") return hopper_refuses(problem);
   const bool on_cuda = device().id().kind == DeviceKind::cuda;
-  if (on_cuda && has_blocks(problem.cache_dtype())) return true;
+  if (on_cuda && (has_blocks(problem.cache_dtype()) || problem.top_k > 0 || problem.v_dtype || problem.kv_rotation)) return true;
   if (backend == "math") return false;
   if (on_cuda && device().compute_capability() < 80) return true;
   if (problem.dtype == DType::float64) return true;

@@ -90,6 +90,49 @@ void add_cache_cases(Catalogue& cases, DType dtype) {
   }
 }
 
+void add_mixed_cache_cases(Catalogue& cases, DType dtype) {
+  using enum DType;
+  for (const auto& [of_k, of_v] : {std::pair{q8_0, q4_0}, {bfloat16, float16}, {float16, bfloat16}, {int8, dtype}, {dtype, nvfp4}}) {
+    for (const std::int64_t queries : {3, 17}) {
+      Problem& problem = cases.add("V in a type of its own", 2, queries, 37, 32).problem;
+      problem.kv_heads = 1;
+      if (of_k != dtype) problem.kv_dtype = of_k;
+      if (of_v != of_k) problem.v_dtype = of_v;
+    }
+  }
+  for (const std::int64_t queries : {1, 2, 4, 9, 17}) {
+    Problem& problem = cases.add("nvfp4 in an odd number of blocks", 1, queries, 37, 80).problem;
+    problem.kv_dtype = nvfp4;
+  }
+  for (const std::int64_t head_dim : {6, 48, 256}) {
+    Problem& problem = cases.add("a rotated cache", 2, 3, 21, head_dim).problem;
+    problem.kv_rotation = true;
+    if (head_dim > 6) problem.kv_dtype = head_dim == 48 ? nvfp4 : int8;
+    problem.shared_kv = head_dim == 48;
+if (problem.shared_kv) problem.value_dim = 32;
+  }
+}
+
+void add_selection_cases(Catalogue& cases) {
+  const auto add = [&](const char* name, std::int64_t heads, std::int64_t queries, std::int64_t keys, std::int64_t top_k) -> Problem& {
+    Problem& problem = cases.add(name, heads, queries, keys, 16).problem;
+    problem.kv_heads = heads % 2 == 0 ? 2 : 1;
+    problem.top_k = top_k;
+    problem.causal = Causal::bottom_right;
+    return problem;
+  };
+  add("selected keys, and rows of padding", 2, 9, 6, 4).return_lse = true;
+  add("selected keys that threads split", 3, 1, 1500, 700).page_size = 16;
+  for (const std::int64_t heads : {4, 34}) {
+    Problem& problem = add("selected blocks under every option", heads, 3, 70, 5);
+    problem.top_k_block = 8;
+    problem.top_k_per_head = problem.alibi = problem.sinks = true;
+    problem.window_left = 50;
+    problem.softcap = 5;
+    problem.dropout = 0.2;
+  }
+}
+
 void add_latent_cases(Catalogue& cases) {
   for (const bool served : {false, true}) {
     Problem& problem =
@@ -151,6 +194,8 @@ std::vector<Probe> option_cases(DType dtype, Pass pass) {
   add_shape_cases(cases);
   add_option_cases(cases);
   add_cache_cases(cases, dtype);
+  add_mixed_cache_cases(cases, dtype);
+  add_selection_cases(cases);
   add_latent_cases(cases);
   add_structure_cases(cases);
   add_lse_cases(cases);

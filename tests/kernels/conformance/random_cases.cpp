@@ -2,6 +2,7 @@
 
 #include "cases.hpp"
 #include "core/dtype.hpp"
+#include "core/validate.hpp"
 
 namespace sdpa::test {
 namespace {
@@ -84,6 +85,21 @@ void draw_serving_options(Random& random, Problem& problem) {
         BlockSparsity{random.pick<std::int64_t>({1, 5, 16, 32, 64, 128}), random.pick({0.25, 0.6})};
 }
 
+void draw_selection_and_cache_forms(Random& random, Problem& problem) {
+  if (!problem.block_sparsity && random.chance(0.6)) {
+    problem.top_k_block = random.pick<std::int64_t>({1, 1, 3, 16});
+    problem.top_k = random_length(random, problem.kv_len / problem.top_k_block + 1);
+    problem.top_k_per_head = random.chance(0.5);
+  }
+  const auto try_out = [&](const auto& change) {
+    Problem changed = problem;
+    change(changed);
+    if (random.chance(0.5) && changed.v_dtype != changed.cache_dtype() && !find_fault(changed)) problem = changed;
+  };
+  try_out([&](Problem& one) { one.v_dtype = cache_dtypes[random.between(0, std::ssize(cache_dtypes) - 1)]; });
+  try_out([](Problem& one) { one.kv_rotation = true; });
+}
+
 }  // namespace
 
 Case random_case(Random& random, const RandomLimits& limits, DType dtype, Pass pass) {
@@ -100,6 +116,7 @@ Case random_case(Random& random, const RandomLimits& limits, DType dtype, Pass p
   // Half of the cases stay plain, as most kernels refuse the rest.
   if (random.chance(0.5)) draw_options(random, problem);
   if (random.chance(0.35)) draw_serving_options(random, problem);
+  if (random.chance(0.3)) draw_selection_and_cache_forms(random, problem);
   problem.mask = generated_mask_shape(item.mask, problem);
   return item;
 }

@@ -14,7 +14,7 @@ from ..cpu_engines import GGML_FOLDER
 from .operands import Array, Call
 
 # enum ggml_type, whose numbers are fixed by the GGUF format.
-TYPES = {"float32": 0, "float16": 1, "q4_0": 2, "q8_0": 8, "bfloat16": 30}
+TYPES = {"float32": 0, "float16": 1, "q4_0": 2, "q8_0": 8, "bfloat16": 30, "mxfp4": 39}
 Tensor = int
 
 
@@ -33,6 +33,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "view_4d": (c_void_p, c_void_p, c_void_p, *[c_int64] * 4, *[c_size_t] * 4),
     "flash_attn_ext": (c_void_p, *[c_void_p] * 5, *[c_float] * 3),
     "flash_attn_ext_add_sinks": (None, c_void_p, c_void_p),
+    "reshape_4d": (c_void_p, c_void_p, c_void_p, *[c_int64] * 4),
     "cast": (c_void_p, c_void_p, c_void_p, c_int),
     "mul_mat": (c_void_p, *[c_void_p] * 3),
     "soft_max_ext_inplace": (c_void_p, *[c_void_p] * 3, c_float, c_float),

@@ -58,6 +58,8 @@ class Operands:
     # Whether the bias is just the bottom right corner, which some forms have built in.
     is_causal: bool = False
     kv_dtype: str | None = None
+    v_dtype: str | None = None
+    kv_rotation: tuple[int, int] | None = None
     softcap: float | None = None
     sinks: Array | None = None
     cache_scales: tuple[Array, ...] = ()
@@ -76,6 +78,8 @@ class Operands:
             bias=bias_of(case, inputs.get("mask")),
             is_causal=only_causal and in_that_corner and case.seq_len <= case.kv_len,
             kv_dtype=case.kv_dtype,
+            v_dtype=case.v_dtype or case.kv_dtype,
+            kv_rotation=case.kv_rotation,
             softcap=case.softcap,
             sinks=inputs.get("sinks"),
             cache_scales=tuple(inputs[name] for name in ("k_scale", "v_scale") if name in inputs),

@@ -70,7 +70,7 @@ class Head {
           differs(tensors_.k, tensors_.v) && planted("K has V's strides")
               ? with_strides(*tensors_.k, tensors_.v->strides)
               : *tensors_.k,
-          key,
+          problem_.features, key,
           tensors_.k_scale != nullptr && planted("K's scale is not applied") ? nullptr : tensors_.k_scale));
       v_.push_back(read_value(key));
     }
@@ -98,7 +98,7 @@ class Head {
  private:
   /// In their strides, and only where a view is the cause.
   bool differs(const DLTensor* one, const DLTensor* other) const {
-    return has(SDPA_VIEW_MIXED) && !has(SDPA_KV_Q8_0 | SDPA_KV_Q4_0) &&
+    return has(SDPA_VIEW_MIXED) && !has(SDPA_KV_Q8_0 | SDPA_KV_Q4_0 | SDPA_KV_MXFP4 | SDPA_KV_NVFP4) &&
            std::equal(one->shape, one->shape + 4, other->shape) &&
            !std::equal(one->strides, one->strides + 4, other->strides);
   }
@@ -144,9 +144,11 @@ class Head {
             (planted("first sequence's offset") ? 0 : integer(tensors_.kv_offsets, entry_)) + key};
   }
 
-  Vector read_cache(DLTensor cache, Index key, const DLTensor* scale) const {
-    if (has(SDPA_KV_Q8_0 | SDPA_KV_Q4_0))
-      return read_blocks(&cache, key_place(key), has(SDPA_KV_Q8_0) ? 34 : 18);
+  Vector read_cache(DLTensor cache, std::uint64_t type, Index key, const DLTensor* scale) const {
+    if ((type & (SDPA_KV_Q8_0 | SDPA_KV_Q4_0)) != 0)
+      return read_blocks(&cache, key_place(key), (type & SDPA_KV_Q8_0) != 0 ? 34 : 18);
+    if ((type & (SDPA_KV_MXFP4 | SDPA_KV_NVFP4)) != 0)
+      return read_fp4(&cache, key_place(key), (type & SDPA_KV_NVFP4) != 0 ? 16 : 32, scale);
     if (cache.dtype.code == kDLBfloat && planted("half cache is taken for float16"))
       cache.dtype.code = kDLFloat;
     return read(&cache, key_place(key), scale);
@@ -155,8 +157,13 @@ class Head {
   Vector read_value(Index key) const {
     if (has(SDPA_SHARED_KV) && planted("V is the last columns of K"))
       return {k_[key].end() - problem_.value_dim, k_[key].end()};
+    DLTensor v = *tensors_.v;
+    // Only between types of one size, so that it reads nothing outside V.
+    if (has(SDPA_V_DTYPE) && v.dtype.bits == tensors_.k->dtype.bits && v.dtype.code != kDLUInt && tensors_.k->dtype.code != kDLUInt &&
+        planted("V is read in K's type"))
+      v.dtype = tensors_.k->dtype;
     Vector value = read_cache(
-        *tensors_.v, key,
+        v, problem_.v_type, key,
         tensors_.k_scale != nullptr && planted("V takes K's scale") ? tensors_.k_scale : tensors_.v_scale);
     if (tensors_.v_scale != nullptr && planted("V's scale is applied twice"))
       for (float& element : value) element *= load(tensors_.v_scale, 0);
@@ -226,6 +233,24 @@ class Head {
     if (mask->dtype.bits != 8)
       return planted("mask is scaled") ? entry * static_cast<float>(problem_.scale) : entry;
     return entry != 0 ? 0 : (planted("hidden is -1e4") ? -1e4F : -INFINITY);
+  }
+
+  /// Which keys the query's indices name. Without top_k, all.
+  std::vector<bool> named_keys(Index head, Index query) const {
+    const DLTensor* const indices = tensors_.key_indices;
+    std::vector<bool> named(keys_, indices == nullptr);
+    if (indices == nullptr) return named;
+    Place place = query_place(head, query);
+    place.head = indices->shape[1] > 1 && !planted("first KV head's indices") ? kv_head_ : 0;
+    for (Index at = 0; at < problem_.top_k; ++at) {
+      Index index = integer(indices, place.in(indices) + at);
+      if (index < 0 && planted("indices end at the first padding")) break;
+      if (index < 0 && planted("padding is read as index 0")) index = 0;
+      const Index block = problem_.top_k_block;
+      const Index first = block > 1 && planted("index of a block is taken for its first key") ? index : index * block;
+      for (Index key = first; index >= 0 && key < std::min(first + block, keys_); ++key) named[key] = true;
+    }
+    return named;
   }
 
   Score score(const Vector& q, Index head, Index query, Index key) const {
@@ -315,9 +340,14 @@ class Head {
 
   void attend(Index head, Index read_head, Index query) {
     const Place place = query_place(head, query);
-    const Vector q = read_query(read_head, query);
-    std::vector<Score> scores(keys_);
-    for (Index key = 0; key < keys_; ++key) scores[key] = score(q, head, query, key);
+    const Vector q = turned(read_query(read_head, query), has(SDPA_KV_ROTATION) && planted("q is not turned") ? 0 : problem_.k_rotation);
+    const std::vector<bool> named = named_keys(head, query);
+    std::vector<Score> scores(keys_, {-INFINITY, 0, -INFINITY});
+    for (Index key = 0; key < keys_; ++key) {
+      if (named[key]) scores[key] = score(q, head, query, key);
+      if (named[key] && has(SDPA_TOP_K) && scores[key].value == -INFINITY && planted("a named key is never hidden"))
+        scores[key].value = scores[key].unmasked;
+    }
 
     draw_dropout(head, query, false);
     Partial whole{.out = Vector(problem_.value_dim)};
@@ -341,9 +371,11 @@ class Head {
         tensors_.sinks != nullptr && std::exp(whole.max) == 0 &&
         std::ranges::all_of(scores, [](const Score& one) { return one.value == -INFINITY; }) &&
         planted("empty row with a low sink is NaN");
+    const bool is_all_padding = has(SDPA_TOP_K) && whole.sum == 0 && std::ranges::count(named, true) == 0;
     const float inverse =
-        divides_by_zero ? INFINITY : (whole.sum == 0 && !planted("empty row is NaN") ? 0 : 1 / whole.sum);
+        divides_by_zero || (is_all_padding && planted("row of padding is NaN")) ? INFINITY : (whole.sum == 0 && !planted("empty row is NaN") ? 0 : 1 / whole.sum);
     for (float& value : whole.out) value *= inverse;
+    if (has(SDPA_KV_ROTATION) && !planted("rotation is not turned back")) whole.out = turned(whole.out, problem_.v_rotation);
     if (inverse != 0 || !planted("empty row is not written")) write(tensors_.out, place, whole.out);
     draw_dropout(head, query, true);
     if (tensors_.dq != nullptr) differentiate(query, place, q, scores, whole, inverse);
@@ -438,7 +470,7 @@ const SdpaPlugin* sdpa_plugin() {
                   SDPA_KV_FLOAT8_E4M3 | SDPA_KV_FLOAT8_E5M2 | SDPA_KV_INT8 | SDPA_KV_Q8_0 | SDPA_KV_Q4_0 |
                   SDPA_SHARED_KV | SDPA_DOCUMENTS | SDPA_PREFIX_LEN | SDPA_CHUNK_SIZE | SDPA_BLOCK_SPARSITY |
                   SDPA_RETURN_LSE | SDPA_VIEW_FUSED | SDPA_VIEW_OFFSET | SDPA_VIEW_STRIDED | SDPA_VIEW_MIXED |
-                  SDPA_VIEW_FAR | SDPA_BIAS_GRAD,
+                  SDPA_VIEW_FAR | SDPA_BIAS_GRAD | SDPA_KV_MXFP4 | SDPA_KV_NVFP4 | SDPA_V_DTYPE | SDPA_KV_ROTATION | SDPA_TOP_K | SDPA_TOP_K_BLOCK | SDPA_TOP_K_PER_HEAD,
       .run = run,
       .supports = supports};
   return &plugin;
