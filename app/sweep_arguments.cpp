@@ -53,6 +53,7 @@ void SweepArguments::add_case_flags(Arguments& arguments) {
                "The sweep (default: quick, or the case that the flags give; `list` shows the presets)");
   arguments.value("--filter", "REGEX", "Only the cases whose name or id it matches",
                   [this](const std::string& value) { config_.filter = value; });
+  add_mask_function(arguments);
 }
 
 void SweepArguments::add_backend_list(Arguments& arguments) {
@@ -74,6 +75,14 @@ void SweepArguments::add_backend_list(Arguments& arguments) {
   arguments.values("--tolerance", "[BACKEND=]ERROR",
                    "For an approximate kernel: the relative error to accept, such as 0.02",
                    [this](const std::string& value) { config_.backends.add_tolerance(value); });
+}
+
+void SweepArguments::add_mask_function(Arguments& arguments) {
+  arguments.value("--mask-mod", "FILE.py:FUNCTION", "A mask of your own for every case, as FlexAttention takes it",
+                  [this](const std::string& value) {
+                    parse_mask_argument(value);
+                    config_.backends.mask_mod = value;
+                  });
 }
 
 void SweepArguments::add_label(Arguments& arguments) {

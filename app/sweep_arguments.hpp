@@ -14,6 +14,7 @@ class SweepArguments {
   void add_case_flags(Arguments& arguments);
   /// --backends, and the plugins with their options.
   void add_backend_list(Arguments& arguments);
+  void add_mask_function(Arguments& arguments);
   void add_label(Arguments& arguments);
   /// --device, --threads and the rest of where and how backends run.
   void add_worker_flags(Arguments& arguments);

@@ -95,7 +95,11 @@ Exit check(const CheckArguments& arguments) {
   search.seed = setup.trial.seed;
   search.cases =
       arguments.cases.value_or(arguments.sweep.cases.are_given() || arguments.filter ? 0 : search.cases);
-  const ProbePlan plan = make_plan(search, setup.sweep.cases, arguments.filter, arguments.invariance);
+  if (setup.mask_function) search.options_left_off = MaskFunction::rival_fields();
+  // Shrinking changes a case's shape, so it gets its mask only as it runs.
+  std::ranges::transform(setup.sweep.cases, setup.sweep.cases.begin(), without_mask_function);
+  ProbePlan plan = make_plan(search, setup.sweep.cases, arguments.filter, arguments.invariance);
+  plan.mask_function = setup.mask_function.get();
   catch_interruptions();
   // Whoever gives only a plugin is asking about that.
   std::vector<Contender> contenders =
@@ -166,6 +170,7 @@ Action define_check(Arguments& arguments) {
     given->as_json = as_choice(value, {"table", "json"}) == 1;
   });
   arguments.flag("--invariance", "Also require a sequence's output to have the same bits alone and in any batch", given->invariance);
+  given->sweep.add_mask_function(arguments);
   given->sweep.add_worker_flags(arguments);
   arguments.flag("--strict", "Fail on a refused case too, of a sweep or of the basic options", given->strict);
   return [given] { return check(*given); };

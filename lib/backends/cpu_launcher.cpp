@@ -1,5 +1,7 @@
 #include "backends/cpu_launcher.hpp"
 
+#include "kernels/cpu/projection.hpp"
+
 namespace sdpa {
 namespace {
 
@@ -24,6 +26,12 @@ class CpuLauncher final : public Launcher {
   }
   void backward(const kernels::BackwardParams& params, void* workspace, Device& device) override {
     kernel_.backward(params, workspace, workers_of(device.host_threads()));
+  }
+  std::int64_t product_workspace(const kernels::MatrixProduct& product, const Device& device) const override {
+    return kernels::cpu::product_workspace(product, device.host_threads().size());
+  }
+  void multiply(const kernels::MatrixProduct& product, void* workspace, Device& device) override {
+    kernels::cpu::multiply_matrices(product, workspace, workers_of(device.host_threads()));
   }
 
  private:

@@ -3,7 +3,7 @@
 
 #include "core/device.hpp"
 #include "core/problem.hpp"
-#include "kernels/common/params.hpp"
+#include "kernels/common/matrix_product.hpp"
 #include "sdpa/sdpa.hpp"
 
 namespace sdpa {
@@ -34,6 +34,10 @@ class Launcher {
   /// A plan keeps its launcher for all its calls, so handles may be kept here.
   virtual void forward(const kernels::ForwardParams& params, void* workspace, Device& device) = 0;
   virtual void backward(const kernels::BackwardParams& params, void* workspace, Device& device) = 0;
+
+  /// A layer's projections, which are the same for every backend on a device.
+  virtual std::int64_t product_workspace(const kernels::MatrixProduct& /*product*/, const Device& /*device*/) const { return 0; }
+  virtual void multiply(const kernels::MatrixProduct& product, void* workspace, Device& device) = 0;
 };
 
 }  // namespace sdpa

@@ -41,6 +41,7 @@ std::string case_id(const Case& item) {
     id += fmt::format(" {}={}", field.name, is_list ? lengths_id(text) : text);
   }
   if (!item.tensors_hash.empty()) id += " tensors=" + item.tensors_hash;
+  if (!item.mask_mod.empty()) id += " mask_mod=" + item.mask_mod;
   return id;
 }
 

@@ -23,6 +23,8 @@ struct Case {
   Layout tensors_layout = Layout::bhsd;  ///< The order of that file's dimensions.
   UnusedSlots unused_slots = UnusedSlots::finite;
   std::int64_t calls = 1;  ///< How often a model makes this call. It weights the totals.
+  std::string mask_mod;    ///< The name of the user's mask function and the hash of its mask, or empty.
+  std::string mask_file;   ///< That mask, as inputs/mask_bits.hpp has it. It lasts only for a run.
 
   bool operator==(const Case&) const = default;
 };

@@ -299,7 +299,7 @@ const std::vector<CaseField>& case_fields() {
       explained("Queries; required, unless tensors, ragged or documents sets it",
                 size_field<&Problem::seq_len>("seq_len", query_lengths)),
       explained("Keys (default: seq_len)", size_field<&Problem::kv_len>("kv_len", key_lengths)),
-      explained("The size of q and k; required, unless tensors sets it",
+      explained("The size of q and k; required, unless tensors or embed_dim sets it",
                 size_field<&Problem::head_dim>("head_dim", head_sizes)),
       explained("The size of v (default: head_dim)",
                 size_field<&Problem::value_dim>("value_dim", value_sizes)),
@@ -400,6 +400,9 @@ const std::vector<CaseField>& case_fields() {
                 names_of_dtypes(cache_dtypes)),
       explained("K and V are turned by a Hadamard matrix before they are quantised",
                 switch_field<&Problem::kv_rotation>("kv_rotation")),
+      // Attention kernels are what the search is for, so a layer has no classes.
+      explained("Makes the case a whole layer of this width, with its projections (default: off)",
+                optional_count_field<&Problem::embed_dim, 1>("embed_dim", "")),
       explained("How often a model makes this call; it weights the totals (default: 1)",
                 {"calls", false, [](const Case& item) -> FieldValue { return item.calls; },
                  [](Case& item, const FieldValue& value) { item.calls = as_integer(value, 1); }}),

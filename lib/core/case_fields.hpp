@@ -20,7 +20,7 @@ struct CaseField {
   void (*set)(Case& item, const FieldValue& value);
   /// The values that `check` searches, the plainest first, with spaces between them. `|` ends a class, of
   /// which it covers pairs, and `||` also a band, of which it covers triples. `!` marks a value that models
-  /// often have. `4*kv_heads` and `kv_len-1` follow a size. Empty for a field that changes no call.
+  /// often have. `4*kv_heads` and `kv_len-1` follow a size. Empty for a field that is not searched.
   std::string classes{};
   /// For --help, completion and the schema: what it means, and its values if they are words.
   std::string_view help{};

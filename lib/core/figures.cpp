@@ -65,7 +65,6 @@ FigureColumn column_of_tensor_figure(std::string_view name) {
   return {};
 }
 
-const Deviation* address_of(const Deviation& deviation) { return &deviation; }
 const Deviation* address_of(const std::optional<Deviation>& deviation) {
   return deviation ? &*deviation : nullptr;
 }
@@ -149,6 +148,7 @@ const std::vector<JudgedTensor>& judged_tensors() {
        gradient_deviation<&Gradients::dmask>},
       {"dsinks_", "/gradient_deviation/dsinks", " in the sinks' gradient",
        gradient_deviation<&Gradients::dsinks>},
+      {"dx_", "/gradient_deviation/dx", " in dx", gradient_deviation<&Gradients::dx>},
   };
   return tensors;
 }

@@ -5,11 +5,22 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <functional>
 
 #include "core/device.hpp"
 #include "core/tensors.hpp"
 
 namespace sdpa {
+
+/// Asks a layer with weights of its own for its results in float64, as reference/layer/exact_layer.hpp has them.
+struct OwnReferenceRequest {
+  const std::int64_t* entries;  ///< Of the batch.
+  std::int64_t count;
+  double noise;  ///< The relative error of one operator.
+  double* out;
+  double* dx;  ///< Null without a backward pass.
+};
+using OwnReference = std::function<void(const OwnReferenceRequest&)>;
 
 /// A backend made ready for one problem. Any call may throw the exceptions of support/errors.hpp.
 class Plan {
@@ -24,6 +35,10 @@ class Plan {
   virtual void run(const Tensors& tensors) = 0;
   /// Untimed: for libraries that return tensors of their own, copies the last run's into the outputs.
   virtual void collect(const Tensors& /*tensors*/) {}
+  /// Whether `collect` has work to do.
+  virtual bool returns_own_tensors() const { return false; }
+  /// Empty, unless it is a layer that is not given our weights.
+  virtual OwnReference own_reference() { return {}; }
 
   /// As Timer::Capture.
   virtual Timer::Call capture(int /*calls*/) { return {}; }
@@ -65,6 +80,8 @@ class Implementation {
   virtual bool shares_dropout_mask() const { return false; }
   /// False if it is not told the seed, so that each call must draw a new mask.
   virtual bool is_given_dropout_seed() const { return true; }
+  /// True if it does a layer's projections itself.
+  virtual bool is_layer() const { return false; }
 };
 
 }  // namespace sdpa

@@ -46,6 +46,14 @@ struct BlockSparsity {
   std::int64_t blocks_in(std::int64_t length) const { return (length - 1) / block + 1; }
 };
 
+/// Over all heads, and over all KV heads.
+struct VisibleWork {
+  double pairs = 0;
+  double keys = 0;
+
+  bool operator==(const VisibleWork&) const = default;
+};
+
 struct Problem : kernels::PlainOptions {
   std::int64_t batch = 1;  ///< In a ragged batch, the number of sequences.
   std::int64_t heads = 1;
@@ -75,6 +83,8 @@ struct Problem : kernels::PlainOptions {
   std::optional<BlockSparsity> block_sparsity;
   View view = View::packed;
   bool bias_grad = false;  ///< The backward pass also gives the gradients of an additive mask and the sinks.
+  std::optional<std::int64_t> embed_dim;  ///< It makes the problem a whole layer; see core/layer.hpp.
+  std::optional<VisibleWork> work_under_mask;  ///< Where `mask` is that of the user's function.
 
   bool operator==(const Problem&) const = default;
 

@@ -67,8 +67,9 @@ struct Deviation {
 };
 
 struct GradientDeviation {
-  Deviation dq, dk, dv;
+  std::optional<Deviation> dq{}, dk{}, dv{};
   std::optional<Deviation> dmask{}, dsinks{};  ///< Under bias_grad.
+  std::optional<Deviation> dx{};  ///< A layer has it, and no other.
 
   bool operator==(const GradientDeviation&) const = default;
 };

@@ -1,10 +1,12 @@
 #include "core/tensors.hpp"
 
 #include "core/dtype.hpp"
+#include "core/layer.hpp"
 
 namespace sdpa {
 
 std::vector<TensorSpec> tensor_specs(const Problem& problem) {
+  if (problem.embed_dim) return layer_specs(problem);
   const auto rows = [&](DType dtype, std::int64_t batch, std::int64_t heads, std::int64_t length,
                         std::int64_t dim) {
     TensorView view = TensorView::contiguous(nullptr, dtype, {batch, heads, length, dim});

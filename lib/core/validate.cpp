@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "core/dtype.hpp"
+#include "core/layer.hpp"
 
 namespace sdpa {
 namespace {
@@ -192,7 +193,7 @@ Fault find_structure_fault(const Problem& problem) {
 
 std::optional<std::string> find_fault(const Problem& problem) {
   for (const auto find :
-       {find_size_fault, find_mask_fault, find_option_fault, find_rotation_fault, find_cache_fault, find_selection_fault, find_structure_fault}) {
+       {find_size_fault, find_layer_fault, find_mask_fault, find_option_fault, find_rotation_fault, find_cache_fault, find_selection_fault, find_structure_fault}) {
     if (Fault fault = find(problem)) return fault;
   }
   return std::nullopt;

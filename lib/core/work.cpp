@@ -7,6 +7,7 @@
 #include "core/placement.hpp"
 #include "core/tensors.hpp"
 #include "core/visibility.hpp"
+#include "core/layer.hpp"
 
 namespace sdpa {
 namespace {
@@ -41,12 +42,6 @@ Band band_of(const Problem& problem, std::int64_t entry) {
           centre + right + 1};
 }
 
-/// Over all heads, and over all KV heads.
-struct Seen {
-  double pairs = 0;
-  double keys = 0;
-};
-
 /// Both ends of a query's keys grow with the query, so this counts each key of a union once.
 class KeyCounter {
  public:
@@ -64,7 +59,7 @@ class KeyCounter {
 };
 
 /// For one head.
-Seen seen_in_sequence(const Problem& problem, const Visibility& visibility, std::int64_t entry) {
+VisibleWork seen_in_sequence(const Problem& problem, const Visibility& visibility, std::int64_t entry) {
   if (!problem.has_structured_mask() && problem.top_k == 0) {
     const Band band = band_of(problem, entry);
     return {static_cast<double>(band.pairs()), static_cast<double>(band.keys_seen())};
@@ -80,13 +75,13 @@ Seen seen_in_sequence(const Problem& problem, const Visibility& visibility, std:
 }
 
 /// For one entry of the batch, a row of blocks at a time.
-Seen seen_in_blocks(const Problem& problem, const Visibility& visibility, KeptBlocks kept) {
+VisibleWork seen_in_blocks(const Problem& problem, const Visibility& visibility, KeptBlocks kept) {
   const std::int64_t block = problem.block_sparsity->block;
   const std::int64_t rows = problem.block_sparsity->blocks_in(problem.seq_len);
   const std::int64_t columns = problem.block_sparsity->blocks_in(problem.kv_len);
   std::vector<KeyCounter> counters(static_cast<std::size_t>(problem.kv_heads * columns));
   std::vector<std::int64_t> heads(columns), heads_before(columns + 1);
-  Seen seen;
+  VisibleWork seen;
   for (std::int64_t row = 0; row < rows; ++row) {
     const auto is_kept = [&](std::int64_t head, std::int64_t column) {
       return kept[(head * rows + row) * columns + column] != 0;
@@ -119,9 +114,9 @@ Seen seen_in_blocks(const Problem& problem, const Visibility& visibility, KeptBl
   return seen;
 }
 
-Seen seen_by_indices(const Problem& problem, const Visibility& visibility, KeyIndices indices) {
+VisibleWork seen_by_indices(const Problem& problem, const Visibility& visibility, KeyIndices indices) {
   std::vector<KeyCounter> counters;  // For each index, in one head of one sequence.
-  Seen seen;
+  VisibleWork seen;
   for_each_index_row(problem, [&](const RowPosition& query, std::int64_t row) {
     if (query.row == 0) counters.assign(problem.kv_len_of(query.entry) / problem.top_k_block + 1, {});
     const KeyRange visible = visibility.keys_of(query.entry, query.row);
@@ -139,22 +134,32 @@ Seen seen_by_indices(const Problem& problem, const Visibility& visibility, KeyIn
           seen.keys * static_cast<double>(problem.kv_heads) / heads};
 }
 
-Seen seen_in(const Problem& problem, KeptBlocks blocks, KeyIndices indices = {}) {
+VisibleWork seen_in(const Problem& problem, KeptBlocks blocks, KeyIndices indices = {}) {
+  if (problem.work_under_mask) return *problem.work_under_mask;
   const Visibility visibility(problem);
   if (!indices.empty()) return seen_by_indices(problem, visibility, indices);
   const auto copies = static_cast<double>(problem.ragged ? 1 : problem.batch);
   if (!blocks.empty()) {
-    const Seen one = seen_in_blocks(problem, visibility, blocks);
+    const VisibleWork one = seen_in_blocks(problem, visibility, blocks);
     return {copies * one.pairs, copies * one.keys};
   }
-  Seen seen;
+  VisibleWork seen;
   for (std::int64_t entry = 0; entry < (problem.ragged ? problem.batch : 1); ++entry) {
-    const Seen one = seen_in_sequence(problem, visibility, entry);
+    const VisibleWork one = seen_in_sequence(problem, visibility, entry);
     seen = {seen.pairs + one.pairs, seen.keys + one.keys};
   }
   const double share = problem.block_sparsity ? problem.block_sparsity->keep : 1;
   return {seen.pairs * copies * share * static_cast<double>(problem.heads),
           seen.keys * copies * static_cast<double>(problem.kv_heads)};
+}
+
+/// Each projection reads its input and its weight, and writes its result. Backward it does so twice.
+double projection_bytes(const Problem& layer) {
+  const double width = static_cast<double>(layer.embed_dim.value());
+  const double per_token = 2 * width + weight_count(layer) / width;
+  const double once = (static_cast<double>(layer.total_queries()) * per_token + weight_count(layer)) *
+                      static_cast<double>(size_of(layer.dtype));
+  return once * ((layer.pass == Pass::backward ? 0 : 1) + (layer.has_backward() ? 2 : 0));
 }
 
 }  // namespace
@@ -166,11 +171,15 @@ double flop_count(const Problem& problem, KeptBlocks blocks, KeyIndices indices)
   const auto value_dim = static_cast<double>(problem.value_dim);
   const double forward = problem.pass == Pass::backward ? 0 : 2 * (head_dim + value_dim);
   const double backward = problem.pass == Pass::forward ? 0 : 2 * (3 * head_dim + 2 * value_dim);
-  return (forward + backward) * seen_in(problem, blocks, indices).pairs;
+  // A projection's backward pass has two products: for its input and for its weight.
+  const double products = (problem.pass == Pass::backward ? 0 : 1) + (problem.has_backward() ? 2 : 0);
+  return (forward + backward) * seen_in(problem, blocks, indices).pairs +
+         2 * products * static_cast<double>(problem.total_queries()) * weight_count(problem);
 }
 
 double bytes_moved(const Problem& problem, KeptBlocks blocks, KeyIndices indices) {
-  const Seen seen = seen_in(problem, blocks, indices);
+  if (problem.embed_dim) return bytes_moved(attention_of(problem), blocks) + projection_bytes(problem);
+  const VisibleWork seen = seen_in(problem, blocks, indices);
   const auto size = [](DType dtype, std::int64_t elements) {
     return static_cast<double>(bytes_of(dtype, elements));
   };

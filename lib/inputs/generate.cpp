@@ -12,6 +12,8 @@
 #include "inputs/tensor_file.hpp"
 #include "support/hash.hpp"
 #include "support/random.hpp"
+#include "core/layer.hpp"
+#include "inputs/mask_bits.hpp"
 
 namespace sdpa {
 namespace {
@@ -129,6 +131,10 @@ void generate(const Case& item, const TensorSpec& spec, const Random& random, co
       draw_mask_row(item, index, row, values);
     } else if (spec.member == &Tensors::alibi_slopes) {
       write_alibi_slopes(values);
+    } else if (is_weight(spec.member)) {
+      // So that a projection keeps the size of its input.
+      draw(Distribution::normal, row, values);
+      for (double& value : values) value /= std::sqrt(static_cast<double>(values.size()));
     } else {
       const bool follows_case = spec.member != &Tensors::sinks && spec.member != &Tensors::grad_out;
       draw(follows_case ? item.distribution : Distribution::normal, row, values);
@@ -174,8 +180,12 @@ SourceValues fill_inputs(const Case& item, std::uint64_t seed, const Tensors& ho
     if (spec.is_output || spec.lies_in_k || spec.view.dtype == DType::int32 ||
         spec.member == &Tensors::block_mask)
       continue;
-    if (!file || !file->load(unquantised, spec, source.tensors(), pool))
+    if (file && file->load(unquantised, spec, source.tensors(), pool)) continue;
+    if (spec.member == &Tensors::mask && !item.mask_file.empty()) {
+      MaskBits::unpack(item.mask_file, host.mask);
+    } else {
       generate(item, spec, random_for(spec.name), source.tensors(), pool);
+    }
   }
   if (file) file->check_unchanged(item.tensors_hash);
   if (edit) edit(source.tensors());
@@ -195,8 +205,10 @@ void rearrange_inputs(const Problem& problem, const Tensors& host, ThreadPool& p
       std::rotate(row, row + bytes_of(view.dtype, elements) % bytes, row + bytes);
     });
   };
-  rotate(&Tensors::q, 1);
   if (host.grad_out) rotate(&Tensors::grad_out, 1);
+  // A layer's weights stay, since it may have copied them as it was built.
+  if (host.x) return rotate(&Tensors::x, 1);
+  rotate(&Tensors::q, 1);
   const bool in_blocks = has_blocks(host.k.dtype);
   in_blocks ? negate_input(problem, host, &Tensors::k, pool) : rotate(&Tensors::k, 2);
   if (!in_blocks || !problem.shared_kv) negate_input(problem, host, &Tensors::v, pool);

@@ -131,6 +131,9 @@ Score Definition::score(const RowPosition& query, std::int64_t key, std::span<co
     accumulated += square(scale_) * squared_norm(q) * squared_norm(k) / length *
                    (static_cast<double>(problem_.key_rotation()) / 2 + 1);
   if (truncation_) accumulated += square(scale_) * truncation_variance(raw) / roundings_.accumulated;
+  // An input's error is a share of its row's size, and not of each element's.
+  if (input_variance_ > 0)
+    accumulated += 2 * input_variance_ * square(scale_) * squared_norm(q) * squared_norm(k) / length / roundings_.accumulated;
   double stored = squares + square(score.value);
   if (const auto cap = problem_.softcap) {
     const double squashed = std::tanh(score.value / *cap);
@@ -202,7 +205,7 @@ double Definition::dot_variance(const Dot& dot, std::int64_t length) const {
   const auto terms = static_cast<double>(length);
   return roundings_.accumulated * (terms / 2 * dot.squares + terms / 3 * square(dot.sum)) +
          roundings_.stored * (dot.squares + square(dot.sum)) + roundings_.underflow +
-         truncation_variance(dot);
+         2 * input_variance_ * dot.squares + truncation_variance(dot);
 }
 
 ScoreGradient Definition::bias_gradient(const Weight& weight, const Softmax& softmax, double kept,
@@ -233,7 +236,7 @@ double Definition::sum_variance(double terms, double squared_terms, std::span<co
   const double size = squared_norm(result);
   return roundings_.accumulated * (terms / 2 * squared_terms + (terms + 4) * size) +
          2 * roundings_.stored * size + roundings_.underflow * static_cast<double>(result.size()) +
-         truncation_variance({.squares = squared_terms});
+         input_variance_ * squared_terms + truncation_variance({.squares = squared_terms});
 }
 
 void Definition::turn_back(ExactRow& out) const {

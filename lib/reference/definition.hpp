@@ -82,6 +82,9 @@ class Definition {
   /// With `reads_mask`, V is that of revealed_mask.hpp, and the dropout mask is what the output shows.
   Definition(const Problem& problem, const Tensors& host, DeviceKind device, bool reads_mask);
 
+  /// For inputs that are results themselves, as in a layer: the relative variance of each element's error.
+  void set_input_variance(double variance) { input_variance_ = variance; }
+
   const Problem& problem() const { return problem_; }
   const Roundings& roundings() const { return roundings_; }
   const std::optional<Truncation>& truncation() const { return truncation_; }
@@ -133,6 +136,7 @@ class Definition {
   Visibility visibility_;
   double scale_;
   Roundings roundings_;
+  double input_variance_ = 0;
   std::optional<Truncation> truncation_;
   std::vector<RevealedKeys> revealed_;
   std::vector<std::int32_t> sorted_indices_;  ///< For a backward pass: key_indices with each row in order.

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 #include "core/dtype.hpp"
 #include "core/placement.hpp"
 #include "reference/suspects.hpp"
 #include "reference/tally.hpp"
+#include "reference/layer/exact_layer.hpp"
 
 namespace sdpa {
 namespace {
@@ -21,38 +21,6 @@ constexpr double sample_budget = 5e8;
 constexpr double spot_budget = 2e7;
 /// The gradients of the biases need every score, so a spot check has them only up to this many.
 constexpr std::int64_t spot_bias_scores = 1 << 20;
-
-/// A value is not finite if its exponent bits are all set.
-template <typename Bits>
-std::int64_t count_exponent_set(const TensorView& view) {
-  const DTypeTraits& traits = traits_of(view.dtype);
-  const auto exponent = static_cast<Bits>(((1ULL << traits.exponent_bits()) - 1) << (traits.precision - 1));
-  const std::span values(static_cast<const Bits*>(view.data),
-                         static_cast<std::size_t>(element_count(view.shape)));
-  std::int64_t count = 0;
-#pragma omp simd reduction(+ : count)
-  for (std::size_t i = 0; i < values.size(); ++i) count += (values[i] & exponent) == exponent ? 1 : 0;
-  return count;
-}
-
-std::int64_t count_non_finite(const TensorView& view) {
-  if (!view || view.dtype == DType::int8) return 0;
-  const std::span bytes(static_cast<const std::uint8_t*>(view.data),
-                        static_cast<std::size_t>(byte_size(view)));
-  if (view.dtype == DType::float8_e4m3)
-    return std::ranges::count_if(bytes, [](std::uint8_t bits) { return (bits & 0x7f) == 0x7f; });
-  if (has_blocks(view.dtype)) {
-    std::int64_t scales = 0;
-    const std::int64_t count = element_count(view.shape), block = traits_of(view.dtype).block;
-    // Only its scale can spoil a block, and that shows in any of its elements.
-    for (std::int64_t at = 0; at < count; at += block)
-      scales += std::isfinite(load_element(view.data, view.dtype, at)) ? 0 : 1;
-    return scales;
-  }
-  constexpr std::array by_size{count_exponent_set<std::uint8_t>, count_exponent_set<std::uint16_t>,
-                               count_exponent_set<std::uint32_t>, count_exponent_set<std::uint64_t>};
-  return by_size.at(std::countr_zero(static_cast<unsigned>(size_of(view.dtype))))(view);
-}
 
 std::int64_t count_minus_infinity(const TensorView& lse) {
   return std::count(static_cast<const float*>(lse.data),
@@ -94,7 +62,7 @@ Deviation& deviation_of(Judgement& judgement, TensorMember member) {
   if (member == &Tensors::out) return *judgement.deviation;
   if (member == &Tensors::lse) return *judgement.lse_deviation;
   GradientDeviation& gradients = *judgement.gradient_deviation;
-  return member == &Tensors::dq ? gradients.dq : (member == &Tensors::dk ? gradients.dk : gradients.dv);
+  return *(member == &Tensors::dq ? gradients.dq : (member == &Tensors::dk ? gradients.dk : gradients.dv));
 }
 
 /// These rows were picked for being the worst, so the limit on a tensor's mean error does not hold for them.
@@ -109,7 +77,7 @@ std::vector<std::string> faults_of_worst_rows(const Tally& tally, std::string_vi
 /// Relative, and going by dq, whose terms cancel at least as much as those of dk and dv.
 double expected_gradient_error(const Judgement& judgement) {
   if (!judgement.gradient_deviation) return INFINITY;
-  const Deviation& dq = judgement.gradient_deviation->dq;
+  const Deviation& dq = *judgement.gradient_deviation->dq;
   if (!dq.relative_l2 || !(dq.error_ratio > 0)) return INFINITY;
   return *dq.relative_l2 / std::min(*dq.error_ratio, 1.0);
 }
@@ -145,7 +113,7 @@ RowSample Judge::choose_sample() const {
   return sample;
 }
 
-bool Judge::is_partial() const {
+bool Judge::needs_screen() const {
   const Problem& problem = definition_.problem();
   const RowSample& sample = rows_.sample();
   return std::ssize(sample.queries) < problem.total_queries() * problem.heads ||
@@ -274,6 +242,7 @@ Judgement Judge::judge_rows(ExactRows& rows, bool are_suspects) const {
 }
 
 void thin_for_spot_check(const Problem& problem, const Tensors& host, std::uint64_t seed) {
+  if (problem.embed_dim) return thin_layer_gradient(problem, host, seed);
   const RowSample sample = choose_rows(problem, spot_budget, true, seed);
   if (!sample.is_thinned || sample.keys.empty()) return;
   const auto [entry, kv_head, first_key] = sample.keys[0];

@@ -8,6 +8,9 @@ namespace sdpa::reference {
 
 class Tally {
  public:
+  /// As the head of a layer's token.
+  static constexpr std::int64_t no_head = -1;
+
   /// With `may_be_spoilt`, a value that is not finite is no fault.
   void add(const Answer& exact, std::span<const double> actual, DType dtype, bool may_be_spoilt);
   void merge(const Tally& other);

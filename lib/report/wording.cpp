@@ -22,7 +22,7 @@ int decimals_for(double value) {
 double share_checked(const Row& row) {
   std::vector<std::optional<Deviation>> results{row.deviation, row.lse_deviation};
   if (const auto& gradients = row.gradient_deviation)
-    results.insert(results.end(), {gradients->dq, gradients->dk, gradients->dv});
+    results.insert(results.end(), {gradients->dq, gradients->dk, gradients->dv, gradients->dx});
   double share = 1;
   for (const auto& result : results) {
     if (!result || result->rows_total == 0) continue;

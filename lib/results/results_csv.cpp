@@ -42,6 +42,7 @@ std::vector<CsvColumn> standard_columns() {
   for (const std::string& name : case_field_names())
     add(name, "/case/" + name, name == "name" || name == "tensors" ? Kind::text : Kind::number);
   add("tensors_hash", "/case/tensors_hash", Kind::text);
+  add("mask_mod", "/case/mask_mod", Kind::text);
   for (const std::string name : {"backend", "selected", "implementation", "device", "status"})
     add(name, '/' + name, Kind::text);
   for (const Figure& figure : all_figures()) {
@@ -156,7 +157,7 @@ std::vector<CsvColumn> columns_of(const std::vector<std::string>& names) {
     };
     const bool is_unknown_to_file =
         (is_later_than("page_size") && !seen.contains("approximate")) ||
-        ((name == "view" || name == "bias_grad") && !seen.contains("rows_screened"));
+        (is_later_than("return_lse") && !seen.contains("rows_screened"));
     return name == "name" || name == "calls" || seen.contains(name) || is_unknown_to_file;
   });
   if (!seen.contains("id") && !fields.empty()) {

@@ -55,11 +55,12 @@ void describe(Is<Deviation> auto& deviation, auto& keys) {
 }
 
 void describe(Is<GradientDeviation> auto& gradients, auto& keys) {
-  keys("dq", gradients.dq, Key::required);
-  keys("dk", gradients.dk, Key::required);
-  keys("dv", gradients.dv, Key::required);
+  keys("dq", gradients.dq, Key::left_out);
+  keys("dk", gradients.dk, Key::left_out);
+  keys("dv", gradients.dv, Key::left_out);
   keys("dmask", gradients.dmask, Key::left_out);
   keys("dsinks", gradients.dsinks, Key::left_out);
+  keys("dx", gradients.dx, Key::left_out);
 }
 
 void describe(Is<Row> auto& row, auto& keys) {

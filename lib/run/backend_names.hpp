@@ -39,6 +39,9 @@ struct PluginArgument {
 /// file is not there, or a Python file has no function named.
 PluginArgument parse_plugin_argument(const std::string& argument);
 
+/// The same for the value of --mask-mod, which must be a Python function.
+PluginArgument parse_mask_argument(const std::string& argument);
+
 struct Labelled {
   std::string label;
   std::string value;

@@ -158,6 +158,7 @@ std::vector<std::string> BackendOptions::as_flags() const {
   for (const auto& [scope, parameter] : parameters)
     add("--param",
         with_label(scope.empty() ? parameter.key : scope + '.' + parameter.key, join(parameter.values, ",")));
+  if (!mask_mod.empty()) add("--mask-mod", mask_mod);
   if (!instruction_set.empty()) add("--instruction-set", instruction_set);
   return words;
 }

@@ -22,6 +22,7 @@ struct Parameter {
 struct BackendOptions {
   std::string instruction_set;       ///< For our CPU kernels; empty for the best.
   std::vector<std::string> plugins;  ///< As given to --plugin.
+  std::string mask_mod;              ///< As given to --mask-mod, or empty.
   std::vector<Scoped<std::string>> pythons;
   bool has_several_pythons = false;  ///< One was given by name. That stays true for a side of `ab`.
   bool pads_batches = false;         ///< torch:auto then runs a ragged batch as a captured program did.

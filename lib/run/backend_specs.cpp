@@ -19,11 +19,20 @@ namespace {
 /// However short --timeout is: importing PyTorch from a cold disk takes far longer than a call.
 constexpr double load_seconds = 120;
 
+std::vector<std::string> python_worker_command(const std::string& name, std::vector<std::string> words,
+                                               const BackendOptions& options) {
+  if (!options.mask_mod.empty()) {
+    const PluginArgument mask = parse_mask_argument(options.mask_mod);
+    words.insert(words.begin(), {"--mask-mod", mask.file, mask.function});
+  }
+  return python_command(options.python_of(name), words);
+}
+
 BackendSpec python_backend_spec(const std::string& name, const BackendOptions& options) {
   try {
     const bool pads = options.pads_batches && name == "torch:auto";
     return {.name = name,
-            .command = python_command(options.python_of(name), {pads ? "torch:padded" : name}),
+            .command = python_worker_command(name, {pads ? "torch:padded" : name}, options),
             .load_seconds = load_seconds};
   } catch (const Unsupported& refusal) {
     // A worker of our own comes to the same refusal, and puts it in every row.
@@ -102,7 +111,7 @@ std::vector<BackendSpec> plugin_specs(const std::string& argument, const Backend
     if (prefers_own_checkout) words.emplace_back("--own-checkout");
     if (options.has_several_pythons) words.emplace_back("--own-environment");
     try {
-      specs.push_back({.name = name, .command = python_command(options.python_of(name), words)});
+      specs.push_back({.name = name, .command = python_worker_command(name, words, options)});
     } catch (const Unsupported& refusal) {
       throw InputError(fmt::format("cannot load the plugin {}: {}", printable(argument), refusal.what()));
     }

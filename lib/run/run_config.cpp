@@ -111,6 +111,10 @@ Setup resolve(RunConfig config, const std::vector<std::string>& backends) {
     keep_matching_cases(sweep.cases, *config.filter);
     sweep.attention_share.reset();
   }
+  if (const std::string& function = setup.backends.mask_mod; !function.empty()) {
+    setup.mask_function = std::make_shared<MaskFunction>(parse_mask_argument(function), setup.backends.python_of(""), config.timeout_seconds);
+    setup.mask_function->apply(sweep.cases);
+  }
   setup.backends.pads_batches = !sweep.program.empty();
 
   sweep.threads = sweep.threads.value_or(usable_cores());

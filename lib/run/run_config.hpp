@@ -5,6 +5,7 @@
 
 #include "run/backend_specs.hpp"
 #include "sweep/sweep.hpp"
+#include "run/mask_function.hpp"
 
 namespace sdpa {
 
@@ -30,6 +31,7 @@ struct Setup {
   std::string device_note;  ///< Which device was chosen, and why not a GPU. Empty if one was named.
   std::set<std::string> tensor_files;  ///< That the sweep names, even in cases that the filter drops.
   std::string label;
+  std::shared_ptr<MaskFunction> mask_function;  ///< That of --mask-mod, which the cases already have.
 };
 
 /// Throws an InputError for anything amiss. `backends` are those that will run, if not the sweep's.

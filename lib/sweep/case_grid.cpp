@@ -50,6 +50,8 @@ class Resolver {
       if (axis.field->name != "tensors" && axis.field->name != "ragged") read(axis);
     }
     if (!item_.problem.mask) item_.problem.mask = generated_mask_shape(item_.mask, item_.problem);
+    if (file != nullptr && item_.problem.embed_dim)
+      fail("embed_dim makes a layer, whose input and weights are seeded, so it takes no tensors file");
     if (const auto fault = find_fault(item_.problem)) {
       // Any other fault is found with the first cache of the list, which is the dtype.
       if (!grid_.skips_unsuitable_caches || !item_.problem.kv_dtype)
@@ -170,6 +172,13 @@ class Resolver {
     if (name == "seq_len") read(axis_of("documents"));
     if (name == "seq_len" && problem.documents) {
       problem.seq_len = std::reduce(problem.documents->lengths.begin(), problem.documents->lengths.end());
+      return;
+    }
+    if (name == "head_dim") read(axis_of("embed_dim"));
+    if (name == "head_dim" && problem.embed_dim) {
+      if (*problem.embed_dim % problem.heads != 0)
+        fail(fmt::format("heads ({}) does not divide embed_dim ({}), so head_dim is required", problem.heads, *problem.embed_dim));
+      problem.head_dim = *problem.embed_dim / problem.heads;
       return;
     }
     if (name == "seq_len" || name == "head_dim") fail(fmt::format("{} is required", name));

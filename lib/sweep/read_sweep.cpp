@@ -54,6 +54,7 @@ std::string path_of_member(const std::string& path, const std::string& key) {
 
 std::string advice_on_key(const std::string& key, const std::vector<std::string>& accepted) {
   if (key == "plugin" || key == "plugins") return "A sweep file never names code to load: use --plugin";
+  if (key == "mask_mod") return "A sweep file never names code to load: use --mask-mod";
   if (const Setting* setting = find_setting(key))
     return setting->in_timing ? "It belongs in the top level's \"timing\"" : "It belongs at the top level";
   return suggest(usual_name(key), accepted);

@@ -62,6 +62,15 @@ std::uint64_t KernelCalls::fetch_outputs() {
   return tensors_.fetch_outputs();
 }
 
+OwnReference KernelCalls::own_reference() {
+  const OwnReference own = plan_->own_reference();
+  if (!own) return {};
+  return [this, own](const OwnReferenceRequest& request) {
+    const CallWatch::Call watched(watch_);
+    own(request);
+  };
+}
+
 std::optional<std::string> KernelCalls::find_untimed_work() {
   const CallWatch::Call watched(watch_);
   return timer_->find_untimed_work(call_);

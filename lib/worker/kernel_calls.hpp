@@ -37,6 +37,8 @@ class KernelCalls {
   double time();
   /// Brings the outputs to the host, and returns a fingerprint of them.
   std::uint64_t fetch_outputs();
+  /// As Plan::own_reference.
+  OwnReference own_reference();
   std::optional<std::string> find_untimed_work();
   /// As Plan::release_cache. No sample may follow.
   bool release_cache();

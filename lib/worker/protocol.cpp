@@ -46,6 +46,7 @@ Case read_case(const Json& message) {
     throw refusal(error.what());
   }
   item.tensors = path_of(message.at("tensors_path"));
+  item.mask_file = path_of(message.value("mask_path", Json::array()));
   if (message.contains("mask")) item.problem.mask = MaskShape{message["mask"].at(0), message["mask"].at(1)};
   if (!id.empty() && case_id(item) != id) throw refusal("it would run " + case_id(item));
   return item;
@@ -66,6 +67,7 @@ std::string encode(const Request& request) {
     message["id"] = case_id(request.item);
     message["case"] = case_to_json(request.item);
     message["tensors_path"] = bytes_of(request.item.tensors);
+    message["mask_path"] = bytes_of(request.item.mask_file);
     if (const auto& mask = request.item.problem.mask) message["mask"] = {mask->dtype, mask->shape};
     message["settings"] = {{"seed", settings.seed},
                            {"check", settings.check},

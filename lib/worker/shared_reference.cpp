@@ -16,17 +16,17 @@ std::filesystem::path reference_file(const std::filesystem::path& folder, const 
   return folder / hash.hex();
 }
 
-Judgement judge_with_shared_rows(Judge& judge, const std::filesystem::path& file) {
+Judgement judge_with_shared_rows(OutputJudge& judge, const std::filesystem::path& file) {
   std::error_code missing;
   if (const std::uintmax_t bytes = std::filesystem::file_size(file, missing); !missing) {
     std::vector<double> rows(bytes / sizeof(double));
     std::ifstream stream(file, std::ios::binary);
     if (stream.read(reinterpret_cast<char*>(rows.data()), std::ssize(std::as_bytes(std::span(rows)))))
-      judge.rows().adopt(std::move(rows));
+      judge.adopt(std::move(rows));
     return judge.judge();
   }
   Judgement judgement = judge.judge();
-  const auto bytes = std::as_bytes(std::span(judge.rows().kept()));
+  const auto bytes = std::as_bytes(std::span(judge.kept()));
   if (!bytes.empty())
     std::ofstream(file, std::ios::binary)
         .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));

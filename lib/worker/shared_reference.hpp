@@ -13,6 +13,6 @@ std::filesystem::path reference_file(const std::filesystem::path& folder, const 
 
 /// Takes the rows from the file if it is there, and else leaves them in it. If either fails, the next worker
 /// only has to compute them again.
-Judgement judge_with_shared_rows(Judge& judge, const std::filesystem::path& file);
+Judgement judge_with_shared_rows(OutputJudge& judge, const std::filesystem::path& file);
 
 }  // namespace sdpa

@@ -9,6 +9,7 @@
 #include "support/host.hpp"
 #include "worker/profiler_range.hpp"
 #include "worker/trial.hpp"
+#include "backends/layers.hpp"
 
 namespace sdpa {
 namespace {
@@ -34,7 +35,7 @@ void Worker::open(const Request& request, Reply& reply) {
   threads_ = std::make_unique<ThreadPool>(request.threads);
   device_ = open_device(request.device, *threads_);
   reply.device = device_->info();
-  backend_ = factory_(*device_);
+  backend_ = with_projections(factory_(*device_));
   reply.row.backend = backend_->name();
   name_ = request.name.empty() ? backend_->name() : request.name;
   reply.row.implementation = backend_->description(*device_);

@@ -63,8 +63,8 @@ TEST_CASE("the reference agrees with PyTorch's float64 outputs and gradients") {
     }
     const Judgement judgement = bench.judged();
     CHECK(join(judgement.faults, "; ").empty());
-    const auto& [dq, dk, dv, dmask, dsinks] = *judgement.gradient_deviation;
-    for (const Deviation& deviation : {*judgement.deviation, dq, dk, dv}) {
+    const GradientDeviation& gradients = *judgement.gradient_deviation;
+    for (const Deviation& deviation : {*judgement.deviation, *gradients.dq, *gradients.dk, *gradients.dv}) {
       CHECK(deviation.max_abs.value() <= 1e-12);
       CHECK(deviation.rows_checked == deviation.rows_total);
     }
@@ -220,7 +220,7 @@ TEST_CASE("a judge that is given another's rows computes none") {
 
   bench.set(&Tensors::v, 0, 0, 0, 100);  // Only a new computation would see it.
   Judge second(item.problem, bench.host, {}, bench.pool);
-  second.rows().adopt(first.rows().kept());
+  second.adopt(first.kept());
   CHECK(second.judge().gradient_deviation == judgement.gradient_deviation);
   CHECK_FALSE(bench.judged().faults.empty());
 }

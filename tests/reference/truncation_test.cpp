@@ -98,8 +98,8 @@ TEST_CASE("each gradient needs the allowance where grad_out has one sign") {
               std::abs(bench.get(&Tensors::grad_out, 0, i / 16, i % 16)));
   const Verdicts verdicts = verdicts_on({}, bench);
   check_allowance(verdicts);
-  const auto& [dq, dk, dv, dmask, dsinks] = *verdicts.on_cpu.gradient_deviation;
-  for (const Deviation& deviation : {dq, dk, dv}) CHECK(deviation.error_ratio.value() > 3);
+  const GradientDeviation& gradients = *verdicts.on_cpu.gradient_deviation;
+  for (const Deviation& deviation : {*gradients.dq, *gradients.dk, *gradients.dv}) CHECK(deviation.error_ratio.value() > 3);
 }
 
 TEST_CASE("float32 through one TF32 product is wrong on a GPU, in the output and each gradient") {

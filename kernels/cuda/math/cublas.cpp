@@ -25,6 +25,7 @@ struct Library {
   decltype(cublasCreate_v2)* create = nullptr;
   decltype(cublasDestroy_v2)* destroy = nullptr;
   decltype(cublasSetStream_v2)* set_stream = nullptr;
+  decltype(cublasSetMathMode)* set_math_mode = nullptr;
   GemmStridedBatched* gemm = nullptr;
 
   Library() {
@@ -44,6 +45,7 @@ struct Library {
     find(create, "cublasCreate_v2");
     find(destroy, "cublasDestroy_v2");
     find(set_stream, "cublasSetStream_v2");
+    find(set_math_mode, "cublasSetMathMode");
     find(gemm, "cublasGemmStridedBatchedEx");
   }
 };
@@ -77,9 +79,17 @@ cublasHandle_t handle_on(void* stream) {
     cublasHandle_t created = nullptr;
     check_cublas(cublas().create(&created), "cublasCreate");
     handle.reset(created);
+    // Otherwise it may add the parts of a split sum in a half type.
+    check_cublas(cublas().set_math_mode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "cublasSetMathMode");
   }
   check_cublas(cublas().set_stream(handle.get(), static_cast<cudaStream_t>(stream)), "cublasSetStream");
   return handle.get();
+}
+
+cudaDataType type_of(Element element) {
+  if (element == Element::float16) return CUDA_R_16F;
+  if (element == Element::bfloat16) return CUDA_R_16BF;
+  return element == Element::float64 ? CUDA_R_64F : CUDA_R_32F;
 }
 
 cublasOperation_t operation_of(const MatrixBatch& batch) {
@@ -95,13 +105,15 @@ std::int64_t size_of(const MatrixBatch& batch) { return batch.rows * batch.colum
 
 std::optional<std::string> why_cublas_is_missing() { return cublas().error; }
 
-void Multiplier::operator()(const MatrixBatch& result, const MatrixBatch& left,
-                            const MatrixBatch& right) const {
+void multiply_matrices(const MatrixProduct& product, std::int64_t count, void* stream) {
+  const DenseMatrix &result = product.result, &left = product.left, &right = product.right;
+  const bool float64 = product.element == Element::float64;
   static constexpr float float_one = 1;
   static constexpr double double_one = 1;
   static constexpr double zero = 0;  // All of its bits are zero, so it serves as a float too.
   const void* one = float64 ? static_cast<const void*>(&double_one) : &float_one;
-  const cudaDataType type = float64 ? CUDA_R_64F : CUDA_R_32F;
+  const cudaDataType type = type_of(product.element);
+  const int element_bytes = float64 ? 8 : (type == CUDA_R_32F ? 4 : 2);
   // TF32 is used only under CUBLAS_COMPUTE_32F_FAST_TF32, or a math mode that this handle does not have.
   const cublasComputeType_t compute = float64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   cublasHandle_t handle = handle_on(stream);
@@ -109,14 +121,14 @@ void Multiplier::operator()(const MatrixBatch& result, const MatrixBatch& left,
   constexpr std::int64_t max_part = std::numeric_limits<int>::max();
   for (std::int64_t first = 0; first < count; first += max_part) {
     const auto start = [&](const MatrixBatch& batch) {
-      return array_at<void>(batch.data, first * size_of(batch) * (float64 ? 8 : 4));
+      return array_at<void>(batch.data, first * size_of(batch) * element_bytes);
     };
     // cuBLAS is column-major, so it sees each matrix transposed, and is asked for right^T * left^T.
     check_cublas(
         cublas().gemm(handle, operation_of(right), operation_of(left), static_cast<int>(result.columns),
                       static_cast<int>(result.rows), static_cast<int>(left.columns), one, start(right), type,
                       row_stride_of(right), size_of(right), start(left), type, row_stride_of(left),
-                      size_of(left), &zero, start(result), type, row_stride_of(result), size_of(result),
+                      size_of(left), product.accumulate ? one : &zero, start(result), type, row_stride_of(result), size_of(result),
                       static_cast<int>(std::min(count - first, max_part)), compute, CUBLAS_GEMM_DEFAULT),
         "cublasGemmStridedBatchedEx");
   }

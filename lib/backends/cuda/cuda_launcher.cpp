@@ -13,6 +13,7 @@
 #include "kernels/cuda/kernels.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "kernels/cuda/math/cublas.hpp"
 
 namespace sdpa {
 namespace {
@@ -149,6 +150,10 @@ class CudaLauncher final : public Launcher {
   void backward(const kernels::BackwardParams& params, void* workspace, Device& device) override {
     if (!gpu_) gpu_ = gpu_of(device);
     translate_failure([&] { kernel_.backward(params, workspace, *gpu_, device.stream()); });
+  }
+
+  void multiply(const kernels::MatrixProduct& product, void* /*workspace*/, Device& device) override {
+    translate_failure([&] { cuda::multiply_matrices(product, 1, device.stream()); });
   }
 
  private:

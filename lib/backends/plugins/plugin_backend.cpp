@@ -16,6 +16,7 @@
 #include "backends/plugins/plugin_call.hpp"
 #include "backends/plugins/plugin_hash.hpp"
 #include "support/errors.hpp"
+#include "core/layer.hpp"
 
 namespace sdpa {
 namespace {
@@ -125,6 +126,11 @@ class PluginPlan final : public Plan {
   void prepare_backward(const Tensors& tensors) override { call(table_.prepare_backward, tensors); }
   void run(const Tensors& tensors) override { call(table_.run, tensors); }
   void collect(const Tensors& tensors) override { call(table_.collect, tensors); }
+  bool returns_own_tensors() const override { return table_.collect != nullptr; }
+  OwnReference own_reference() override {
+    if (hooks_.own_reference == nullptr) return {};
+    return [this](const OwnReferenceRequest& request) { host_.settle(hooks_.own_reference(&request)); };
+  }
   std::optional<double> prepare_ms() const override { return ask_figure(hooks_.prepare_ms); }
   std::vector<std::string> warnings() const override { return host_.take_warnings(); }
 
@@ -203,7 +209,8 @@ class PluginBackend final : public Implementation {
 
   std::vector<std::string> supports(const Problem& problem, const Device& device) const override {
     if (!unavailable_.empty()) return unavailable_;
-    std::vector<std::string> reasons = missing_features(problem, device.id(), table_.features);
+    if (is_layer() && !problem.embed_dim) return {"it is a whole layer, and the case has no embed_dim"};
+    std::vector<std::string> reasons = missing_features(is_layer() ? attention_of(problem) : problem, device.id(), table_.features);
     if (!reasons.empty() || table_.supports == nullptr) return reasons;
     try {
       host_.settle(table_.supports(PluginCall(problem, host_.context(), device.id(), table_.features).get()));
@@ -223,6 +230,7 @@ class PluginBackend final : public Implementation {
   }
 
   std::optional<double> tolerance() const override { return ask_figure(hooks_.tolerance); }
+  bool is_layer() const override { return hooks_.is_layer != 0; }
   bool is_given_dropout_seed() const override {
     return hooks_.is_given_dropout_seed == nullptr || hooks_.is_given_dropout_seed();
   }

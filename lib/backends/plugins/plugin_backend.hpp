@@ -28,6 +28,9 @@ struct WorkerHooks {
   SdpaStatus (*replay)(const SdpaCall* call) = nullptr;
   SdpaStatus (*release_cache)(const SdpaCall* call) = nullptr;
   std::int32_t hides_memory = 0;
+  /// As in Implementation and in Plan. The worker sets these in `open`.
+  std::int32_t is_layer = 0;
+  SdpaStatus (*own_reference)(const OwnReferenceRequest* request) = nullptr;
 };
 
 /// Checks the table and calls its `open`. Throws an InputError that starts with `origin` for a bad plugin,

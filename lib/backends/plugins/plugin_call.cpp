@@ -13,8 +13,8 @@ DLDataType to_dlpack(DType dtype) {
           1};
 }
 
-const DLTensor*& slot_of(SdpaTensors& tensors, std::string_view name) {
-  static const std::map<std::string_view, const DLTensor * SdpaTensors::*> slots{
+const DLTensor*& slot_of(WorkerTensors& tensors, std::string_view name) {
+  static const std::map<std::string_view, const DLTensor * WorkerTensors::*> slots{
       {"q", &SdpaTensors::q},
       {"k", &SdpaTensors::k},
       {"v", &SdpaTensors::v},
@@ -37,7 +37,7 @@ const DLTensor*& slot_of(SdpaTensors& tensors, std::string_view name) {
       {"lse", &SdpaTensors::lse},
       {"dmask", &SdpaTensors::dmask},
       {"dsinks", &SdpaTensors::dsinks},
-{"key_indices", &SdpaTensors::key_indices}};
+{"key_indices", &SdpaTensors::key_indices},{"x", &WorkerTensors::x},{"w_q", &WorkerTensors::w_q},{"w_k", &WorkerTensors::w_k},{"w_v", &WorkerTensors::w_v},{"w_out", &WorkerTensors::w_out},{"dx", &WorkerTensors::dx}};
   return tensors.*slots.at(name);
 }
 

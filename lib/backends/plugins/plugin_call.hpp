@@ -6,6 +6,11 @@
 
 namespace sdpa {
 
+/// Only the Python worker's layers know of these.
+struct WorkerTensors : SdpaTensors {
+  const DLTensor *x, *w_q, *w_k, *w_v, *w_out, *dx;
+};
+
 /// Owns all that an SdpaCall points to, but for the context and the data.
 class PluginCall {
  public:
@@ -23,7 +28,7 @@ class PluginCall {
   std::vector<Placement> places_;
   std::vector<DLTensor> described_;
   SdpaProblem problem_;
-  SdpaTensors tensors_{.size = sizeof(SdpaTensors)};
+  WorkerTensors tensors_{{.size = sizeof(SdpaTensors)}};
   SdpaCall call_;
 };
 

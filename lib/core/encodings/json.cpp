@@ -228,6 +228,7 @@ Json case_to_json(const Case& item) {
   for (const CaseField& field : case_fields())
     object[std::string(field.name)] = field_to_json(field.get(item));
   if (!item.tensors_hash.empty()) object["tensors_hash"] = item.tensors_hash;
+  if (!item.mask_mod.empty()) object["mask_mod"] = item.mask_mod;
   return object;
 }
 
@@ -245,6 +246,7 @@ Case case_from_json(const Json& value) {
   if (const auto hash = value.find("tensors_hash"); hash != value.end()) {
     item.tensors_hash = to_text(field_from_json(*hash));
   }
+  if (const auto mask = value.find("mask_mod"); mask != value.end()) item.mask_mod = to_text(field_from_json(*mask));
   if (item.tensors.empty()) item.problem.mask = generated_mask_shape(item.mask, item.problem);
   return item;
 }

@@ -102,4 +102,6 @@ def check(
     # The program's own commands name a plugin file that is gone by now.
     name = name_of(backend) if callable(backend) else repr(backend)
     keywords = "".join(f", {key}={value!r}" for key, value in options.items() if key in DECIDING_OPTIONS)
+    if mask_mod := options.get("mask_mod"):
+        keywords += f", mask_mod={name_of(mask_mod) if callable(mask_mod) else repr(mask_mod)}"
     raise failure_of(report, f"[{name}]{keywords}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Callable, Union
 
 from ._flags import flags_of, labelled, percentage
-from ._functions import name_of, write_plugin
+from ._functions import name_of, write_function, write_plugin
 from ._program import InputError, call
 from ._results import Comparison, Results, comparison_from, load
 
@@ -60,8 +60,11 @@ def backend_flags(backends: Backend | Iterable[Backend] | Mapping[str, Backend],
 def measure(command: str, options: dict[str, Any], *words: str, given: str) -> str:
     """Calls a command that starts workers. They run in this Python, unless the options name one for all."""
     names_python = isinstance(options.get("python"), (str, os.PathLike))
-    flags = [*([] if names_python else [f"--python={sys.executable}"]), *flags_of(options)]
-    return call(command, *flags, *words, given=given, shows_progress=not options.get("quiet"))
+    with tempfile.TemporaryDirectory() as scratch:
+        if callable(mask_mod := options.get("mask_mod")):
+            options = {**options, "mask_mod": write_function(mask_mod, name_of(mask_mod), Path(scratch))}
+        flags = [*([] if names_python else [f"--python={sys.executable}"]), *flags_of(options)]
+        return call(command, *flags, *words, given=given, shows_progress=not options.get("quiet"))
 
 
 def run(

@@ -67,6 +67,11 @@ def sending_code_of(function: Any) -> Iterator[None]:
 
 def write_plugin(function: Any, name: str, folder: Path) -> str:
     """Returns the value for --plugin."""
+    return labelled(name, write_function(function, name, folder))
+
+
+def write_function(function: Any, name: str, folder: Path) -> str:
+    """Returns FILE.py:FUNCTION."""
     import cloudpickle  # Here, since the command line starts through this package too.
 
     if not callable(function):
@@ -97,4 +102,4 @@ def write_plugin(function: Any, name: str, folder: Path) -> str:
         symbol=symbol,
     )
     path.write_text(text, "utf-8")
-    return labelled(name, f"{path}:{symbol}")
+    return f"{path}:{symbol}"

@@ -9,7 +9,7 @@ from sdpa_worker.backend import Backend
 
 
 def adapter(name: str) -> Backend:
-    """Imports only that one, since `list` starts a worker for each."""
+    """Imports only that one."""
     lines = Path(__file__).with_name("adapters.txt").read_text("utf-8").splitlines()
     module, adapter_class = {line.split()[0].lstrip("-"): line.split()[1:] for line in lines}[name]
     kernel = name.partition(":")[2]

@@ -72,12 +72,13 @@ class Positions:
         """How far the key lies before the query's centre."""
         return self.centre(query) - self.column(key)
 
-    def element(self, mask: Any, batch: Any, head: Any, query: Any, key: Any) -> Any:
-        return mask[self.entry(batch, query), head, self.row(query), self.column(key)]
+    def index(self, batch: Any, head: Any, query: Any, key: Any) -> tuple[Any, ...]:
+        """Into a mask."""
+        return self.entry(batch, query), head, self.row(query), self.column(key)
 
 
-def mask_mod_for(case: Case, at: Positions, mask: Any, blocks: Any, named: Any) -> Callable[..., Any] | None:
-    """`named` is as TorchArrays.named_blocks gives it."""
+def mask_mod_for(case: Case, at: Positions, shows: Any, blocks: Any, named: Any) -> Callable[..., Any] | None:
+    """`shows` is a function of an index into the mask, and `named` is as TorchArrays.named_blocks gives it."""
     heads_per_index = case.heads // named.shape[1] if case.top_k else 0
     left, prefix, chunk, side = case.window_left, case.prefix_len, case.chunk_size, case.block_size
     # Causality hides all that a right side would, unless a prefix widens it.
@@ -85,7 +86,7 @@ def mask_mod_for(case: Case, at: Positions, mask: Any, blocks: Any, named: Any) 
     if (
         left is None
         and right is None
-        and mask is None
+        and shows is None
         and not (at.mixes_sequences or case.has_structured_mask)
     ):
         return None
@@ -108,8 +109,8 @@ def mask_mod_for(case: Case, at: Positions, mask: Any, blocks: Any, named: Any) 
             conditions.append(blocks[0, head, query // side, at.column(key) // side])
         if case.top_k:
             conditions.append(named[batch, head // heads_per_index, query, at.column(key) // case.top_k_block])
-        if mask is not None:
-            conditions.append(at.element(mask, batch, head, query, key))
+        if shows is not None:
+            conditions.append(shows(*at.index(batch, head, query, key)))
         return functools.reduce(operator.and_, conditions)
 
     return mask_mod
@@ -125,9 +126,26 @@ def score_mod_for(case: Case, at: Positions, bias: Any, slopes: Any) -> Callable
             score = cap * (score / cap).tanh()
         if slopes is not None:
             score = score - slopes[head].to(score.dtype) * at.distance(query, key).abs()
-        return score if bias is None else score + at.element(bias, batch, head, query, key)
+        return score if bias is None else score + bias[at.index(batch, head, query, key)]
 
     return score_mod
+
+
+def compiler_refusal(error: BaseException) -> list[str]:
+    if "InvalidVecISA" in str(error):
+        return ["torch.compile cannot build vector code with this C++ compiler; set CXX to another"]
+    # The compiler wraps what it meets, sometimes as text only.
+    for cause in causes(error):
+        if isinstance(cause, NotImplementedError) or type(cause).__name__ == "InvalidCxxCompiler":
+            return [first_line(cause)]
+    for line in str(error).splitlines():
+        if "NotImplementedError" in line:
+            return [line.partition("NotImplementedError")[2].strip(":()'\" ")]
+    return []
+
+
+def is_flex_noise(note: str, compiled: bool) -> bool:
+    return "deprecated" in note or (not compiled and "without torch.compile" in note)
 
 
 class TorchFlex(Library):
@@ -178,7 +196,8 @@ class TorchFlex(Library):
         if mask is not None:
             mask = mask.expand(case.batch, case.heads, case.seq_len, case.kv_len)
         options = {"scale": case.scale, "enable_gqa": case.kv_heads != case.heads}
-        if mask_mod := mask_mod_for(case, at, mask if is_boolean else None, inputs.get("block_mask"), named):
+        shows = self.mask_function() if self.mask_source else lambda *index: mask[index]
+        if mask_mod := mask_mod_for(case, at, shows if is_boolean else None, inputs.get("block_mask"), named):
             batch, _, queries, _ = inputs["q"].shape
             keys = inputs["k"].shape[2] * (inputs["k"].shape[0] if case.page_size else 1)
             by_entry = is_boolean or case.top_k or case.page_size is not None
@@ -215,16 +234,7 @@ class TorchFlex(Library):
         return compiled
 
     def refusal_in(self, error: BaseException, notes: list[str]) -> list[str]:
-        if "InvalidVecISA" in str(error):
-            return ["torch.compile cannot build vector code with this C++ compiler; set CXX to another"]
-        # The compiler wraps what it meets, sometimes as text only.
-        for cause in causes(error):
-            if isinstance(cause, NotImplementedError) or type(cause).__name__ == "InvalidCxxCompiler":
-                return [first_line(cause)]
-        for line in str(error).splitlines():
-            if "NotImplementedError" in line:
-                return [line.partition("NotImplementedError")[2].strip(":()'\" ")]
-        return super().refusal_in(error, notes)
+        return compiler_refusal(error) or super().refusal_in(error, notes)
 
     def is_noise(self, note: str) -> bool:
-        return "deprecated" in note or (not self.compiled and "without torch.compile" in note)
+        return is_flex_noise(note, self.compiled)

@@ -152,11 +152,12 @@ class Tensors(Structure):
         ("workspace", c_void_p),
         *members(POINTER(Tensor), "q_scale k_scale v_scale document_offsets block_mask lse dmask dsinks"),
         ("key_indices", POINTER(Tensor)),
+        *members(POINTER(Tensor), "x w_q w_k w_v w_out dx"),  # Of plugins/plugin_call.hpp.
     ]
 
 
 TENSORS = [field[0] for field in Tensors._fields_ if field[1] is POINTER(Tensor)]
-OUTPUTS = ("out", "lse", "dq", "dk", "dv", "dmask", "dsinks")
+OUTPUTS = ("out", "lse", "dq", "dk", "dv", "dmask", "dsinks", "dx")
 
 
 class Call(Structure):
@@ -187,8 +188,15 @@ class WorkerHooks(Structure):
         *members(FigureFunction, "tolerance prepare_ms"),
         ("is_given_dropout_seed", FlagFunction),
         *members(StatusFunction, "capture replay release_cache"),
-        ("hides_memory", c_int32),
+        *members(c_int32, "hides_memory is_layer"),
+        ("own_reference", StatusFunction),
     ]
+
+
+class OwnReference(Structure):
+    """OwnReferenceRequest, of core/implementation.hpp."""
+
+    _fields_ = [("entries", POINTER(c_int64)), ("count", c_int64), ("noise", c_double), *members(c_void_p, "out dx")]
 
 
 class Plugin(Structure):

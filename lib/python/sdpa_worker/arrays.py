@@ -11,9 +11,10 @@ from . import abi
 from .case import Case, View
 from .errors import Fault, Refusal, require
 
-Forward = Callable[[Any, Any, Any], Any]
+Forward = Callable[..., Any]
 Step = Callable[[], Any]
-Triple = tuple[Any, Any, Any]
+# q, k and v; or a layer's x and its weights.
+Operands = tuple[Any, ...]
 
 
 class Arrays(abc.ABC):
@@ -106,15 +107,14 @@ class Arrays(abc.ABC):
         """Until the next case, the steps give the gradients of these after those of q, k and v."""
         raise NotImplementedError
 
-    def forward_step(self, forward: Forward, qkv: Triple) -> Step:
-        q, k, v = qkv
-        return lambda: forward(q, k, v)
+    def forward_step(self, forward: Forward, qkv: Operands) -> Step:
+        return lambda: forward(*qkv)
 
-    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+    def backward_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> tuple[Any, Step]:
         """Runs the forward pass. Returns its result, and a repeatable step that gives the gradients."""
         raise NotImplementedError
 
-    def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
+    def training_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> Step:
         """A step that gives the result and the three gradients."""
         raise NotImplementedError
 

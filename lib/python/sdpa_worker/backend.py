@@ -9,6 +9,7 @@ from . import abi
 from .abi import Feature
 from .arrays import Arrays, Forward
 from .case import Case
+from .loading import MaskFunction, load_mask_function
 
 # Features are always listed, never "all but": one that is added later is refused until an adapter names it.
 HALF_TENSORS = (
@@ -57,6 +58,13 @@ class Backend(abc.ABC):
     cuts_v_from_k = False
     # If not, each call must draw a new dropout mask.
     is_given_dropout_seed = False
+    # What its description starts with.
+    credits: tuple[str, ...] = ()
+    # The file or module of --mask-mod, and the function's name. Each case's mask is then that function's.
+    mask_source: tuple[str, str] | None = None
+    is_layer = False
+    # Of a layer, which is then judged by `own_reference`.
+    has_own_weights = False
 
     @abc.abstractmethod
     def open(self, context: abi.Context) -> str:
@@ -78,12 +86,20 @@ class Backend(abc.ABC):
         """Untimed: out, lse, dq, dk or dv with our order of dimensions."""
         return result
 
-    @abc.abstractmethod
     def bind(self, case: Case, inputs: dict[str, Any]) -> Forward:
         """Untimed. Only q, k, v, their scales and grad_out change during a case: derive nothing from those.
 
         Under return_lse the function gives (out, lse).
         """
+        raise NotImplementedError
+
+    def mask_function(self) -> MaskFunction:
+        assert self.mask_source
+        return load_mask_function(*self.mask_source)
+
+    def own_reference(self, request: abi.OwnReference) -> None:
+        """As Plan::own_reference."""
+        raise NotImplementedError
 
     def refresh_inputs(self) -> None:
         """Untimed, whenever the inputs have changed."""

@@ -13,6 +13,7 @@ from . import abi
 from .backend import Backend
 from .case import Case
 from .errors import Refusal, classify
+from .layers.plan import LayerPlan
 from .plan import Plan
 
 
@@ -32,8 +33,12 @@ def reread_environment() -> None:
 class Bridge:
     """No exception leaves a callback: each becomes a status, with its reasons."""
 
-    def __init__(self, backend: Backend, name: str) -> None:
-        self.backend = backend
+    # Made as it is opened, once the harness has set the thread counts that a library reads as it loads.
+    backend: Backend
+
+    def __init__(self, make_backend: Callable[[], Backend], name: str, mask_source: tuple[str, str] | None = None) -> None:
+        self.make_backend = make_backend
+        self.mask_source = mask_source
         self.context = abi.Context()
         self.plan: Plan | None = None
         self.notes: list[str] = []
@@ -53,10 +58,10 @@ class Bridge:
         self.selection = ctypes.create_string_buffer(0)
         self.hooks = abi.WorkerHooks(
             abi.TextFunction(self.selected),
-            self.guarded(lambda _: backend.refresh_inputs()),
-            abi.FigureFunction(lambda: backend.tolerance or -1),
-            abi.FigureFunction(lambda: -1 if backend.prepare_ms is None else backend.prepare_ms),
-            abi.FlagFunction(lambda: backend.is_given_dropout_seed or backend.arrays.is_pure),
+            self.guarded(lambda _: self.backend.refresh_inputs()),
+            abi.FigureFunction(lambda: self.backend.tolerance or -1),
+            abi.FigureFunction(lambda: -1 if self.backend.prepare_ms is None else self.backend.prepare_ms),
+            abi.FlagFunction(lambda: self.backend.is_given_dropout_seed or self.backend.arrays.is_pure),
         )
 
     def guarded(self, action: Callable[[int], None], timed: bool = False) -> Any:
@@ -84,7 +89,7 @@ class Bridge:
         # ctypes would swallow a second exception, and the harness would read any status.
         try:
             status, reasons = classify(error)
-            refusal = self.backend.refusal_in(error, self.take_notes())
+            refusal = self.backend.refusal_in(error, self.take_notes()) if hasattr(self, "backend") else []
             if refusal and status not in (abi.OUT_OF_MEMORY, abi.DEVICE_FAULT):
                 status, reasons = abi.UNSUPPORTED, refusal
         except BaseException:
@@ -99,7 +104,12 @@ class Bridge:
     def open(self, address: int) -> None:
         self.context = abi.Context.from_address(address)
         reread_environment()
-        self.table.description = encoded(self.backend.open(self.context))
+        self.backend = backend = self.make_backend()
+        backend.mask_source = self.mask_source
+        self.table.description = encoded(", ".join([*backend.credits, backend.open(self.context)]))
+        self.hooks.is_layer = backend.is_layer
+        if backend.has_own_weights:
+            self.hooks.own_reference = self.guarded(lambda at: backend.own_reference(abi.OwnReference.from_address(at)))
         self.table.features = self.backend.features
         self.add_gpu_hooks()
         warnings.showwarning = self.note
@@ -144,7 +154,7 @@ class Bridge:
     def plan_at(self, address: int) -> Plan:
         """Made in the first call that has data, so that it counts in first_call_ms."""
         if self.plan is None:
-            self.plan = Plan(self.backend, Case.read(address))
+            self.plan = (LayerPlan if self.backend.is_layer else Plan)(self.backend, Case.read(address))
         return self.plan
 
     def allocated_bytes(self, _address: int) -> int:

@@ -215,6 +215,11 @@ class Case:
         return self.pass_ != "forward"
 
     @property
+    def embed_dim(self) -> int:
+        """Only a layer has it."""
+        return self.views["x"].shape[-1]
+
+    @property
     def return_lse(self) -> bool:
         return "lse" in self.views
 
@@ -286,4 +291,4 @@ class Case:
         """The memory of a kernel that stores its scores, in float32 at least, with K and V for each head."""
         rows = self.batch * self.heads * (self.seq_len + self.kv_len) * (self.head_dim + self.value_dim)
         copies += 2 if self.has_backward else 0
-        return (copies * self.score_count + 2 * rows) * max(4, self.views["q"].item_size)
+        return (copies * self.score_count + 2 * rows) * max(4, self.views["out"].item_size)

@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-import ast
-import difflib
+import dataclasses
 import functools
-import operator
-import os
 import time
-import types
 import warnings
-from pathlib import Path
 from typing import Any, Callable
 
 from . import abi
 from .abi import Feature
-from .arrays import Arrays, CupyArrays, Forward, NumpyArrays, Triple
+from .arrays import Arrays, CupyArrays, Forward, NumpyArrays, Operands
 from .backend import ANY_CACHE, ANY_TENSORS, ANY_VIEW, SCORE_OPTIONS, SELECTED_KEYS, STRUCTURED_MASKS, Backend
 from .case import Case
-from .code_hash import code_hash
 from .compilation import check_compilations, forget_compilations
 from .errors import Fault
 from .jax_arrays import JaxArrays
 from .keywords import PYTORCH_NAMES, TENSOR_KEYWORDS, Keywords, named_keywords_of
-from .loading import load
+from .loading import choices
 from .torch_arrays import TorchArrays
 
 ARRAYS: dict[str, Callable[[abi.Context], Arrays]] = {
@@ -36,21 +30,8 @@ SET_BY_THE_CASE = {
     *TENSOR_KEYWORDS,
     *PYTORCH_NAMES,
     *PYTORCH_NAMES.values(),
-    *("scale", "window_left", "window_right", "softcap", "kv_len", "enable_gqa"),
+    *("scale", "window_left", "window_right", "softcap", "kv_len", "enable_gqa", "mask_mod"),
 }
-
-
-def choices(given: str, accepted: list[str]) -> str:
-    guess = "".join(f'did you mean "{one}"? ' for one in difflib.get_close_matches(given, accepted, 1))
-    return f"{guess}it has: {', '.join(accepted) or 'none'}"
-
-
-def value_of(text: str) -> Any:
-    """A Python literal, or else the text itself."""
-    try:
-        return ast.literal_eval({"true": "True", "false": "False", "null": "None"}.get(text, text))
-    except (SyntaxError, ValueError):
-        return text
 
 
 def attribute_of(function: Any, name: str) -> Any:
@@ -62,6 +43,13 @@ def attribute_of(function: Any, name: str) -> Any:
         return value
     takes = Keywords(value, name).takes
     return functools.partial(value, **{key: one for key, one in function.keywords.items() if takes(key)})
+
+
+def tolerance_of(code: Any, name: str) -> float | None:
+    tolerance: float | None = attribute_of(code, "tolerance")
+    if tolerance is not None and not (isinstance(tolerance, float) and 0 < tolerance < 1):
+        raise Fault(f"{name}.tolerance is {tolerance!r}; expected a relative error above 0 and below 1")
+    return tolerance
 
 
 class UserFunction(Backend):
@@ -81,41 +69,19 @@ class UserFunction(Backend):
         | Feature.BIAS_GRAD
     )
 
-    def __init__(self, source: str, name: str, *options: str) -> None:
-        self.source = source
+    def __init__(self, function: Any, name: str, parameters: dict[str, Any]) -> None:
+        self.function = function
         self.name = name
-        self.prefers_own_checkout = "--own-checkout" in options
-        self.prefers_own_environment = "--own-environment" in options
-        pairs = dict(option.split("=", 1) for option in options if "=" in option)
-        self.rival = pairs.pop("--rival", None)
-        self.parameters = {key: value_of(text) for key, text in pairs.items()}
+        self.parameters = parameters
         self.prepare_again: Callable[[], None] | None = None
-
-    def open(self, context: abi.Context) -> str:
-        # JAX would take most of the GPU's memory from the other backends as the file loads.
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-        module = load(self.source, self.prefers_own_checkout, self.prefers_own_environment, self.rival)
-        file = getattr(module, "__file__", None)
-        digest = code_hash(Path(file) if file else None)
-        self.function = self.find_function(module)
-        self.keywords = Keywords(self.function, self.name)
+        self.keywords = Keywords(function, name)
         self.read_attributes()
         self.check_parameters()
+
+    def open(self, context: abi.Context) -> str:
         self.arrays = ARRAYS[self.choice("arrays", list(ARRAYS)) or "torch"](context)
         self.cuts_v_from_k = isinstance(self.arrays, TorchArrays)
-        stated = attribute_of(self.function, "implementation")
-        words = [f"{Path(self.source).name}:{self.name} (sha256 {digest})", self.arrays.version]
-        words[1:1] = [f"{key}={value!r}" for key, value in self.parameters.items()]
-        return ", ".join([stated, *words] if isinstance(stated, str) else words)
-
-    def find_function(self, module: types.ModuleType) -> Any:
-        try:
-            if callable(function := operator.attrgetter(self.name)(module)):
-                return function
-        except AttributeError:
-            pass
-        names = [name for name, value in vars(module).items() if callable(value) and not name.startswith("_")]
-        raise Fault(f'it has no function "{self.name}"; {choices(self.name, names)}')
+        return self.arrays.version
 
     def choice(self, attribute: str, accepted: list[str]) -> str | None:
         value = attribute_of(self.function, attribute)
@@ -129,11 +95,6 @@ class UserFunction(Backend):
         if self.prepare is not None and not callable(self.prepare):
             raise Fault(f"{self.name}.prepare is {self.prepare!r}; expected a function of q, k and v")
         self.prepare_keywords = Keywords(self.prepare, f"{self.name}.prepare") if self.prepare else None
-        self.tolerance = tolerance = attribute_of(self.function, "tolerance")
-        if tolerance is not None and not (isinstance(tolerance, float) and 0 < tolerance < 1):
-            raise Fault(
-                f"{self.name}.tolerance is {tolerance!r}; expected a relative error above 0 and below 1"
-            )
 
     def check_parameters(self) -> None:
         takers = [self.keywords, *([self.prepare_keywords] if self.prepare_keywords else [])]
@@ -144,9 +105,16 @@ class UserFunction(Backend):
                 own = sorted(set().union(*(taker.names for taker in takers)) - SET_BY_THE_CASE)
                 raise Fault(f"--param {key}: {self.name} has no such keyword; {choices(key, own)}")
 
+    def as_told(self, case: Case) -> Case:
+        """Without the tensor of a mask function, for a kernel that takes the function or has the mask built in."""
+        takes_tensor = self.keywords.takes(self.keywords.renamed.get("mask", "mask"))
+        if not self.mask_source or (takes_tensor and "mask_mod" not in self.keywords.names):
+            return case
+        return dataclasses.replace(case, views={name: view for name, view in case.views.items() if name != "mask"})
+
     def refusals(self, case: Case) -> list[str]:
         on_torch = isinstance(self.arrays, TorchArrays)
-        reasons = self.keywords.refusals(case, can_make_masks=on_torch)
+        reasons = self.keywords.refusals(self.as_told(case), can_make_masks=on_torch)
         reasons += [
             f"the case sets {key}, and so does --param"
             for key, value in named_keywords_of(case, case.views).items()
@@ -177,6 +145,10 @@ class UserFunction(Backend):
 
     def bind(self, case: Case, inputs: dict[str, Any]) -> Forward:
         forget_compilations()
+        if (told := self.as_told(case)) is not case:
+            case, inputs = told, {**inputs, "mask": None}
+            if "mask_mod" not in self.keywords.names:
+                warnings.warn("it names neither `mask_mod` nor `mask`, so it must have that mask built in", stacklevel=1)
         if isinstance(self.arrays, TorchArrays) and self.keywords.causal_needs_a_mask(case):
             inputs = {**inputs, "mask": self.arrays.with_causal_mask(case, inputs.get("mask"))}
         forward = self.bound(self.function, self.keywords, case, inputs)
@@ -187,9 +159,11 @@ class UserFunction(Backend):
 
     def bound(self, function: Any, keywords: Keywords, case: Case, inputs: dict[str, Any]) -> Forward:
         own = {key: value for key, value in self.parameters.items() if keywords.takes(key)}
+        if self.mask_source and "mask_mod" in keywords.names:
+            own["mask_mod"] = self.mask_function()
         return functools.partial(function, **(keywords.values(case, inputs) | own))
 
-    def after_preparing(self, forward: Forward, prepare: Forward, qkv: Triple) -> Forward:
+    def after_preparing(self, forward: Forward, prepare: Forward, qkv: Operands) -> Forward:
         prepared: list[Any] = []
 
         def prepare_again() -> None:

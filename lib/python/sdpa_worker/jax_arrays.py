@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import abi
-from .arrays import Arrays, Forward, Step, Triple
+from .arrays import Arrays, Forward, Step, Operands
 from .case import Case, View
 from .errors import Refusal, require
 
@@ -58,16 +58,16 @@ class JaxArrays(Arrays):
         # It returns before its work is done on the CPU too.
         return super().timed(step) if self.on_cuda else lambda: self.finish(step())
 
-    def forward_step(self, forward: Forward, qkv: Triple) -> Step:
+    def forward_step(self, forward: Forward, qkv: Operands) -> Step:
         return super().forward_step(self.jax.jit(forward), qkv)
 
-    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+    def backward_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> tuple[Any, Step]:
         out, pull_back = self.finish(self.jax.vjp(self.jax.jit(forward), *qkv))
         apply = self.jax.jit(lambda function, gradient: function(gradient))
         return out, lambda: apply(pull_back, grad_out)
 
-    def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
-        def both(inputs: Triple, gradient: Any) -> Any:
+    def training_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> Step:
+        def both(inputs: Operands, gradient: Any) -> Any:
             out, pull_back = self.jax.vjp(forward, *inputs)
             return (out, *pull_back(gradient))
 

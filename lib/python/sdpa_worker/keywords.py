@@ -144,7 +144,7 @@ class Keywords:
 
     def values(self, case: Case, inputs: dict[str, Any]) -> dict[str, Any]:
         """A keyword that the case does not set is left out, unless it has no default, or is on by default."""
-        given = keywords_of(case, inputs)
+        given = keywords_of(case, inputs) | {"mask_mod": None}
         given |= {
             name: value for name, value in named_keywords_of(case, inputs).items() if name in self.names
         }

@@ -13,7 +13,7 @@ from .backend import Backend
 from .bridge import Bridge
 
 
-def main(library: str, make_backend: Callable[..., Backend], arguments: list[str]) -> int:
+def main(library: str, make_backend: Callable[[], Backend], arguments: list[str], mask_source: tuple[str, str] | None) -> int:
     # A crash or a timeout then shows the line of Python that was running, and all that was printed before.
     faulthandler.enable(all_threads=False)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -21,6 +21,6 @@ def main(library: str, make_backend: Callable[..., Backend], arguments: list[str
     # A plugin file may parse its command line as it loads.
     sys.argv = arguments[:1]
     origin = ":".join(arguments[:2])
-    bridge = Bridge(make_backend(*arguments), origin)
+    bridge = Bridge(make_backend, origin, mask_source)
     serve = ctypes.CDLL(library).sdpa_serve
     return int(serve(ctypes.byref(bridge.table), ctypes.byref(bridge.hooks), os.fsencode(origin)))

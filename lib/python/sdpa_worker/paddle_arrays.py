@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from . import abi
-from .arrays import Arrays, Forward, Step, Triple
+from .arrays import Arrays, Forward, Step, Operands
 from .case import Case, View
 from .errors import Refusal, require
 
@@ -60,17 +60,17 @@ class PaddleArrays(Arrays):
         dense = self.finish(result.detach().astype(view.dtype).contiguous())
         self.write_dense(view, dense.data_ptr())
 
-    def tracked(self, qkv: Triple) -> list[Any]:
+    def tracked(self, qkv: Operands) -> list[Any]:
         for tensor in qkv:
             tensor.stop_gradient = False
         return list(qkv)
 
-    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+    def backward_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> tuple[Any, Step]:
         inputs = self.tracked(qkv)
         out = self.finish(forward(*inputs))
         return out, lambda: self.paddle.grad(out, inputs, grad_out, retain_graph=True)
 
-    def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
+    def training_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> Step:
         inputs = self.tracked(qkv)
 
         def step() -> Any:

@@ -7,7 +7,7 @@ import warnings
 from typing import Any, Callable
 
 from . import abi
-from .arrays import Forward, Step
+from .arrays import Forward, Step, Operands
 from .backend import Backend
 from .case import Case
 from .errors import Fault, Misconduct, Refusal, causes, classify, first_line, as_refusal
@@ -40,6 +40,11 @@ class Plan:
         self.arrays = backend.arrays
         # Emptied by the first call that returns: a kernel that has taken the case can no longer refuse it.
         self.unusual = unusual_in(case)
+        self.lse: Any = None
+        self.results: Any = None
+        self.out: Any = None
+        self.step: Step | None = None
+        self.replay: Callable[[], None] | None = None
         self.refusably(self.set_up)
 
     def refusably(self, action: Step) -> Any:
@@ -65,15 +70,14 @@ class Plan:
         if case.biases:
             arrays.differentiate_too([inputs[name] for name in case.biases])
         self.forward = backend.bind(case, inputs)
-        self.lse: Any = None
         if case.return_lse and case.has_backward:
             self.forward = self.keeping_lse(self.forward)
-        self.qkv = (inputs["q"], inputs["k"], inputs["v"])
+        self.qkv: Operands = (inputs["q"], inputs["k"], inputs["v"])
         self.grad_out = inputs.get("grad_out")
-        self.results: Any = None
-        self.out: Any = None
-        self.step: Step | None = None
-        self.replay: Callable[[], None] | None = None
+        self.make_steps()
+
+    def make_steps(self) -> None:
+        case, arrays = self.case, self.arrays
         if case.pass_ == "forward":
             self.step = arrays.timed(arrays.forward_step(self.forward, self.qkv))
         elif case.pass_ == "forward_backward":

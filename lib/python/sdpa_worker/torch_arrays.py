@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import abi
-from .arrays import Arrays, Forward, Step, Triple
+from .arrays import Arrays, Forward, Step, Operands
 from .case import BYTES, Case, View
 from .errors import Refusal, require
 
@@ -28,6 +28,7 @@ class TorchArrays(Arrays):
         self.copies: list[tuple[Any, Any]] = []
         self.storages: dict[int, Any] = {}
         self.biases: list[Any] = []
+        self.keeps_graphs = False
         torch.set_num_threads(context.threads)
         if not self.on_cuda:
             self.version = f"PyTorch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}"
@@ -132,6 +133,7 @@ class TorchArrays(Arrays):
         self.copies.clear()
         self.storages.clear()
         self.biases = []
+        self.keeps_graphs = False
         super().end_case()
 
     def peak_bytes(self) -> int | None:
@@ -169,6 +171,11 @@ class TorchArrays(Arrays):
 
     def differentiate_too(self, biases: list[Any]) -> None:
         self.biases = [bias.requires_grad_() for bias in biases]
+        self.keep_graphs()
+
+    def keep_graphs(self) -> None:
+        """What was derived from a bias or a weight before the first call is part of every call's graph."""
+        self.keeps_graphs = True
         self.keep_saved_tensors()
 
     def keep_saved_tensors(self) -> None:
@@ -177,24 +184,24 @@ class TorchArrays(Arrays):
         if hasattr(config, "donated_buffer"):
             config.donated_buffer = False
 
-    def gradients(self, out: Any, qkv: Triple, grad_out: Any, again: bool) -> Any:
+    def gradients(self, out: Any, qkv: Operands, grad_out: Any, again: bool) -> Any:
         if not getattr(out, "requires_grad", False):
             raise Refusal("the case has a backward pass, and its result has no autograd graph")
-        # What was derived from a bias before the first call is part of every call's graph.
-        again = again or bool(self.biases)
+        again = again or self.keeps_graphs
         inputs = (*qkv, *self.biases)
         return self.torch.autograd.grad(out, inputs, grad_out, retain_graph=again, allow_unused=True)
 
-    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+    def backward_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> tuple[Any, Step]:
         self.keep_saved_tensors()
         out = forward(*(tensor.requires_grad_() for tensor in qkv))
         return out, lambda: self.gradients(out, qkv, grad_out, again=True)
 
-    def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
-        q, k, v = (tensor.requires_grad_() for tensor in qkv)
+    def training_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> Step:
+        for tensor in qkv:
+            tensor.requires_grad_()
 
         def step() -> Any:
-            out = forward(q, k, v)
+            out = forward(*qkv)
             return (out, *self.gradients(out, qkv, grad_out, again=False))
 
         return step

@@ -97,6 +97,10 @@ void draw_bar(Svg& svg, const Box& line, const ChartData& data, const Entry& ent
   svg.end_tip();
 }
 
+bool is_compiled_layer(const Entry& entry) {
+  return entry.row->backend.starts_with("layer:") && entry.row->backend.ends_with("-compiled");
+}
+
 const Row* best_row(const ChartCase& one_case, const Metric& metric) {
   const Row* best = nullptr;
   const double sign = metric.higher_is_better() ? -1 : 1;
@@ -105,6 +109,19 @@ const Row* best_row(const ChartCase& one_case, const Metric& metric) {
     if (best == nullptr || sign * *metric.of(*row) < sign * *metric.of(*best)) best = row;
   }
   return one_case.entries.size() > 1 ? best : nullptr;
+}
+
+/// Compiled layers go apart from the others, so that each panel compares like with like.
+std::vector<ChartCase> panels_of(const ChartData& data) {
+  std::vector<ChartCase> panels;
+  for (const ChartCase& one_case : data.cases) {
+    ChartCase plain, compiled;
+    for (const Entry& entry : one_case.entries) (is_compiled_layer(entry) ? compiled : plain).entries.push_back(entry);
+    const bool splits = compiled.entries.size() > 2 && plain.entries.size() > 2;
+    panels.push_back(splits ? plain : one_case);
+    if (splits) panels.push_back(compiled);
+  }
+  return panels;
 }
 
 /// The samples over their median.
@@ -183,7 +200,8 @@ Axis relative_axis(const ChartData& data) {
 std::string bar_chart(const ChartData& data, const Metric& metric) {
   std::vector<double> ends;
   bool has_whiskers = false;
-  for (const ChartCase& one_case : data.cases) {
+  const std::vector<ChartCase> panels = panels_of(data);
+  for (const ChartCase& one_case : panels) {
     double& end = ends.emplace_back(0);
     for (const Entry& entry : one_case.entries) {
       end = std::max(end, reach_of(*entry.row, metric));
@@ -197,12 +215,14 @@ std::string bar_chart(const ChartData& data, const Metric& metric) {
   Frame frame = frame_for(
       data, fmt::format("{} ({} is better)", metric.title, metric.higher_is_better() ? "higher" : "lower"));
   for (std::size_t i = 0; i < ends.size(); ++i) {
-    const Row* const best = best_row(data.cases[i], metric);
+    const Row* const best = best_row(panels[i], metric);
     frame.panels.push_back(case_panel(
-        data, data.cases[i], ends.size() <= 2 ? 28 : 20,
+        data, panels[i], ends.size() <= 2 ? 28 : 20,
         [&, best, end = one_scale ? longest : ends[i]](Svg& svg, const Box& line, const Entry& entry) {
           draw_bar(svg, line, data, entry, metric, end, entry.row == best);
         }));
+    if (std::string& title = frame.panels.back().title; std::ranges::all_of(panels[i].entries, is_compiled_layer))
+      title += title.empty() ? "compiled" : ", compiled";
   }
   frame.footnote = fmt::format(
       "Bars start at zero{}.{}",

@@ -48,9 +48,10 @@ std::string accuracy_loss(const Row& base, const Row& next) {
   if (base.gradient_deviation && next.gradient_deviation) {
     const GradientDeviation& before = *base.gradient_deviation;
     const GradientDeviation& after = *next.gradient_deviation;
-    losses.push_back(accuracy_loss("dq", before.dq, after.dq));
-    losses.push_back(loss_over_keys("dk", before.dk, after.dk));
-    losses.push_back(loss_over_keys("dv", before.dv, after.dv));
+    add("dq", before.dq, after.dq);
+    if (before.dk && after.dk) losses.push_back(loss_over_keys("dk", *before.dk, *after.dk));
+    if (before.dv && after.dv) losses.push_back(loss_over_keys("dv", *before.dv, *after.dv));
+    if (before.dx && after.dx) losses.push_back(loss_over_keys("dx", *before.dx, *after.dx));
     add("dmask", before.dmask, after.dmask);
     add("dsinks", before.dsinks, after.dsinks);
   }

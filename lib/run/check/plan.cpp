@@ -5,6 +5,7 @@
 
 #include "sweep/filter.hpp"
 #include "sweep/probes/batches.hpp"
+#include "core/case_fields.hpp"
 
 namespace sdpa {
 namespace {
@@ -60,6 +61,9 @@ ProbePlan make_plan(const SearchPlan& search, const std::vector<Case>& cases,
       std::ranges::transform(edge_cases(dtype, pass), std::back_inserter(plan.fixed), variants_of);
     }
   }
+  std::erase_if(plan.fixed, [&](const std::vector<Probe>& variants) {
+    return std::ranges::any_of(search.options_left_off, [&](const std::string& name) { return is_set(*find_case_field(name), variants.front().item); });
+  });
   if (filter) keep_matching(plan.fixed, *filter);
   return plan;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sweep/probes/search.hpp"
+#include "run/mask_function.hpp"
 
 namespace sdpa {
 
@@ -10,6 +11,7 @@ struct ProbePlan {
   /// A sweep's cases, or the edge cases. Each has variants, of which the first that is taken is enough.
   std::vector<std::vector<Probe>> fixed;
   bool checks_invariance = false;
+  MaskFunction* mask_function = nullptr;  ///< If any, it gives each probe its mask as that runs.
 };
 
 /// The given cases or, without any, the edge cases; for invariance, in larger batches too.

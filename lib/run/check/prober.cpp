@@ -8,6 +8,7 @@
 #include "run/check/reproducer.hpp"
 #include "run/check/saved_batch.hpp"
 #include "sweep/probes/value_patterns.hpp"
+#include "support/errors.hpp"
 
 namespace sdpa {
 namespace {
@@ -54,10 +55,21 @@ Row Prober::run(const Probe& probe) {
   if (probe.has_special_inputs()) {
     if (Row answer = contender_.assess(probe.item).row; answer.status == Status::unsupported) return answer;
   }
-  const Case item = materialize(probe, settings_.seed, scratch_.path() / "inputs.safetensors");
+  Case item = materialize(probe, settings_.seed, scratch_.path() / "inputs.safetensors");
+  if (mask_function_ != nullptr) {
+    try {
+      mask_function_->forget_masks();
+      mask_function_->apply({&item, 1});
+    } catch (const InputError& error) {
+      // Its tables may end before the search's sizes do.
+      return {.status = Status::unsupported, .reasons = {error.what()}};
+    }
+  }
+  // Alone, a sequence would be entry 0 to the function.
+  const bool is_masked_by_place = mask_function_ != nullptr && item.problem.mask->shape[0] > 1;
   TrialSettings settings = settings_;
   // A dropout mask is meant to depend on the place in the batch.
-  const bool compares = checks_invariance_ && item.problem.batch > 1 && item.problem.dropout == 0;
+  const bool compares = checks_invariance_ && item.problem.batch > 1 && item.problem.dropout == 0 && !is_masked_by_place;
   if (compares) settings.save_path = scratch_.path() / "batch-saved.safetensors";
   contender_.load(item, settings);
   Row row =

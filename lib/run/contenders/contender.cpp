@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/work.hpp"
-#include "inputs/kept_blocks.hpp"
+#include "inputs/case_work.hpp"
 #include "results/provenance.hpp"
 #include "results/summary.hpp"
 #include "run/contenders/interruption.hpp"
@@ -176,14 +175,14 @@ Reply Contender::advance(const Request& request) {
 Reply Contender::assess(const Case& item) { return ask({.step = Step::assess, .item = item}); }
 
 void Contender::load(const Case& item, const TrialSettings& settings) {
-  const std::vector<std::uint8_t> blocks = kept_blocks(item, settings.seed);
+  const CaseWork work = work_of(item, settings.seed);
   row_ = {.id = case_id(item),
           .item = item,
           .backend = spec_.name,
           .implementation = opened_.row.implementation,
           .device = name_of(options_.device),
-          .flops = flop_count(item.problem, blocks),
-          .bytes = bytes_moved(item.problem, blocks)};
+          .flops = work.flops,
+          .bytes = work.bytes};
   row_.item.tensors = shareable_path(item.tensors);
   samples_.clear();
   controls_.clear();

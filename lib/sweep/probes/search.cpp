@@ -269,7 +269,7 @@ class Search {
 
   const SearchPlan& plan_;
   const std::function<ProbeOutcome(const Probe&)>& try_probe_;
-  Space space_{plan_.dtypes, plan_.passes};
+  Space space_{plan_.dtypes, plan_.passes, plan_.options_left_off};
   Ledger ledger_{space_};
   Random random_;
   Composer composer_;

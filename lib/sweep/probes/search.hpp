@@ -12,6 +12,7 @@ struct SearchPlan {
   std::vector<Pass> passes{Pass::forward, Pass::forward_backward, Pass::backward};
   std::int64_t cases = 2500;  ///< That the kernel must take.
   std::uint64_t seed = 0;
+  std::vector<std::string> options_left_off{};
 };
 
 enum class ProbeOutcome : std::uint8_t {

@@ -96,13 +96,14 @@ bool has_idle_option(const Problem& problem) {
   return std::ranges::max(option_lengths(problem)) >= problem.kv_len;
 }
 
-Space::Space(const std::vector<DType>& dtypes, const std::vector<Pass>& passes) {
+Space::Space(const std::vector<DType>& dtypes, const std::vector<Pass>& passes, const std::vector<std::string>& options_left_off) {
   for (const CaseField& field : case_fields()) {
     std::vector<std::string> allowed;
     if (field.name == "dtype")
       for (const DType dtype : dtypes) allowed.push_back(to_text(field.get({.problem = {.dtype = dtype}})));
     if (field.name == "pass")
       for (const Pass pass : passes) allowed.push_back(to_text(field.get({.problem = {.pass = pass}})));
+    if (std::ranges::count(options_left_off, field.name) > 0) allowed = {split(field.classes, ' ').front()};
     if (!field.classes.empty()) add(axis_of_field(field, allowed));
   }
   for (const PatternFamily& family : pattern_families()) add(axis_of_family(family));

@@ -7,6 +7,7 @@
 
 #include "worker/checks/screen.hpp"
 #include "worker/shared_reference.hpp"
+#include "reference/layer/layer_judge.hpp"
 
 namespace sdpa {
 namespace {
@@ -46,7 +47,7 @@ void Examiner::check_damage() {
   for (std::string& reason : calls_.tensors().find_damage()) taint(std::move(reason));
 }
 
-Judgement Examiner::judge_with(Judge& judge, const JudgeOptions& options, std::uint64_t inputs) const {
+Judgement Examiner::judge_with(OutputJudge& judge, const JudgeOptions& options, std::uint64_t inputs) const {
   const std::string& folder = settings_.reference_folder;
   return folder.empty()
              ? judge.judge()
@@ -73,8 +74,14 @@ Judgement Examiner::judge(const Call& call) {
   const JudgeOptions options{calls_.device().id().kind,
                              draws_own_mask_ && !call.reveals_mask ? CheckDepth::finite_only : call.depth,
                              settings_.seed, row_.tolerance, call.reveals_mask};
-  Judgement judgement = judge_with(judge_.emplace(calls_.problem(), calls_.host(), options, calls_.threads()),
-                                   options, calls_.tensors().input_fingerprint());
+  const OwnReference own = calls_.own_reference();
+  judge_.reset();
+  if (calls_.problem().embed_dim) {
+    judge_ = std::make_unique<LayerJudge>(calls_.problem(), calls_.host(), options, calls_.threads(), own);
+  } else {
+    judge_ = std::make_unique<Judge>(calls_.problem(), calls_.host(), options, calls_.threads());
+  }
+  Judgement judgement = own ? judge_->judge() : judge_with(*judge_, options, calls_.tensors().input_fingerprint());
   if (!judgement.faults.empty()) std::this_thread::sleep_for(straggler_time);
   if (calls_.fetch_outputs() != on_return) {
     taint("its output changed after the call had ended: it left work running on another thread or stream");
@@ -89,7 +96,7 @@ Judgement Examiner::judge(const Call& call) {
 std::optional<reference::Sketch> Examiner::judge_first_call(const SourceValues& source) {
   Judgement judgement = judge({settings_.check});
   std::optional<reference::Sketch> results;
-  if (is_ok() && judgement.deviation && judge_->is_partial()) {
+  if (is_ok() && judgement.deviation && judge_->needs_screen()) {
     results.emplace(calls_.problem(), calls_.host(), calls_.threads());
     const Screens screens(calls_, settings_, kernel_);
     if (const auto screen = screens.find()) {

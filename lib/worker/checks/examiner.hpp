@@ -37,14 +37,14 @@ class Examiner {
   /// results, if the sample leaves rows out.
   std::optional<reference::Sketch> judge_first_call(const SourceValues& source);
   /// Of the inputs that were judged last.
-  Judge& reference() { return *judge_; }
+  OutputJudge& reference() { return *judge_; }
   void forget_reference() { judge_.reset(); }
   /// The fingerprint of the outputs that were judged last.
   std::uint64_t judged_outputs() const { return judged_outputs_; }
 
  private:
   /// `inputs` tells apart the references that a case's workers share.
-  Judgement judge_with(Judge& judge, const JudgeOptions& options, std::uint64_t inputs) const;
+  Judgement judge_with(OutputJudge& judge, const JudgeOptions& options, std::uint64_t inputs) const;
   std::optional<Deviation> deviation_from(const Tensors& source) const;
 
   KernelCalls& calls_;
@@ -52,7 +52,7 @@ class Examiner {
   Row& row_;
   std::string kernel_;
   bool draws_own_mask_;
-  std::optional<Judge> judge_;
+  std::unique_ptr<OutputJudge> judge_;
   std::uint64_t judged_outputs_ = 0;
   bool is_tainted_ = false;
 };

@@ -45,11 +45,13 @@ double check_on_new_inputs(KernelCalls& calls, Examiner& examiner, std::uint64_t
 
   // The first call's sample of a long case has no keys, so their figures come from this one.
   auto& gradients = examiner.row().gradient_deviation;
-  if (!gradients || gradients->dk.rows_checked > 0 || !judgement.gradient_deviation) return call_ms;
-  for (const auto member : {&GradientDeviation::dk, &GradientDeviation::dv}) {
-    const std::int64_t screened = (*gradients.*member).rows_screened;
-    *gradients.*member = *judgement.gradient_deviation.*member;
-    (*gradients.*member).rows_screened = screened;
+  if (!gradients || !judgement.gradient_deviation) return call_ms;
+  for (const auto member : {&GradientDeviation::dk, &GradientDeviation::dv, &GradientDeviation::dx}) {
+    std::optional<Deviation>& first = *gradients.*member;
+    if (!first || first->rows_checked > 0) continue;
+    const std::int64_t screened = first->rows_screened;
+    first = *judgement.gradient_deviation.*member;
+    first->rows_screened = screened;
   }
   return call_ms;
 }

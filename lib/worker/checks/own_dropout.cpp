@@ -26,7 +26,7 @@ void check_own_dropout(KernelCalls& calls, Examiner& examiner, const TrialSettin
     calls.run();
     examiner.judge(
         {.depth = settings.check, .when = "on a V that shows its dropout mask: ", .reveals_mask = true});
-    return examiner.is_ok() ? examiner.reference().rows().draws()
+    return examiner.is_ok() ? dynamic_cast<Judge&>(examiner.reference()).rows().draws()
                             : std::vector<std::vector<reference::Draw>>();
   };
   const auto first = draws_of_a_call();

@@ -31,7 +31,7 @@ double suspect_time(const std::vector<double>& samples) {
 /// unseen ones find the caches and the threads in the same state.
 double time_with_inputs_times(KernelCalls& calls, double factor) {
   const Problem& problem = calls.problem();
-  for (const TensorMember member : {&Tensors::q, &Tensors::k, &Tensors::v, &Tensors::grad_out}) {
+  for (const TensorMember member : {&Tensors::q, &Tensors::k, &Tensors::v, &Tensors::x, &Tensors::grad_out}) {
     const TensorView& view = calls.host().*member;
     // A backward pass alone keeps its forward pass, as it does in the timing loop.
     const bool stays = problem.pass == Pass::backward ? member != &Tensors::grad_out

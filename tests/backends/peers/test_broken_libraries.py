@@ -81,7 +81,8 @@ from sdpa_worker import bridge
 for name, error in json.loads(sys.argv[1]):
     backend = adapter(name)
     backend.description = "PyTorch 2.4.1"
-    worker, reasons = bridge.Bridge(backend, name), []
+    worker, reasons = bridge.Bridge(None, name), []
+    worker.backend = backend
     worker.report = reasons.extend
     print(json.dumps([worker.guarded(lambda _: exec(f"raise {error}"))(0), *reasons]))
 """

@@ -177,6 +177,12 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+/// Its sums are never in a half type, and it has no TF32.
+cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t mode) {
+  const bool is_full = (mode & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) == CUBLAS_DEFAULT_MATH;
+  return is_full ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
 const char* cublasGetStatusString(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_EXECUTION_FAILED) return cudaGetErrorString(cudaPeekAtLastError());
   return status == CUBLAS_STATUS_NOT_SUPPORTED ? "not supported" : "invalid value";

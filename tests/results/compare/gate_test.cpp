@@ -279,7 +279,7 @@ TEST_CASE("a loss in dK shows although other keys were checked") {
   Row base = timed_row("flash", {{1}});
   base.gradient_deviation = {*base.deviation, *base.deviation, *base.deviation};
   Row next = base;
-  Deviation& dk = next.gradient_deviation->dk;
+  Deviation& dk = *next.gradient_deviation->dk;
   dk.rows_checked /= 2;
   *dk.rmse *= 10;
   CHECK(compare_rows(base, next, {}, {}).finding.verdict == Verdict::inconclusive);
