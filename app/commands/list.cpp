@@ -11,6 +11,7 @@
 #include "support/errors.hpp"
 #include "sweep/presets.hpp"
 #include "sweep/read_sweep.hpp"
+#include "run/availability.hpp"
 
 namespace sdpa::app {
 namespace {
@@ -43,16 +44,8 @@ Json list_devices(WorkerOptions workers) {
 
 Json list_backends(const Setup& setup) {
   Json backends = Json::array();
-  for (const std::string& name : built_in_backend_names()) {
-    try {
-      const Contender contender(backend_spec(name, setup.backends), setup.workers);
-      const Row& row = contender.availability();
-      backends.push_back(
-          entry(name, row.status == Status::ok, row.implementation.value_or(join(row.reasons, "; "))));
-    } catch (const InputError& error) {
-      backends.push_back(entry(name, false, error.what()));
-    }
-  }
+  for (const Row& row : survey_built_in_backends(setup))
+    backends.push_back(entry(row.backend, row.status == Status::ok, row.implementation.value_or(join(row.reasons, "; "))));
   return backends;
 }
 

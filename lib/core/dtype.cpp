@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <cstring>
 
 #include "core/fp4_blocks.hpp"
 #include "core/ggml_blocks.hpp"
@@ -144,6 +145,18 @@ double DTypeTraits::smallest_subnormal() const {
 void negate_elements(void* data, DType dtype, std::int64_t offset, std::int64_t count) {
   const DTypeTraits traits = traits_of(dtype);
   auto* block = static_cast<std::uint8_t*>(data) + bytes_of(dtype, offset);
+  // A word of elements at a time.
+  if (traits.block == 1 && dtype != DType::int8) {
+    std::array<std::uint8_t, sizeof(std::uint64_t)> signs{};
+    for (std::size_t at = traits.first_sign; at < signs.size(); at += traits.bytes) signs[at] = traits.sign_mask;
+    const std::int64_t per_word = std::ssize(signs) / traits.bytes;
+    for (; count >= per_word; count -= per_word, block += signs.size()) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, block, sizeof word);
+      word ^= std::bit_cast<std::uint64_t>(signs);
+      std::memcpy(block, &word, sizeof word);
+    }
+  }
   for (; count > 0; count -= traits.block, block += traits.bytes) {
     for (std::int64_t at = traits.first_sign; at < traits.end_sign; ++at)
       block[at] = static_cast<std::uint8_t>(dtype == DType::int8 ? -block[at] : block[at] ^ traits.sign_mask);

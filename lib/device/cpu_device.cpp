@@ -1,6 +1,8 @@
 #include "device/cpu_device.hpp"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstring>
@@ -8,11 +10,19 @@
 
 #include "support/errors.hpp"
 #include "support/host.hpp"
+#include "support/pieces.hpp"
 
 namespace sdpa {
 namespace {
 
 constexpr std::align_val_t alignment{256};
+
+/// New memory would take a fault for each page. Where the system cannot do this, it still does.
+void map_pages_at_once(char* start, std::int64_t bytes) {
+  constexpr int populate_write = 23;  // Of Linux 5.14, which is later than our oldest headers.
+  static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  madvise(start - reinterpret_cast<std::uintptr_t>(start) % page, static_cast<std::size_t>(bytes), populate_write);
+}
 
 class CpuTimer final : public Timer {
  public:
@@ -71,7 +81,11 @@ class CpuDevice final : public Device {
     upload(target, source, bytes);
   }
   void fill(void* target, std::uint8_t byte, std::int64_t bytes) override {
-    std::memset(target, byte, static_cast<std::size_t>(bytes));
+    for_each_piece(threads_, bytes, [&](std::int64_t first, std::int64_t count) {
+      char* const start = static_cast<char*>(target) + first;
+      if (count == piece_length) map_pages_at_once(start, count);
+      std::memset(start, byte, static_cast<std::size_t>(count));
+    });
   }
   void synchronize() override {}
 

@@ -1,4 +1,6 @@
 #include "inputs/case_tensors.hpp"
+#include "support/pieces.hpp"
+#include "support/random.hpp"
 
 #include <fmt/format.h>
 
@@ -6,24 +8,32 @@
 #include <bit>
 #include <cstring>
 #include <map>
+#include <atomic>
 
 namespace sdpa {
 namespace {
 
-/// From the end, which a kernel that is still writing will reach last.
-std::uint64_t fingerprint_of(const TensorView& view) {
-  const char* const bytes = static_cast<const char*>(view.data);
-  std::array<std::uint64_t, 4> lanes{};
+std::uint64_t fingerprint_of_piece(const char* bytes, std::size_t left, std::uint64_t place) {
+  std::array<std::uint64_t, 4> lanes{place};
   const auto absorb = [&](const char* from, std::size_t count) {
     std::array<std::uint64_t, 4> words{};
     std::memcpy(words.data(), from, count);
     for (std::size_t i = 0; i < lanes.size(); ++i)
       lanes[i] = std::rotl((lanes[i] ^ words[i]) * 0x9e3779b97f4a7c15ULL, 29);
   };
-  auto left = static_cast<std::size_t>(byte_size(view));
-  for (; left >= sizeof lanes; left -= sizeof lanes) absorb(bytes + left - sizeof lanes, sizeof lanes);
+  for (; left >= sizeof lanes; left -= sizeof lanes, bytes += sizeof lanes) absorb(bytes, sizeof lanes);
   absorb(bytes, left);
-  return lanes[0] + 3 * lanes[1] + 5 * lanes[2] + 7 * lanes[3];
+  return Random(lanes[0] + 3 * lanes[1] + 5 * lanes[2] + 7 * lanes[3]).next();
+}
+
+/// The last piece first, which a kernel that is still writing will reach last.
+std::uint64_t fingerprint_of(const TensorView& view, ThreadPool& pool) {
+  std::atomic<std::uint64_t> sum = 0;
+  const std::int64_t size = byte_size(view);
+  for_each_piece(pool, size, [&](std::int64_t first, std::int64_t count) {
+    sum += fingerprint_of_piece(static_cast<const char*>(view.data) + size - first - count, static_cast<std::size_t>(count), static_cast<std::uint64_t>(first));
+  });
+  return sum;
 }
 
 }  // namespace
@@ -56,7 +66,7 @@ void CaseTensors::send_inputs() {
   for (Group& group : groups_) {
     if (group.is_output()) continue;
     for (Held& held : group.tensors) {
-      held.fingerprint = fingerprint_of(host_view(held));
+      held.fingerprint = fingerprint_of(host_view(held), device_.host_threads());
       if (!held.packed.empty())
         copy_tensor(host_view(held), group.storage.image_of(held.place), device_.host_threads());
     }
@@ -85,7 +95,7 @@ std::uint64_t CaseTensors::fetch_outputs() {
   for (Group& group : groups_) {
     if (!group.is_output()) continue;
     fetch(group);
-    fingerprint = 31 * fingerprint + fingerprint_of(host_view(group.tensors.front()));
+    fingerprint = 31 * fingerprint + fingerprint_of(host_view(group.tensors.front()), device_.host_threads());
   }
   return fingerprint;
 }
@@ -109,7 +119,7 @@ std::vector<std::string> CaseTensors::find_damage() {
     if (!group.is_output()) {
       fetch(group);
       for (const Held& held : group.tensors) {
-        if (fingerprint_of(host_view(held)) != held.fingerprint)
+        if (fingerprint_of(host_view(held), device_.host_threads()) != held.fingerprint)
           reasons.push_back(fmt::format("it changed its input {}", held.place.spec.name));
       }
       if (padding_is_damaged(group)) reasons.push_back(fmt::format("it wrote between the rows of {}", first));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <cstring>
 
 #include "core/addressing.hpp"
 #include "core/dtype.hpp"
@@ -31,11 +32,7 @@ void draw(Distribution distribution, Random& random, std::span<double> values) {
     for (double& value : values) value = random.uniform();
     return;
   }
-  for (std::size_t i = 0; i < values.size(); i += 2) {
-    const auto [first, second] = random.normals();
-    values[i] = first;
-    if (i + 1 < values.size()) values[i + 1] = second;
-  }
+  random.fill_with_normals(values);
   if (distribution != Distribution::outliers) return;
   for (double& value : values) {
     if (random.chance(outlier_share)) value += outlier_deviation * random.normals().first;
@@ -202,7 +199,12 @@ void rearrange_inputs(const Problem& problem, const Tensors& host, ThreadPool& p
     const std::int64_t bytes = bytes_of(view.dtype, view.shape[3]);
     for_each_row(problem, host, member, pool, [&](std::int64_t /*index*/, std::int64_t offset) {
       char* const row = address_in(view, offset);
-      std::rotate(row, row + bytes_of(view.dtype, elements) % bytes, row + bytes);
+      // std::rotate would move a byte at a time.
+      std::array<char, 2 * sizeof(double)> front;
+      const auto shift = static_cast<std::size_t>(bytes_of(view.dtype, elements) % bytes);
+      std::memcpy(front.data(), row, shift);
+      std::memmove(row, row + shift, bytes - shift);
+      std::memcpy(row + bytes - shift, front.data(), shift);
     });
   };
   if (host.grad_out) rotate(&Tensors::grad_out, 1);

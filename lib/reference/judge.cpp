@@ -28,9 +28,9 @@ std::int64_t count_minus_infinity(const TensorView& lse) {
 }
 
 /// A cache's unused slots and freed pages belong to no sequence, and so spoil none.
-std::vector<bool> find_spoilt_heads(const Definition& definition, const Tensors& host) {
+std::vector<bool> find_spoilt_heads(const Definition& definition, const Tensors& host, ThreadPool& pool) {
   const Problem& problem = definition.problem();
-  if (count_non_finite(host.k) + (problem.shared_kv ? 0 : count_non_finite(host.v)) == 0) return {};
+  if (count_non_finite(host.k, pool) + (problem.shared_kv ? 0 : count_non_finite(host.v, pool)) == 0) return {};
   std::vector<bool> spoilt(static_cast<std::size_t>(problem.batch * problem.kv_heads));
   std::vector<double> values;
   for (std::int64_t index = 0; index < std::ssize(spoilt); ++index) {
@@ -89,9 +89,9 @@ Judge::Judge(const Problem& problem, const Tensors& host, const JudgeOptions& op
       options_(options),
       pool_(pool),
       definition_(problem, host, options.device, options.reads_mask),
-      spoilt_heads_(find_spoilt_heads(definition_, host)),
+      spoilt_heads_(find_spoilt_heads(definition_, host, pool)),
       has_odd_inputs_(!spoilt_heads_.empty() ||
-                      count_non_finite(host.q) + count_non_finite(host.grad_out) > 0),
+                      count_non_finite(host.q, pool) + count_non_finite(host.grad_out, pool) > 0),
       rows_(definition_, choose_sample(), pool) {}
 
 RowSample Judge::choose_sample() const {
@@ -160,7 +160,7 @@ void Judge::judge_biases(Judgement& judgement) {
     if (!view) return;
     const Tally tally = compared ? biases_->tally(member, has_odd_inputs_) : Tally();
     const Deviation deviation = tally.deviation(
-        count_non_finite(view), element_count(view.shape) / (member == &Tensors::dmask ? view.shape[3] : 1));
+        count_non_finite(view, pool_), element_count(view.shape) / (member == &Tensors::dmask ? view.shape[3] : 1));
     std::ranges::copy(tally.faults(name, deviation, options_.tolerance),
                       std::back_inserter(judgement.faults));
     judgement.misplaces_non_finite |= deviation.non_finite > 0 || tally.swallows_nan();
@@ -210,7 +210,7 @@ Judgement Judge::judge_rows(ExactRows& rows, bool are_suspects) const {
     const std::int64_t excused =
         member == &Tensors::lse && !are_suspects ? count_minus_infinity(host_.lse) : 0;
     const Deviation deviation =
-        tally.deviation(are_suspects ? 0 : count_non_finite(host_.*member) - excused, total);
+        tally.deviation(are_suspects ? 0 : count_non_finite(host_.*member, pool_) - excused, total);
     std::ranges::copy(are_suspects ? faults_of_worst_rows(tally, name, deviation, options_.tolerance)
                                    : tally.faults(name, deviation, options_.tolerance),
                       std::back_inserter(judgement.faults));

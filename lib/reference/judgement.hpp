@@ -54,6 +54,6 @@ class OutputJudge {
 };
 
 /// NaN and infinite values, or for a type with blocks, scales.
-std::int64_t count_non_finite(const TensorView& view);
+std::int64_t count_non_finite(const TensorView& view, ThreadPool& pool);
 
 }  // namespace sdpa

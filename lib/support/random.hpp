@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <utility>
+#include <span>
 
 namespace sdpa {
 
@@ -45,6 +46,8 @@ class Random {
       return {x * factor, y * factor};
     }
   }
+  /// What `normals` would give, pair after pair, but faster. The last of an odd count is dropped.
+  void fill_with_normals(std::span<double> values);
 
  private:
   std::uint64_t state_;

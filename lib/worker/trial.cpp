@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "core/work.hpp"
-#include "inputs/generate.hpp"
 #include "inputs/tensor_file.hpp"
 #include "support/stopwatch.hpp"
 #include "worker/checks/new_inputs.hpp"
 #include "worker/checks/own_dropout.hpp"
 #include "worker/checks/remembered_answers.hpp"
 #include "worker/profiler_range.hpp"
+#include "worker/shared_inputs.hpp"
 
 namespace sdpa {
 
@@ -19,7 +19,7 @@ Trial::Trial(const Implementation& backend, Device& device, CallWatch& watch, co
       budget_(watch, settings_.memory_limit, tensor_bytes(item.problem)),
       calls_(device, watch, item, settings_),
       examiner_(calls_, backend, settings_, row_) {
-  const SourceValues source = fill_inputs(item, settings_.seed, calls_.host(), calls_.threads());
+  const SourceValues source = fill_shared_inputs(item, settings_, calls_.host(), calls_.threads());
   within_budget([&] { make_first_call(backend); });
 
   const ProfilerRange phase("check");

@@ -32,8 +32,10 @@ Worker::Worker(BackendFactory factory, CallWatch& watch) : factory_(std::move(fa
 Worker::~Worker() = default;
 
 void Worker::open(const Request& request, Reply& reply) {
-  threads_ = std::make_unique<ThreadPool>(request.threads);
-  device_ = open_device(request.device, *threads_);
+  if (!device_) {
+    threads_ = std::make_unique<ThreadPool>(request.threads);
+    device_ = open_device(request.device, *threads_);
+  }
   reply.device = device_->info();
   backend_ = with_projections(factory_(*device_));
   reply.row.backend = backend_->name();

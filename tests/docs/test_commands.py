@@ -39,6 +39,7 @@ FILES = {
     "config.json": json.dumps({"model_type": "gpt2", "n_head": 2, "n_embd": 64, "n_positions": 128}),
     "train.py": "import torch; torch.nn.functional.scaled_dot_product_attention(*torch.ones(3, 1, 2, 9, 32))",
     "my.py": (ROOT / "examples/plugins/mine.py").read_text(),
+    "masks.py": (ROOT / "tests/backends/plugins/kernels/own_masks.py").read_text(),
     "old.py": (ROOT / "examples/plugins/mine.py").read_text(),
 }
 

@@ -56,7 +56,7 @@ Deviation LayerJudge::judge_tensor(std::string_view name, TensorView Tensors::* 
     load_elements(view.data, view.dtype, row_offset(view, 0, token.entry, token.row), actual);
     tally.add({member, token, records.subspan(1, actual.size()), records[0], false, false}, actual, view.dtype, false);
   }
-  const Deviation deviation = tally.deviation(count_non_finite(view), layer_.batch * layer_.seq_len);
+  const Deviation deviation = tally.deviation(count_non_finite(view, pool_), layer_.batch * layer_.seq_len);
   std::ranges::copy(tally.faults(name, deviation, options_.tolerance), std::back_inserter(judgement.faults));
   judgement.misplaces_non_finite |= deviation.non_finite > 0 || tally.swallows_nan();
   return deviation;

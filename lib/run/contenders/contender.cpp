@@ -100,6 +100,21 @@ void Contender::restart_ahead() {
   is_opening_ = true;
 }
 
+void Contender::open() {
+  opened_ = ask(opening());
+  if (Row& row = opened_.row; spec_.load_seconds && is_failure(row.status)) {
+    row.status = Status::unsupported;
+    row.reasons.front().insert(0, "the library could not be loaded: ");
+  }
+}
+
+bool Contender::open_next(std::string name) {
+  if (!process_) return false;
+  spec_.name = std::move(name);
+  open();
+  return true;
+}
+
 void Contender::start() {
   if (options_.in_process) {
     if (!spec_.factory)
@@ -110,11 +125,7 @@ void Contender::start() {
     spawn_worker();
   }
   const std::optional<std::string> before = opened_.row.implementation;
-  opened_ = ask(opening());
-  if (Row& row = opened_.row; spec_.load_seconds && is_failure(row.status)) {
-    row.status = Status::unsupported;
-    row.reasons.front().insert(0, "the library could not be loaded: ");
-  }
+  open();
   if (opened_.row.status == Status::ok && opened_.timer != options_.timer) {
     throw InputError(fmt::format("{} is a release without --timer cupti; use --timer events",
                                  printable(spec_.command.at(0))));

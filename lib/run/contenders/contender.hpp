@@ -25,6 +25,8 @@ class Contender {
   void restart();
   /// The same, and it starts now, while the caller goes on.
   void restart_ahead();
+  /// For a Python worker that was given several backends: it becomes the next. False if the worker has gone.
+  bool open_next(std::string name);
   void set_tolerance(std::optional<double> tolerance) { spec_.tolerance = tolerance; }
 
   /// Without running anything: the refusal or the selection in `row`, and `bytes`.
@@ -50,6 +52,7 @@ class Contender {
   Request opening() const;
   void spawn_worker();
   void start();
+  void open();
   Reply ask(const Request& request);
   /// Asks, and takes the reply's news into the row.
   Reply advance(const Request& request);

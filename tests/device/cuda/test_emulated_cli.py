@@ -29,6 +29,13 @@ def test_rows_are_checked_marked_and_untimed(emulated):
         assert row["timing"] is row["tflops"] is row["gb_per_s"] is row["fraction_of_roofline"] is None
 
 
+def test_layers_run_through_cublas(emulated):
+    cases = [{"dtype": "bfloat16", "pass": "backward"}, {"kv_heads": 1}, {"pass": "forward_backward"}]
+    rows = emulated.run({**SMALL, "embed_dim": 40, "causal": True, "cases": cases})["results"]
+    assert [row["status"] for row in rows] == ["ok"] * 9
+    assert all(row["gradient_deviation"]["dx"]["rows_checked"] == 33 for row in rows[:3] + rows[6:])
+
+
 def test_a_fault_costs_one_row(emulated):
     cases = [{"dtype": "float16"}, {"dtype": "bfloat16"}, {"dtype": "float16", "seq_len": 5}]
     results = emulated.run(
