@@ -8,7 +8,7 @@ from typing import Any
 
 from sdpa_worker import abi
 from sdpa_worker.abi import Feature
-from sdpa_worker.arrays import Forward, Step, Triple
+from sdpa_worker.arrays import Forward, Step, Operands
 from sdpa_worker.backend import CAUSAL, HALF_TENSORS
 from sdpa_worker.case import Case
 from sdpa_worker.errors import require
@@ -186,10 +186,10 @@ class GraphArrays(TorchArrays):
 
     attention: Attention
 
-    def backward_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> tuple[Any, Step]:
+    def backward_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> tuple[Any, Step]:
         return forward(*qkv), self.attention.backward
 
-    def training_step(self, forward: Forward, qkv: Triple, grad_out: Any) -> Step:
+    def training_step(self, forward: Forward, qkv: Operands, grad_out: Any) -> Step:
         backward = self.attention.backward
         return lambda: (forward(*qkv), *backward())
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from sdpa_worker import abi
 from sdpa_worker.abi import Feature
-from sdpa_worker.arrays import Forward, Triple
+from sdpa_worker.arrays import Forward, Operands
 from sdpa_worker.backend import ANY_TENSORS, ANY_VIEW, CAUSAL, SELECTED_KEYS, STRUCTURED_MASKS
 from sdpa_worker.case import Case
 from sdpa_worker.errors import Refusal, first_line
@@ -116,7 +116,7 @@ class TorchSdpa(Library):
         self.choose(case, (q, k, v), mask)
         return []
 
-    def choose(self, case: Case, qkv: Triple, mask: Any) -> None:
+    def choose(self, case: Case, qkv: Operands, mask: Any) -> None:
         """Asks the function that scaled_dot_product_attention itself asks."""
         torch = self.torch
         with torch.set_grad_enabled(case.has_backward):
