@@ -216,3 +216,13 @@ def test_factors_beyond_float32_are_right_or_refused(bench):
 def test_a_case_past_the_size_limit_is_named_with_the_limit(bench):
     message = bench("run", "--config", bench.sweep({"seq_len": [16, 10**9], "head_dim": 8}), code=2).stderr
     assert "q1000000000" in message and "1e+18 elements; past 2^59" in message
+
+
+@pytest.mark.parametrize("change", [{"dtype": "bfloat16", "mask": "bool"}, {"kv_dtype": "int8", "page_size": 48}])
+def test_inputs_that_workers_share_are_those_that_each_would_draw(bench, change):
+    case = {"heads": 2, "seq_len": 3, "kv_len": 3001, "head_dim": 64, **change}
+    saved = []
+    for backends in ("math", "efficient,math"):
+        row = bench.run(case, "--backends", backends, "--save-tensors")["results"][-1]
+        saved.append((bench.out / row["saved_tensors"]).read_bytes())
+    assert saved[0] == saved[1] and len(saved[0]) > 1 << 20

@@ -7,8 +7,24 @@
 
 #include "support/errors.hpp"
 #include "support/thread_pool.hpp"
+#include "support/random.hpp"
 
 using namespace sdpa;
+
+TEST_CASE("normal numbers are the same whether they are drawn in pairs or in bulk") {
+  for (const std::size_t count : {0, 1, 2, 127, 128, 129, 1001}) {
+    Random in_pairs(count), in_bulk(count);
+    std::vector<double> expected, drawn(count);
+    while (expected.size() < count) {
+      const auto [first, second] = in_pairs.normals();
+      expected.insert(expected.end(), {first, second});
+    }
+    expected.resize(count);
+    in_bulk.fill_with_normals(drawn);
+    CHECK(drawn == expected);
+    CHECK(in_bulk.next() == in_pairs.next());
+  }
+}
 
 TEST_CASE("the pool runs each task once, and passes on an exception", "[threads]") {
   ThreadPool pool(3);
