@@ -212,12 +212,13 @@ def test_the_frame_has_the_columns_and_the_values_of_the_csv(sdpa_bench):
     cases = [
         {"pass": "forward_backward", "mask": "additive", "bias_grad": True, "sinks": True},
         {"kv_dtype": "int8", "return_lse": True},
+        {"embed_dim": 8, "pass": "backward"},
     ]
     results = sdpa_bench.run(
         {**SWEEP, "seq_len": 4, "cases": cases}, ["math", numpy_kernel()], param={"block": 2}, repetitions=2, out="kept"
     )
     frame, stored = results.to_pandas(), pandas.read_csv("kept/results.csv", float_precision="round_trip")
-    assert set(frame) == set(stored) - {"tensors_hash"}  # Only a case with a file has that.
+    assert set(frame) == set(stored) - {"tensors_hash", "mask_mod"}  # Only a case with a file has those.
     numbers = stored.dropna(axis=1, how="all").select_dtypes("number")
     assert {"block", "ci95_low_ms", "dq_rmse", "total_rmse", "lse_rmse"} <= set(numbers)
     pandas.testing.assert_frame_equal(frame[numbers.columns], numbers, check_dtype=False)

@@ -152,11 +152,16 @@ class Tensors(Structure):
         ("workspace", c_void_p),
         *members(POINTER(Tensor), "q_scale k_scale v_scale document_offsets block_mask lse dmask dsinks"),
         ("key_indices", POINTER(Tensor)),
-        *members(POINTER(Tensor), "x w_q w_k w_v w_out dx"),  # Of plugins/plugin_call.hpp.
     ]
 
 
-TENSORS = [field[0] for field in Tensors._fields_ if field[1] is POINTER(Tensor)]
+class WorkerTensors(Tensors):
+    """Of plugins/plugin_call.hpp."""
+
+    _fields_ = members(POINTER(Tensor), "x w_q w_k w_v w_out dx")
+
+
+TENSORS = [field[0] for field in (*Tensors._fields_, *WorkerTensors._fields_) if field[1] is POINTER(Tensor)]
 OUTPUTS = ("out", "lse", "dq", "dk", "dv", "dmask", "dsinks", "dx")
 
 
@@ -165,7 +170,7 @@ class Call(Structure):
         ("size", c_uint32),
         ("context", POINTER(Context)),
         ("problem", POINTER(Problem)),
-        ("tensors", POINTER(Tensors)),
+        ("tensors", POINTER(WorkerTensors)),
         ("plan", c_void_p),
     ]
 
