@@ -100,8 +100,8 @@ TEST_CASE("tensors that do not fit together are named") {
   call.out.view.shape[2] = 3;
   CHECK_THROWS_WITH(call(), "out has shape [1, 1, 3, 1]; the other arguments need [1, 1, 2, 1]");
   call.out.view.shape[2] = 2;
-  call.v.view.dtype = DType::float16;
-  CHECK_THROWS_WITH(call(), "v is float16; it must be float32");
+  call.v.view.dtype = DType::float64;
+  CHECK_THROWS_WITH(call(), ContainsSubstring("v is float64 and q is float32"));
   call.v.view.dtype = DType::float32;
   CHECK_THROWS_WITH(call({.dropout = 1}), ContainsSubstring("dropout is 1"));
   CHECK_THROWS_WITH(call({.mask = call.k.view}), ContainsSubstring("does not broadcast"));
