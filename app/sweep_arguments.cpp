@@ -56,8 +56,8 @@ void SweepArguments::add_case_flags(Arguments& arguments) {
   add_mask_function(arguments);
 }
 
-void SweepArguments::add_backend_list(Arguments& arguments) {
-  add_setting(arguments, "--backends", "A,B", "The backends (default: flash,efficient,math and any plugins)");
+void SweepArguments::add_backend_list(Arguments& arguments, const std::string& usual) {
+  add_setting(arguments, "--backends", "A,B", "The backends (default: " + usual + ")");
   arguments.values("--plugin", "LIB.so|FILE.py:FUNCTION|MODULE:FUNCTION",
                    "A kernel of your own; NAME= in front renames it", [this](const std::string& value) {
                      parse_plugin_argument(value);

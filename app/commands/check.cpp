@@ -133,7 +133,7 @@ std::vector<Value> read_list(const std::string& list, std::string_view field, Va
 
 Action define_check(Arguments& arguments) {
   auto given = std::make_shared<CheckArguments>();
-  given->sweep.add_backend_list(arguments);
+  given->sweep.add_backend_list(arguments, "the plugins, or without any flash,efficient,math");
   arguments.value(
       "--cases", "N",
       fmt::format("The search's cases (default: {}; none with a sweep or --filter)", given->search.cases),
