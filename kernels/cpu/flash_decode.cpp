@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "kernels/cpu/short_streams.hpp"
+
 namespace sdpa::kernels::cpu {
 namespace {
 
@@ -31,6 +33,9 @@ bool interchangeable(const Shape& shape, const QueryBlock& block, Range keys) {
   return !shape.alibi && shape.dropout == 0 && block[block.size() - 1].keys.begin <= keys.begin &&
          keys.end <= block[0].keys.end;
 }
+
+/// What 16-bit queries may add to the error of a score: as much as rounding its weight to the output's type.
+double spare_error(const Shape& shape) { return shape.element == Element::float16 ? 0x1p-11 : 0x1p-8; }
 
 }  // namespace
 
@@ -107,7 +112,10 @@ void FlashDecode::attend(const Job& job) {
   const Index rows = block.size() / bundle_;
   const StreamLoops* key_bytes = byte_streams_for(shape, params.k.element, rows);
   const StreamLoops* value_bytes = byte_streams_for(shape, params.v.element, rows);
-  turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), key_bytes != nullptr || value_bytes != nullptr ? byte_stretch : 1);
+  ShortStreams key_shorts = short_streams_for(shape, params.k.element, shape.head_dim);
+  const ShortStreams value_shorts = short_streams_for(shape, params.v.element, shape.value_dim);
+  const bool in_stretches = key_bytes != nullptr || value_bytes != nullptr || value_shorts.accumulate != nullptr;
+  turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), in_stretches ? byte_stretch : 1);
 
   const auto operands_of = [&](const Rows& tensor) -> const Operands& {
     return tensor.element == Element::bfloat16 ? operands_for(shape) : loops_.singles;
@@ -115,7 +123,7 @@ void FlashDecode::attend(const Job& job) {
   // Pairs need the weights rounded, which pays only where the multipliers are the limit and not the memory.
   const Operands& value_operands = rows > stream_rows ? operands_of(params.v) : loops_.singles;
   const StreamLoops& key_streams = key_bytes != nullptr ? *key_bytes : streams_for(params.k.element, operands_of(params.k));
-  const auto accumulate =
+  const auto accumulate = value_shorts.accumulate != nullptr ? value_shorts.accumulate :
       (value_bytes != nullptr ? *value_bytes : streams_for(params.v.element, value_operands)).accumulate;
 
   const Index padded_rows = round_up(rows, stream_rows);
@@ -124,10 +132,24 @@ void FlashDecode::attend(const Job& job) {
     clear(value_sums_.from(first), padded_rows);
   }
   const RowList queries = block.list(shape, params.q, shape.head_dim);
-  for_each_row(job, [&](Index row, Index own_row) {
-    key_streams.pack_queries(queries.part(row, 1), queries_.from(own_row));
-    softmaxes_[own_row] = no_keys<float>;
-  });
+  float query_error = 0;
+  const auto pack_query = [&](Index row, Index own_row) {
+    if (key_shorts.score == nullptr) return key_streams.pack_queries(queries.part(row, 1), queries_.from(own_row));
+    const float error = key_shorts.pack_query(queries.part(row, 1), queries_.from(own_row));
+    query_error = std::isnan(error) ? INFINITY : std::max(query_error, error);
+  };
+  for_each_row(job, pack_query);
+  std::fill_n(softmaxes_, bundle_ * most_rows, no_keys<float>);
+  const auto score = [&](Index member, Index first, const RowList& turn) {
+    const Matrix<float> own = queries_.from(member * most_rows), scores = scores_.from(member * most_rows, first);
+    if (key_shorts.score != nullptr) {
+      const double greatest_key = key_shorts.score(own, rows, turn, scores);
+      if (greatest_key * query_error * std::abs(shape.scale) <= spare_error(shape)) return;
+      key_shorts = {};
+      for_each_row(job, pack_query);
+    }
+    key_streams.score(own, rows, turn, scores);
+  };
 
   const auto first_of = [&](Range keys) { return block.first_piece(keys, key_block_, key_block_); };
   const auto list_keys = [&](const QueryBlock& owner, Range keys) {
@@ -138,10 +160,7 @@ void FlashDecode::attend(const Job& job) {
   while (length_of(part) > 0) {
     const RowList values = reading_order(params, block, part, params.v, shape.value_dim, value_order_);
     std::copy_n(value_order_, stream_overrun, key_order_ + keys.count);
-    for_each_turn(keys, [&](Index member, Index first, const RowList& turn) {
-      key_streams.score(queries_.from(member * most_rows), rows, turn,
-                        scores_.from(member * most_rows, first));
-    });
+    for_each_turn(keys, score);
     for_each_row(job, [&](Index row, Index own_row) {
       update_softmax(job, row, own_row, part);
       if (value_operands.per_word == 1) return;

@@ -7,7 +7,9 @@
 
 #include "kernels/cpu/simd/packing-inl.h"
 #include "kernels/cpu/simd/streams-inl.h"
-// It builds on the two above.
+// Each builds on those above.
+#include "kernels/cpu/simd/fixed-point-inl.h"
+// For AVX-512.
 #include "kernels/cpu/simd/byte-streams-inl.h"
 
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {

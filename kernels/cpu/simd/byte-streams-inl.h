@@ -1,20 +1,12 @@
 // The products of decoding from ggml's blocks through the dot product of bytes, for AVX-512 with VNNI. The
 // cache is never converted. The other operand becomes a fixed-point number, and each of its bytes has its own
-// product: three for a query, and two for a weight. It follows streams-inl.h.
+// product: three for a query, and two for a weight. It follows fixed-point-inl.h.
 #include "kernels/cpu/simd/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 
 #if HWY_TARGET == HWY_AVX3_ZEN4
-
-using Bytes = Vector<std::uint8_t>;
-using Integers = Vector<std::int32_t>;
-
-template <class T, class V>
-HWY_INLINE Vector<T> as(V vector) {
-  return hn::BitCast(Tag<T>(), vector);
-}
 
 // Given the intrinsic, GCC copies and spills the sums at each step, and the loops take twice as long.
 template <class U, class S>
@@ -28,15 +20,6 @@ HWY_INLINE void add_byte_products(Words unsigned_bytes, const std::byte* four, I
       : "+v"(sum.raw)
       : "v"(unsigned_bytes.raw), "m"(*reinterpret_cast<const std::byte(*)[4]>(four)));
 }
-
-HWY_INLINE Integers splat_four_bytes(const void* from) {
-  std::int32_t word = 0;
-  std::memcpy(&word, from, sizeof(word));
-  return splat(word);
-}
-
-/// Orders magnitudes as numbers, with NaN above infinity.
-HWY_INLINE Integers magnitude_bits(Floats values) { return as<std::int32_t>(hn::Abs(values)); }
 
 template <class Stored>
 HWY_INLINE const Stored& block_of(const void* row, Index block) {
@@ -71,25 +54,6 @@ HWY_INLINE Floats load_scales(const std::uint16_t* from) {
 template <class Stored>
 HWY_INLINE void fetch_share(RowCursor<false>& cursor) {
   cursor.fetch_lines<(4 * sizeof(Stored) + cache_line - 1) / cache_line>();
-}
-
-/// Calls use(row, first, count, stretch, cursor) for each stretch of a list, padded with its last entry, and
-/// each `stream_rows` rows of the product. The cursor is `lead` entries ahead.
-template <class Stored, Index stretch, Index lead, class Use>
-HWY_INLINE void for_each_stretch(const RowList& list, Index height, const Use& use) {
-  static_assert(lead <= stream_overrun);
-  void* padded[stretch];
-  for (Index first = 0; first < list.count; first += stretch) {
-    const Index count = std::min(stretch, list.count - first);
-    void* const* rows = list.rows + first;
-    RowCursor<false> cursor(rows + lead, count, bytes_in<Stored>(list.width));
-    if (count < stretch) {
-      std::fill(std::copy_n(rows, count, padded), padded + stretch, rows[count - 1]);
-      rows = padded;
-    }
-    for (Index row = 0; row < height; row += stream_rows) use(row, first, count, rows, cursor);
-    cursor.fetch_rest();
-  }
 }
 
 constexpr int query_digits = 3;
@@ -224,11 +188,6 @@ struct FixedWeights {
   float units[stream_rows];
 };
 
-HWY_INLINE Integers greater_interleaved(Integers left, Integers right) {
-  const Tag<std::int32_t> tag;
-  return hn::Max(hn::InterleaveLower(tag, left, right), hn::InterleaveUpper(tag, left, right));
-}
-
 /// The vector whose bytes a lambda gives, from their positions.
 template <class Of>
 HWY_INLINE Bytes bytes_by(Of /*byte_at*/) {
@@ -243,14 +202,6 @@ HWY_INLINE Bytes bytes_by(Of /*byte_at*/) {
 HWY_INLINE Bytes pick(Bytes first, Bytes second, Bytes indices) {
   return hn::TwoTablesLookupLanes(first, second, hn::IndicesFromVec(Tag<std::uint8_t>(), indices));
 }
-
-/// Added before rounding, or many equal weights beside one great one would all err the same way.
-inline constexpr auto dither = [] {
-  std::array<float, byte_stretch> evenly_spread{};
-  for (Index key = 0; key < byte_stretch; ++key)
-    evenly_spread[key] = (static_cast<float>(key * 39 % byte_stretch) + 0.5F) / byte_stretch - 0.5F;
-  return evenly_spread;
-}();
 
 HWY_NOINLINE inline void fix_weights(Matrix<float> weights, Index count, const std::uint16_t* scales,
                                      FixedWeights& to) {
@@ -269,18 +220,8 @@ HWY_NOINLINE inline void fix_weights(Matrix<float> weights, Index count, const s
       greatest[row] = at == 0 ? magnitude : hn::Max(greatest[row], magnitude);
     }
   }
-  const Integers rows = greater_interleaved(greater_interleaved(greatest[0], greatest[2]),
-                                            greater_interleaved(greatest[1], greatest[3]));
-  const auto eight = hn::Max(hn::LowerHalf(rows), hn::UpperHalf(hn::Half<Tag<std::int32_t>>(), rows));
-  // The floor keeps a unit and its inverse normal. The row's greatest weight is one.
-  const hn::Full128<std::int32_t> four;
-  const auto bound = hn::Max(hn::Max(hn::LowerHalf(eight), hn::UpperHalf(four, eight)),
-                             hn::Set(four, std::bit_cast<std::int32_t>(0x1p-100F)));
-  const hn::Full128<float> floats;
-  const auto units = hn::Mul(hn::BitCast(floats, bound), hn::Set(floats, 1.0F / 32767));
   float inverses[stream_rows];
-  hn::StoreU(units, floats, to.units);
-  hn::StoreU(hn::Div(hn::Set(floats, 1.0F), units), floats, inverses);
+  choose_weight_units(greatest, to.units, inverses);
 
   const Floats rounder = splat(0x1p23F + 0x1p15F);
   const Bytes low_then_high = bytes_by([](int at) { return at % 32 * 4 + at / 32; });
