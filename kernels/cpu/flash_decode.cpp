@@ -114,7 +114,7 @@ void FlashDecode::attend(const Job& job) {
   const StreamLoops* value_bytes = byte_streams_for(shape, params.v.element, rows);
   ShortStreams key_shorts = short_streams_for(shape, params.k.element, shape.head_dim);
   const ShortStreams value_shorts = short_streams_for(shape, params.v.element, shape.value_dim);
-  const bool in_stretches = key_bytes != nullptr || value_bytes != nullptr || value_shorts.accumulate != nullptr;
+  const bool in_stretches = key_bytes != nullptr || value_bytes != nullptr || key_shorts.score != nullptr || value_shorts.accumulate != nullptr;
   turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), in_stretches ? byte_stretch : 1);
 
   const auto operands_of = [&](const Rows& tensor) -> const Operands& {

@@ -42,15 +42,19 @@ HWY_INLINE Bytes low_then_high_nibbles(Bytes bytes) {
   return as<std::uint8_t>(hn::Shr(as<std::uint32_t>(bytes), load(shifts)));
 }
 
-/// What a block's integers are multiplied by.
+/// What a block's integers are multiplied by, from the bits of its scale.
 template <class Stored>
-HWY_INLINE float integer_scale(const Stored& block) {
-  if constexpr (sizeof(block.scale) == 1) {
-    return fp4_scales<Stored, -1>[block.scale];
+HWY_INLINE float integer_scale(std::uint32_t bits) {
+  if constexpr (sizeof(Stored::scale) == 1) {
+    return fp4_scales<Stored, -1>[bits];
   } else {
-    return float16_values[block.scale];
+    return float16_values[bits];
   }
 }
+
+/// Those bits without the sign, which orders them by magnitude.
+template <class Stored>
+constexpr std::uint32_t unsigned_scale = std::is_same_v<Stored, NvBlock> ? 0x7f : 0x7fff;
 
 template <class Stored>
 constexpr float greatest_integer = std::is_same_v<Stored, Q4Block> ? 8 : (has_nibbles<Stored> ? 12 : 128);
@@ -84,14 +88,6 @@ HWY_INLINE void load_features(const Stored* from, Shorts (&to)[2]) {
     to[0] = widen_bytes(from);
     to[1] = widen_bytes(from + half_block);
   }
-}
-
-/// For each lane of a product with those.
-template <class Stored>
-HWY_INLINE Floats load_feature_scales(const Stored* from) {
-  const Floats first = splat(integer_scale(from[0]));
-  if constexpr (elements_in<Stored> == block_elements) return first;
-  return hn::ConcatUpperLower(Tag<float>(), splat(integer_scale(from[1])), first);
 }
 
 /// A query's integers take half of its row, and their unit follows them.
@@ -136,50 +132,66 @@ HWY_INLINE Floats totals_of_eight(const Floats* sums) {
   return hn::Add(hn::ConcatUpperLower(Tag<float>(), high, low), hn::ConcatLowerUpper(Tag<float>(), high, low));
 }
 
-/// Scores a vector's worth of keys, and returns the greatest sum of one key's squared scales.
+/// One key's products with `height` queries, still spread over the lanes. `greatest` keeps the greatest of its
+/// scales' unsigned bits.
 template <class Stored, int height>
-HWY_INLINE Floats score_short_tile(Matrix<float> queries, void* const* keys, void* const* ahead, Index width,
-                                   Matrix<float> scores) {
+HWY_INLINE void multiply_key(Matrix<float> queries, const Stored* key, const Stored* ahead, Index width,
+                             std::uint32_t& greatest, Floats (&sums)[height]) {
   constexpr Index step = block_elements / elements_in<Stored>;
-  Floats products[height][lanes<float>];
-  Floats greatest = splat(is_block<Stored> ? 0.0F : 1.0F);
-  for (Index key = 0; key < lanes<float>; ++key) {
-    std::conditional_t<is_block<Stored>, Floats, Integers> sums[height];
-    SDPA_UNROLLED
-    for (auto& sum : sums) sum = hn::Zero(hn::DFromV<std::remove_reference_t<decltype(sum)>>());
-    Floats squares = splat(0.0F);
-    const auto* block = static_cast<const Stored*>(keys[key]);
-    const auto* later = static_cast<const Stored*>(ahead[key]);
-    for (const float* query = queries.data; query != queries.data + width / 2;
-         query += half_block, block += step, later += step) {
-      fetch(later);
-      Shorts features[2];
-      load_features(block, features);
-      Floats scales = splat(1.0F);
-      if constexpr (is_block<Stored>) scales = load_feature_scales(block);
-      squares = hn::MulAdd(scales, scales, squares);
-      SDPA_UNROLLED
-      for (int row = 0; row < height; ++row) {
-        const float* own = query + row * queries.stride;
-        const Integers sum = hn::Add(multiply_pairs(features[0], as<std::int16_t>(load(own))),
-                                     multiply_pairs(features[1], as<std::int16_t>(load(own + lanes<float>))));
-        if constexpr (is_block<Stored>) {
-          sums[row] = hn::MulAdd(hn::ConvertTo(Tag<float>(), sum), scales, sums[row]);
-        } else {
-          sums[row] = hn::Add(sums[row], sum);
-        }
-      }
+  Integers whole_sums[height];
+  SDPA_UNROLLED
+  for (int row = 0; row < height; ++row) {
+    sums[row] = splat(0.0F);
+    whole_sums[row] = splat(0);
+  }
+  const auto scale_of_block = [&](const auto& block) SDPA_INLINED {
+    greatest = std::max(greatest, block.scale & unsigned_scale<Stored>);
+    asm("" : "+r"(greatest));  // Or it moves to the vector units, which are the limit.
+    return splat(integer_scale<Stored>(block.scale));
+  };
+  const float* const end = queries.data + width / 2;
+  const float* query = queries.data;
+  do {
+    fetch(ahead);
+    Shorts features[2];
+    load_features(key, features);
+    Floats scales[2];
+    if constexpr (is_block<Stored>) {
+      scales[0] = scale_of_block(key[0]);
+      if constexpr (step == 2) scales[1] = scale_of_block(key[1]);
     }
-    fetch(reinterpret_cast<const std::byte*>(later) - 1);
-    if constexpr (is_block<Stored>) greatest = hn::Max(greatest, squares);
     SDPA_UNROLLED
     for (int row = 0; row < height; ++row) {
+      const float* own = query + row * queries.stride;
+      const Integers sum = hn::Add(multiply_pairs(features[0], as<std::int16_t>(load(own))),
+                                   multiply_pairs(features[1], as<std::int16_t>(load(own + lanes<float>))));
       if constexpr (is_block<Stored>) {
-        products[row][key] = sums[row];
+        const Floats scale = step == 1 ? scales[0] : hn::ConcatUpperLower(Tag<float>(), scales[1], scales[0]);
+        sums[row] = hn::MulAdd(hn::ConvertTo(Tag<float>(), sum), scale, sums[row]);
       } else {
-        products[row][key] = hn::ConvertTo(Tag<float>(), sums[row]);
+        whole_sums[row] = hn::Add(whole_sums[row], sum);
       }
     }
+    key += step;
+    ahead += step;
+    query += half_block;
+  } while (query != end);
+  fetch(reinterpret_cast<const std::byte*>(ahead) - 1);
+  SDPA_UNROLLED
+  for (int row = 0; row < (is_block<Stored> ? 0 : height); ++row) sums[row] = hn::ConvertTo(Tag<float>(), whole_sums[row]);
+}
+
+/// Scores a vector's worth of keys, and returns the greatest of their scales' unsigned bits.
+template <class Stored, int height>
+HWY_NOINLINE std::uint32_t score_short_tile(Matrix<float> queries, void* const* keys, void* const* ahead, Index width,
+                                   Matrix<float> scores) {
+  Floats products[height][lanes<float>];
+  std::uint32_t greatest = 0;
+  for (Index key = 0; key < lanes<float>; ++key) {
+    Floats sums[height];
+    multiply_key(queries, static_cast<const Stored*>(keys[key]), static_cast<const Stored*>(ahead[key]), width, greatest, sums);
+    SDPA_UNROLLED
+    for (int row = 0; row < height; ++row) products[row][key] = sums[row];
   }
   SDPA_UNROLLED
   for (int row = 0; row < height; ++row)
@@ -189,20 +201,20 @@ HWY_INLINE Floats score_short_tile(Matrix<float> queries, void* const* keys, voi
 
 template <class Stored>
 float score_shorts(Matrix<float> queries, Index rows, const RowList& keys, Matrix<float> scores) {
-  Floats greatest = splat(0.0F);
-  const Index width = keys.width;
+  std::uint32_t greatest = 0;
   void* padded[lanes<float>];
   for (Index first = 0; first < keys.count; first += lanes<float>) {
     void* const* tile = padded_part(keys, first, padded);
     for (Index row = 0; row < rows; row += stream_rows) {
       with_height(rows - row, [&]<int height>() SDPA_INLINED {
-        greatest = hn::Max(greatest, score_short_tile<Stored, height>(queries.from(row), tile,
-                                                                      keys.rows + first + stream_reach, width,
+        greatest = std::max(greatest, score_short_tile<Stored, height>(queries.from(row), tile,
+                                                                      keys.rows + first + stream_reach, keys.width,
                                                                       scores.from(row, first)));
       });
     }
   }
-  return std::sqrt(hn::ReduceMax(Tag<float>(), greatest)) * greatest_integer<Stored>;
+  if constexpr (is_block<Stored>) return integer_scale<Stored>(greatest) * greatest_integer<Stored>;
+  return greatest_integer<Stored>;
 }
 
 /// Weights times one block's scales, in 16 bits of the greatest of `byte_stretch` keys. In each 16 keys, the
@@ -212,37 +224,66 @@ struct ShortWeights {
   float units[stream_rows];
 };
 
-HWY_NOINLINE inline void round_weights(Matrix<float> weights, Index rows, const float* scales,
-                                       ShortWeights& to) {
+/// How many blocks' weights are rounded side by side, since each is a long chain of dependent steps.
+constexpr Index rounded_blocks = 4;
+
+/// The scales of `blocks` blocks from `first` on, in each value of a stretch.
+template <class Stored>
+HWY_INLINE void gather_scales(void* const* values, Index first, Index blocks, float (*to)[byte_stretch]) {
+  for (Index key = 0; key < byte_stretch; key += 8) {
+    const Stored* rows[8];
+    SDPA_UNROLLED
+    for (Index at = 0; at < 8; ++at) rows[at] = static_cast<const Stored*>(values[key + at]) + first;
+    for (Index block = 0; block < blocks; ++block) {
+      const auto bits = [&](Index at) SDPA_INLINED { return rows[at][block].scale; };
+      if constexpr (sizeof(Stored::scale) > 1) {
+        store(from_float16(hn::Dup128VecFromValues(hn::Full128<std::uint16_t>(), bits(0), bits(1), bits(2), bits(3), bits(4), bits(5), bits(6), bits(7))), to[block] + key);
+      } else {
+        const auto scale = [&](Index at) SDPA_INLINED { return integer_scale<Stored>(bits(at)); };
+        const hn::Full128<float> four;
+        SDPA_UNROLLED
+        for (Index at = 0; at < 8; at += 4)
+          hn::Store(hn::Dup128VecFromValues(four, scale(at), scale(at + 1), scale(at + 2), scale(at + 3)), four, to[block] + key + at);
+      }
+    }
+  }
+}
+
+template <int height>
+HWY_NOINLINE void round_weights(Matrix<float> weights, const float (*scales)[byte_stretch], Index blocks,
+                                ShortWeights* to) {
   constexpr Index vectors = byte_stretch / lanes<float>;
-  const auto product = [&](Index row, Index at) SDPA_INLINED {
-    return hn::Mul(load(weights.row(row) + at * lanes<float>), load(scales + at * lanes<float>));
-  };
-  Floats products[stream_rows][vectors];
-  Integers greatest[stream_rows] = {splat(0), splat(0), splat(0), splat(0)};
-  for (Index row = 0; row < rows; ++row) {
-    Integers most = splat(0);
+  Floats products[rounded_blocks][height][vectors];
+  float inverses[rounded_blocks][stream_rows];
+  for (Index block = 0; block < blocks; ++block) {
+    Integers greatest[stream_rows] = {splat(0), splat(0), splat(0), splat(0)};
     SDPA_UNROLLED
     for (Index at = 0; at < vectors; ++at) {
-      products[row][at] = product(row, at);
-      most = hn::Max(most, magnitude_bits(products[row][at]));
+      const Floats scale = load(scales[block] + at * lanes<float>);
+      SDPA_UNROLLED
+      for (Index row = 0; row < height; ++row) {
+        const Floats product = hn::Mul(load(weights.row(row) + at * lanes<float>), scale);
+        products[block][row][at] = product;
+        greatest[row] = at == 0 ? magnitude_bits(product) : hn::Max(greatest[row], magnitude_bits(product));
+      }
     }
-    greatest[row] = most;
+    choose_weight_units(greatest, to[block].units, inverses[block]);
   }
-  float inverses[stream_rows];
-  choose_weight_units(greatest, to.units, inverses);
-  for (Index row = 0; row < rows; ++row) {
-    // Adding this rounds to a whole number, and leaves that in the low bits.
-    const auto rounded = [&](Index at) SDPA_INLINED {
-      const Floats in_units =
-          hn::MulAdd(products[row][at], splat(inverses[row]), load(dither.data() + at * lanes<float>));
-      return as<std::int32_t>(hn::Add(in_units, splat(0x1.8p23F)));
-    };
+  for (Index block = 0; block < blocks; ++block) {
     SDPA_UNROLLED
-    for (Index at = 0; at < vectors; at += 2) {
-      const Shorts both =
-          hn::OddEven(as<std::int16_t>(hn::ShiftLeft<16>(rounded(at + 1))), as<std::int16_t>(rounded(at)));
-      store(as<std::int32_t>(both), to.pairs[row] + at / 2 * lanes<float>);
+    for (Index row = 0; row < height; ++row) {
+      const Floats inverse = splat(inverses[block][row]);
+      // Adding this rounds to a whole number, and leaves that in the low bits.
+      const auto rounded = [&](Index at) SDPA_INLINED {
+        const Floats in_units = hn::MulAdd(products[block][row][at], inverse, load(dither.data() + at * lanes<float>));
+        return as<std::int32_t>(hn::Add(in_units, splat(0x1.8p23F)));
+      };
+      SDPA_UNROLLED
+      for (Index at = 0; at < vectors; at += 2) {
+        const Shorts both =
+            hn::OddEven(as<std::int16_t>(hn::ShiftLeft<16>(rounded(at + 1))), as<std::int16_t>(rounded(at)));
+        store(as<std::int32_t>(both), to[block].pairs[row] + at / 2 * lanes<float>);
+      }
     }
   }
 }
@@ -332,16 +373,6 @@ HWY_NOINLINE void accumulate_short_block(const ShortWeights& weights, void* cons
 }
 
 template <class Stored>
-HWY_INLINE void gather_value_scales(void* const* values, Index block, float* to) {
-  SDPA_UNROLLED
-  for (Index key = 0; key < byte_stretch; ++key) {
-    // As an integer, which leaves the vector units alone.
-    const auto bits = std::bit_cast<std::uint32_t>(integer_scale(static_cast<const Stored*>(values[key])[block]));
-    *reinterpret_cast<volatile std::uint32_t*>(to + key) = bits;
-  }
-}
-
-template <class Stored>
 void accumulate_shorts(Matrix<float> weights, Index rows, const RowList& values, Matrix<float> sums) {
   const Index blocks = values.width / elements_in<Stored>;
   for_each_stretch<Stored, byte_stretch, byte_stretch>(
@@ -355,14 +386,14 @@ void accumulate_shorts(Matrix<float> weights, Index rows, const RowList& values,
               std::fill(std::copy_n(own.row(at), count, padded[at]), std::end(padded[at]), 0.0F);
             own = {padded[0], byte_stretch};
           }
-          // Each step of this pipeline is a block ahead of the next, so that none waits for the stores of another.
-          HWY_ALIGN float scales[2][byte_stretch];
-          ShortWeights rounded[2];
-          for (Index block = -2; block < blocks; ++block) {
-            if (block + 2 < blocks) gather_value_scales<Stored>(stretch, block + 2, scales[block & 1]);
-            if (block >= -1 && block + 1 < blocks) round_weights(own, height, scales[~block & 1], rounded[~block & 1]);
-            if (block >= 0)
-              accumulate_short_block<Stored, height>(rounded[block & 1], stretch, count, block, cursor, sums.from(row));
+          for (Index block = 0; block < blocks; block += rounded_blocks) {
+            const Index several = std::min(rounded_blocks, blocks - block);
+            HWY_ALIGN float scales[rounded_blocks][byte_stretch];
+            ShortWeights rounded[rounded_blocks];
+            gather_scales<Stored>(stretch, block, several, scales);
+            round_weights<height>(own, scales, several, rounded);
+            for (Index at = 0; at < several; ++at)
+              accumulate_short_block<Stored, height>(rounded[at], stretch, count, block + at, cursor, sums.from(row));
           }
         });
       });
