@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "kernels/cpu/short_streams.hpp"
+#include "kernels/cpu/decode_products.hpp"
 
 namespace sdpa::kernels::cpu {
 namespace {
@@ -33,9 +33,6 @@ bool interchangeable(const Shape& shape, const QueryBlock& block, Range keys) {
   return !shape.alibi && shape.dropout == 0 && block[block.size() - 1].keys.begin <= keys.begin &&
          keys.end <= block[0].keys.end;
 }
-
-/// What 16-bit queries may add to the error of a score: as much as rounding its weight to the output's type.
-double spare_error(const Shape& shape) { return shape.element == Element::float16 ? 0x1p-11 : 0x1p-8; }
 
 }  // namespace
 
@@ -110,21 +107,9 @@ void FlashDecode::attend(const Job& job) {
   const Shape& shape = params.shape;
   QueryBlock& block = job.block;
   const Index rows = block.size() / bundle_;
-  const StreamLoops* key_bytes = byte_streams_for(shape, params.k.element, rows);
-  const StreamLoops* value_bytes = byte_streams_for(shape, params.v.element, rows);
-  ShortStreams key_shorts = short_streams_for(shape, params.k.element, shape.head_dim);
-  const ShortStreams value_shorts = short_streams_for(shape, params.v.element, shape.value_dim);
-  const bool in_stretches = key_bytes != nullptr || value_bytes != nullptr || key_shorts.score != nullptr || value_shorts.accumulate != nullptr;
-  turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), in_stretches ? byte_stretch : 1);
-
-  const auto operands_of = [&](const Rows& tensor) -> const Operands& {
-    return tensor.element == Element::bfloat16 ? operands_for(shape) : loops_.singles;
-  };
-  // Pairs need the weights rounded, which pays only where the multipliers are the limit and not the memory.
-  const Operands& value_operands = rows > stream_rows ? operands_of(params.v) : loops_.singles;
-  const StreamLoops& key_streams = key_bytes != nullptr ? *key_bytes : streams_for(params.k.element, operands_of(params.k));
-  const auto accumulate = value_shorts.accumulate != nullptr ? value_shorts.accumulate :
-      (value_bytes != nullptr ? *value_bytes : streams_for(params.v.element, value_operands)).accumulate;
+  DecodeProducts products(params, rows, length_of(block.keys()));
+  const Operands& weights = products.weights();
+  turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), products.stretch());
 
   const Index padded_rows = round_up(rows, stream_rows);
   for (Index first = 0; first < bundle_ * most_rows; first += most_rows) {
@@ -132,24 +117,11 @@ void FlashDecode::attend(const Job& job) {
     clear(value_sums_.from(first), padded_rows);
   }
   const RowList queries = block.list(shape, params.q, shape.head_dim);
-  float query_error = 0;
   const auto pack_query = [&](Index row, Index own_row) {
-    if (key_shorts.score == nullptr) return key_streams.pack_queries(queries.part(row, 1), queries_.from(own_row));
-    const float error = key_shorts.pack_query(queries.part(row, 1), queries_.from(own_row));
-    query_error = std::isnan(error) ? INFINITY : std::max(query_error, error);
+    products.pack_query(queries.part(row, 1), queries_.from(own_row));
   };
   for_each_row(job, pack_query);
   std::fill_n(softmaxes_, bundle_ * most_rows, no_keys<float>);
-  const auto score = [&](Index member, Index first, const RowList& turn) {
-    const Matrix<float> own = queries_.from(member * most_rows), scores = scores_.from(member * most_rows, first);
-    if (key_shorts.score != nullptr) {
-      const double greatest_key = key_shorts.score(own, rows, turn, scores);
-      if (greatest_key * query_error * std::abs(shape.scale) <= spare_error(shape)) return;
-      key_shorts = {};
-      for_each_row(job, pack_query);
-    }
-    key_streams.score(own, rows, turn, scores);
-  };
 
   const auto first_of = [&](Range keys) { return block.first_piece(keys, key_block_, key_block_); };
   const auto list_keys = [&](const QueryBlock& owner, Range keys) {
@@ -157,15 +129,19 @@ void FlashDecode::attend(const Job& job) {
   };
   Range part = first_of(job.keys);
   RowList keys = list_keys(block, part);
-  while (length_of(part) > 0) {
+  for (bool is_first = true; length_of(part) > 0; is_first = false) {
     const RowList values = reading_order(params, block, part, params.v, shape.value_dim, value_order_);
     std::copy_n(value_order_, stream_overrun, key_order_ + keys.count);
-    for_each_turn(keys, score);
+    for_each_turn(keys, [&](Index member, Index first, const RowList& turn) {
+      while (
+          !products.score(queries_.from(member * most_rows), turn, scores_.from(member * most_rows, first)))
+        for_each_row(job, pack_query);
+    });
     for_each_row(job, [&](Index row, Index own_row) {
       update_softmax(job, row, own_row, part);
-      if (value_operands.per_word == 1) return;
-      const Matrix<float> weights = scores_.from(own_row);
-      value_operands.round_along({weights, 1, round_up(length_of(part), loops_.floats.lanes)}, weights);
+      if (weights.per_word == 1) return;
+      const Matrix<float> own = scores_.from(own_row);
+      weights.round_along({own, 1, round_up(length_of(part), loops_.floats.lanes)}, own);
     });
 
     part = first_of({part.end, job.keys.end});
@@ -173,12 +149,14 @@ void FlashDecode::attend(const Job& job) {
       keys = list_keys(block, part);
       std::copy_n(key_order_, stream_overrun, value_order_ + values.count);
     }
-    for (Index first = 0; first < bundle_ * most_rows; first += most_rows)
-      clear(block_sums_.from(first), padded_rows);
+    const Matrix<float> sums = is_first ? value_sums_ : block_sums_;
+    for (Index first = 0; first < bundle_ * most_rows && !is_first; first += most_rows)
+      clear(sums.from(first), padded_rows);
     for_each_turn(values, [&](Index member, Index first, const RowList& turn) {
-      accumulate(scores_.from(member * most_rows, first / value_operands.per_word), rows, turn,
-                 block_sums_.from(member * most_rows));
+      products.accumulate(scores_.from(member * most_rows, first / weights.per_word), turn,
+                          sums.from(member * most_rows));
     });
+    if (is_first) continue;
     for_each_row(job, [&](Index /*row*/, Index own_row) {
       loops_.floats.blend(value_sums_.row(own_row), 1, block_sums_.row(own_row), 1,
                           round_up(shape.value_dim, loops_.floats.lanes));
@@ -198,6 +176,10 @@ void FlashDecode::update_softmax(const Job& job, Index row, Index own_row, Range
   const Softmax<float> latest = floats.exponentiate(scores, round_up(length_of(keys), floats.lanes),
                                                     scorer_.exponent_factor(), softmax.maximum);
   scorer_.drop(shape, job.block, row, keys, scores);
+  if (softmax.sum == 0) {
+    softmax = latest;
+    return;
+  }
   const float factor = correction(softmax.maximum, latest.maximum, scorer_.exponent_factor());
   if (factor != 1) floats.scale(value_sums_.row(own_row), factor, round_up(shape.value_dim, floats.lanes));
   softmax = {latest.maximum, softmax.sum * factor + latest.sum};

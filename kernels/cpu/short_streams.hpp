@@ -1,5 +1,5 @@
-// The products of decoding from a quantised cache in 16-bit integers, whose instructions use vector units that
-// floating-point multiply-adds leave idle.
+// The products of decoding from a quantised cache in 16-bit integers, whose instructions use vector units
+// that floating-point multiply-adds leave idle.
 #pragma once
 
 #include "kernels/cpu/loops.hpp"

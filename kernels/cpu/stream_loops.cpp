@@ -22,8 +22,10 @@ extern const StreamTable streams{.singles = {stream_table<float>,
                                              stream_table<E5M2>,
                                              stream_table<std::int8_t>,
                                              stream_table<Q8Block>,
-                                             stream_table<Q4Block>, stream_table<MxBlock>, stream_table<NvBlock>},
- .pairs = stream_table<std::uint16_t, Pairs>,
+                                             stream_table<Q4Block>,
+                                             stream_table<MxBlock>,
+                                             stream_table<NvBlock>},
+                                 .pairs = stream_table<std::uint16_t, Pairs>,
                                  .q8_bytes = byte_stream_table<Q8Block>,
                                  .q4_bytes = byte_stream_table<Q4Block>};
 

@@ -25,7 +25,8 @@ HWY_INLINE Integers magnitude_bits(Floats values) { return as<std::int32_t>(hn::
 template <std::size_t length>
 HWY_INLINE void* const* padded_part(const RowList& list, Index first, void* (&copy)[length]) {
   if (first + Index{length} <= list.count) return list.rows + first;
-  std::fill(std::copy(list.rows + first, list.rows + list.count, copy), copy + length, list.rows[list.count - 1]);
+  std::fill(std::copy(list.rows + first, list.rows + list.count, copy), copy + length,
+            list.rows[list.count - 1]);
   return copy;
 }
 

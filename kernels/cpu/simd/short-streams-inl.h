@@ -1,5 +1,5 @@
-// The loops of short_streams.hpp. A vector holds 16 integers of the cache, and each lane of a product sums two
-// of them: neighbouring features of a key, or one feature of two values. It follows fixed-point-inl.h.
+// The loops of short_streams.hpp. A vector holds 16 integers of the cache, and each lane of a product sums
+// two of them: neighbouring features of a key, or one feature of two values. It follows fixed-point-inl.h.
 #include "kernels/cpu/short_streams.hpp"
 #include "kernels/cpu/simd/blocks-inl.h"
 
@@ -52,9 +52,10 @@ HWY_INLINE float integer_scale(std::uint32_t bits) {
   }
 }
 
-/// Those bits without the sign, which orders them by magnitude.
+/// Whether the keys' size shows only in their blocks' scales. Under a tensor's own scale, they fill their
+/// type.
 template <class Stored>
-constexpr std::uint32_t unsigned_scale = std::is_same_v<Stored, NvBlock> ? 0x7f : 0x7fff;
+constexpr bool sized_by_blocks = elements_in<Stored> == block_elements;
 
 template <class Stored>
 constexpr float greatest_integer = std::is_same_v<Stored, Q4Block> ? 8 : (has_nibbles<Stored> ? 12 : 128);
@@ -117,7 +118,8 @@ float pack_short_query(const RowList& from, Matrix<float> to) {
     const Shorts low = hn::OrderedDemote2To(tag, quarters[0], quarters[1]);
     const Shorts high = hn::OrderedDemote2To(tag, quarters[2], quarters[3]);
     store(as<float>(has_nibbles<Stored> ? hn::ConcatEven(tag, high, low) : low), to.data + at / 2);
-    store(as<float>(has_nibbles<Stored> ? hn::ConcatOdd(tag, high, low) : high), to.data + at / 2 + lanes<float>);
+    store(as<float>(has_nibbles<Stored> ? hn::ConcatOdd(tag, high, low) : high),
+          to.data + at / 2 + lanes<float>);
   }
   query_unit(to.data, from.width) = has_nibbles<Stored> ? unit / 256 : unit;
   return std::sqrt(hn::ReduceSum(Tag<float>(), squared_errors)) * unit;
@@ -129,11 +131,12 @@ HWY_INLINE Floats totals_of_eight(const Floats* sums) {
     return add_interleaved(add_interleaved(four[0], four[2]), add_interleaved(four[1], four[3]));
   };
   const Floats low = of_four(sums), high = of_four(sums + 4);
-  return hn::Add(hn::ConcatUpperLower(Tag<float>(), high, low), hn::ConcatLowerUpper(Tag<float>(), high, low));
+  return hn::Add(hn::ConcatUpperLower(Tag<float>(), high, low),
+                 hn::ConcatLowerUpper(Tag<float>(), high, low));
 }
 
-/// One key's products with `height` queries, still spread over the lanes. `greatest` keeps the greatest of its
-/// scales' unsigned bits.
+/// One key's products with `height` queries, still spread over the lanes. `greatest` keeps the greatest of
+/// its scales' unsigned bits.
 template <class Stored, int height>
 HWY_INLINE void multiply_key(Matrix<float> queries, const Stored* key, const Stored* ahead, Index width,
                              std::uint32_t& greatest, Floats (&sums)[height]) {
@@ -145,8 +148,10 @@ HWY_INLINE void multiply_key(Matrix<float> queries, const Stored* key, const Sto
     whole_sums[row] = splat(0);
   }
   const auto scale_of_block = [&](const auto& block) SDPA_INLINED {
-    greatest = std::max(greatest, block.scale & unsigned_scale<Stored>);
-    asm("" : "+r"(greatest));  // Or it moves to the vector units, which are the limit.
+    if constexpr (sized_by_blocks<Stored>) {
+      greatest = std::max(greatest, block.scale & 0x7fffU);
+      asm("" : "+r"(greatest));  // Or it moves to the vector units, which are the limit.
+    }
     return splat(integer_scale<Stored>(block.scale));
   };
   const float* const end = queries.data + width / 2;
@@ -178,24 +183,27 @@ HWY_INLINE void multiply_key(Matrix<float> queries, const Stored* key, const Sto
   } while (query != end);
   fetch(reinterpret_cast<const std::byte*>(ahead) - 1);
   SDPA_UNROLLED
-  for (int row = 0; row < (is_block<Stored> ? 0 : height); ++row) sums[row] = hn::ConvertTo(Tag<float>(), whole_sums[row]);
+  for (int row = 0; row < (is_block<Stored> ? 0 : height); ++row)
+    sums[row] = hn::ConvertTo(Tag<float>(), whole_sums[row]);
 }
 
 /// Scores a vector's worth of keys, and returns the greatest of their scales' unsigned bits.
 template <class Stored, int height>
-HWY_NOINLINE std::uint32_t score_short_tile(Matrix<float> queries, void* const* keys, void* const* ahead, Index width,
-                                   Matrix<float> scores) {
+HWY_NOINLINE std::uint32_t score_short_tile(Matrix<float> queries, void* const* keys, void* const* ahead,
+                                            Index width, Matrix<float> scores) {
   Floats products[height][lanes<float>];
   std::uint32_t greatest = 0;
   for (Index key = 0; key < lanes<float>; ++key) {
     Floats sums[height];
-    multiply_key(queries, static_cast<const Stored*>(keys[key]), static_cast<const Stored*>(ahead[key]), width, greatest, sums);
+    multiply_key(queries, static_cast<const Stored*>(keys[key]), static_cast<const Stored*>(ahead[key]),
+                 width, greatest, sums);
     SDPA_UNROLLED
     for (int row = 0; row < height; ++row) products[row][key] = sums[row];
   }
   SDPA_UNROLLED
   for (int row = 0; row < height; ++row)
-    store(hn::Mul(totals_of_eight(products[row]), splat(query_unit(queries.row(row), width))), scores.row(row));
+    store(hn::Mul(totals_of_eight(products[row]), splat(query_unit(queries.row(row), width))),
+          scores.row(row));
   return greatest;
 }
 
@@ -208,13 +216,13 @@ float score_shorts(Matrix<float> queries, Index rows, const RowList& keys, Matri
     for (Index row = 0; row < rows; row += stream_rows) {
       with_height(rows - row, [&]<int height>() SDPA_INLINED {
         greatest = std::max(greatest, score_short_tile<Stored, height>(queries.from(row), tile,
-                                                                      keys.rows + first + stream_reach, keys.width,
-                                                                      scores.from(row, first)));
+                                                                       keys.rows + first + stream_reach,
+                                                                       keys.width, scores.from(row, first)));
       });
     }
   }
-  if constexpr (is_block<Stored>) return integer_scale<Stored>(greatest) * greatest_integer<Stored>;
-  return greatest_integer<Stored>;
+  if constexpr (sized_by_blocks<Stored>) return integer_scale<Stored>(greatest) * greatest_integer<Stored>;
+  return greatest_integer<Stored> * (std::is_same_v<Stored, NvBlock> ? 448 / 2 : 1);
 }
 
 /// Weights times one block's scales, in 16 bits of the greatest of `byte_stretch` keys. In each 16 keys, the
@@ -237,13 +245,24 @@ HWY_INLINE void gather_scales(void* const* values, Index first, Index blocks, fl
     for (Index block = 0; block < blocks; ++block) {
       const auto bits = [&](Index at) SDPA_INLINED { return rows[at][block].scale; };
       if constexpr (sizeof(Stored::scale) > 1) {
-        store(from_float16(hn::Dup128VecFromValues(hn::Full128<std::uint16_t>(), bits(0), bits(1), bits(2), bits(3), bits(4), bits(5), bits(6), bits(7))), to[block] + key);
+        store(from_float16(hn::Dup128VecFromValues(hn::Full128<std::uint16_t>(), bits(0), bits(1), bits(2),
+                                                   bits(3), bits(4), bits(5), bits(6), bits(7))),
+              to[block] + key);
+      } else if constexpr (std::is_same_v<Stored, NvBlock>) {
+        const hn::Full64<std::uint8_t> eight;
+        auto bytes = hn::Zero(eight);
+        SDPA_UNROLLED
+        for (Index at = 0; at < 8; ++at) bytes = hn::InsertLane(bytes, at, bits(at));
+        // The conversion gives a 256th, and the integers are twice the codes' values.
+        const Floats scales = convert<float, E4M3>(hn::BitCast(hn::Full64<std::int8_t>(), bytes));
+        store(hn::Mul(scales, splat(128.0F)), to[block] + key);
       } else {
         const auto scale = [&](Index at) SDPA_INLINED { return integer_scale<Stored>(bits(at)); };
         const hn::Full128<float> four;
         SDPA_UNROLLED
         for (Index at = 0; at < 8; at += 4)
-          hn::Store(hn::Dup128VecFromValues(four, scale(at), scale(at + 1), scale(at + 2), scale(at + 3)), four, to[block] + key + at);
+          hn::Store(hn::Dup128VecFromValues(four, scale(at), scale(at + 1), scale(at + 2), scale(at + 3)),
+                    four, to[block] + key + at);
       }
     }
   }
@@ -275,7 +294,8 @@ HWY_NOINLINE void round_weights(Matrix<float> weights, const float (*scales)[byt
       const Floats inverse = splat(inverses[block][row]);
       // Adding this rounds to a whole number, and leaves that in the low bits.
       const auto rounded = [&](Index at) SDPA_INLINED {
-        const Floats in_units = hn::MulAdd(products[block][row][at], inverse, load(dither.data() + at * lanes<float>));
+        const Floats in_units =
+            hn::MulAdd(products[block][row][at], inverse, load(dither.data() + at * lanes<float>));
         return as<std::int32_t>(hn::Add(in_units, splat(0x1.8p23F)));
       };
       SDPA_UNROLLED
@@ -295,8 +315,8 @@ HWY_INLINE void load_two_values(const void* first, const void* second, Index off
   const auto* one = static_cast<const std::int8_t*>(first) + offset;
   const auto* other = static_cast<const std::int8_t*>(second) + offset;
   if constexpr (has_nibbles<Stored>) {
-    const Shorts both =
-        hn::InterleaveLower(as<std::int16_t>(splat_eight_bytes(one)), as<std::int16_t>(splat_eight_bytes(other)));
+    const Shorts both = hn::InterleaveLower(as<std::int16_t>(splat_eight_bytes(one)),
+                                            as<std::int16_t>(splat_eight_bytes(other)));
     const auto integers = integers_of<Stored>(low_then_high_nibbles(as<std::uint8_t>(both)));
     // One times each even byte, and zero times each odd one.
     to[0] = hn::SatWidenMulPairwiseAdd(tag, as<std::uint8_t>(splat<std::int16_t>(1)), integers);
@@ -316,7 +336,8 @@ HWY_INLINE void add_in_order(const Integers (&sums)[2], float unit, Index half, 
     left = new_left;
     right = new_right;
   };
-  if (has_nibbles<Stored>) replace(hn::InterleaveLower(tag, left, right), hn::InterleaveUpper(tag, left, right));
+  if (has_nibbles<Stored>)
+    replace(hn::InterleaveLower(tag, left, right), hn::InterleaveUpper(tag, left, right));
   replace(hn::ConcatLowerLower(tag, right, left), hn::ConcatUpperUpper(tag, right, left));
   if (std::is_same_v<Stored, NvBlock>)
     replace(hn::InterleaveWholeLower(tag, left, right), hn::InterleaveWholeUpper(tag, left, right));
@@ -339,7 +360,8 @@ HWY_NOINLINE void accumulate_short_block(const ShortWeights& weights, void* cons
     const Index offset = block * Index{sizeof(Stored)} + Index{sizeof(Stored::scale)} + half * half_bytes;
     Integers sums[height][together][2];
     SDPA_UNROLLED
-    for (Index at = 0; at < height * together * 2; ++at) sums[at / 2 / together][at / 2 % together][at % 2] = splat(0);
+    for (Index at = 0; at < height * together * 2; ++at)
+      sums[at / 2 / together][at / 2 % together][at % 2] = splat(0);
     const auto add_pair = [&](void* const* keys, Index pair) SDPA_INLINED {
       Shorts features[together][2];
       SDPA_UNROLLED
@@ -393,14 +415,16 @@ void accumulate_shorts(Matrix<float> weights, Index rows, const RowList& values,
             gather_scales<Stored>(stretch, block, several, scales);
             round_weights<height>(own, scales, several, rounded);
             for (Index at = 0; at < several; ++at)
-              accumulate_short_block<Stored, height>(rounded[at], stretch, count, block + at, cursor, sums.from(row));
+              accumulate_short_block<Stored, height>(rounded[at], stretch, count, block + at, cursor,
+                                                     sums.from(row));
           }
         });
       });
 }
 
 template <class Stored>
-constexpr ShortStreams short_stream_table{pack_short_query<Stored>, score_shorts<Stored>, accumulate_shorts<Stored>};
+constexpr ShortStreams short_stream_table{pack_short_query<Stored>, score_shorts<Stored>,
+                                          accumulate_shorts<Stored>};
 
 inline ShortStreams short_streams_of(Element stored) {
   switch (stored) {

@@ -26,6 +26,25 @@ void check_blocks(Problem problem) {
   }
 }
 
+void check_probe(const Probe& probe) {
+  INFO(case_id(probe.item));
+  Trial trial(probe);
+  for_each_backend(probe.item.problem, [&](const Implementation& backend) {
+    trial.run(backend);
+    trial.require_right();
+  });
+}
+
+/// Of 32 features.
+void fill_row(const Tensors& host, TensorMember member, std::int64_t head, std::int64_t row, double first,
+              double others) {
+  std::vector<double> values(32, others);
+  values[0] = first;
+  store_elements((host.*member).data, (host.*member).dtype, offset_of(host, member, {0, head, row}), values);
+}
+
+constexpr std::array integer_caches{DType::int8, DType::q8_0, DType::q4_0, DType::mxfp4, DType::nvfp4};
+
 }  // namespace
 
 TEST_CASE("several blocks of queries and keys on the CPU", "[backward]") {
@@ -91,14 +110,6 @@ TEST_CASE("every height and tail of a decoding tile on the CPU", "[forward]") {
 
 TEST_CASE("grouped decoding from ggml's blocks on the CPU", "[forward]") {
   if (device().id().kind != DeviceKind::cpu) return;
-  const auto check = [](const Probe& probe) {
-    INFO(case_id(probe.item));
-    Trial trial(probe);
-    for_each_backend(probe.item.problem, [&](const Implementation& backend) {
-      trial.run(backend);
-      trial.require_right();
-    });
-  };
   for (const DType cache : {DType::q8_0, DType::q4_0}) {
     Case item{.problem = {.heads = 6,
                           .kv_heads = 2,
@@ -107,28 +118,61 @@ TEST_CASE("grouped decoding from ggml's blocks on the CPU", "[forward]") {
                           .value_dim = 64,
                           .dtype = DType::float16}};
     item.problem.kv_dtype = cache;
-    check({item, {}});
+    check_probe({item, {}});
     item.problem.seq_len = 3;
     item.problem.causal = Causal::bottom_right;
     item.problem.page_size = 16;
-    check({item, {}});
+    check_probe({item, {}});
 
     // Beside the first key, each weight is just under half of what 16 bits can hold.
     item.problem = {
         .heads = 4, .kv_heads = 1, .kv_len = 64, .head_dim = 32, .value_dim = 32, .dtype = DType::float16};
     item.problem.kv_dtype = cache;
     item.problem.scale = 11.2 / 32;
-    check({item, [](const Tensors& host) {
-             const auto fill = [&](TensorMember member, std::int64_t head, std::int64_t row, double value) {
-               const TensorView& view = host.*member;
-               store_elements(view.data, view.dtype, offset_of(host, member, {0, head, row}),
-                              std::vector(32, value));
-             };
-             for (std::int64_t head = 0; head < 4; ++head) fill(&Tensors::q, head, 0, 1);
-             for (std::int64_t key = 0; key < 64; ++key) {
-               fill(&Tensors::k, 0, key, key == 0 ? 1 : 0);
-               fill(&Tensors::v, 0, key, 1);
-             }
-           }});
+    check_probe({item, [](const Tensors& host) {
+                   for (std::int64_t head = 0; head < 4; ++head) fill_row(host, &Tensors::q, head, 0, 1, 1);
+                   for (std::int64_t key = 0; key < 64; ++key) {
+                     fill_row(host, &Tensors::k, 0, key, key == 0 ? 1 : 0, key == 0 ? 1 : 0);
+                     fill_row(host, &Tensors::v, 0, key, 1, 1);
+                   }
+                 }});
+  }
+}
+
+TEST_CASE("every height and tail of decoding in fixed point on the CPU", "[forward]") {
+  if (device().id().kind != DeviceKind::cpu) return;
+  for (const DType cache : integer_caches) {
+    for (const std::int64_t heads : {1, 2, 3, 5, 6, 12}) {
+      Case item{.problem = {.heads = 2 * heads,
+                            .kv_heads = 2,
+                            .kv_len = 61 + 7 * heads,
+                            .head_dim = 64,
+                            .value_dim = 96,
+                            .dtype = heads % 2 == 0 ? DType::float16 : DType::bfloat16}};
+      item.problem.kv_dtype = cache;
+      if (heads % 3 == 0) item.problem.page_size = 8;
+      check_probe({item, {}});
+    }
+  }
+}
+
+TEST_CASE("a query's small features count on the CPU, where the keys miss its great one", "[forward]") {
+  if (device().id().kind != DeviceKind::cpu) return;
+  for (const DType cache : integer_caches) {
+    Case item{.problem = {.heads = 4,
+                          .kv_heads = 2,
+                          .kv_len = 200,
+                          .head_dim = 32,
+                          .value_dim = 32,
+                          .dtype = DType::float16}};
+    item.problem.kv_dtype = cache;
+    item.problem.layout = Layout::bshd;
+    // The first keys are zeros, on which 16 bits do no harm.
+    check_probe({item, [](const Tensors& host) {
+                   for (std::int64_t head = 0; head < 4; ++head)
+                     fill_row(host, &Tensors::q, head, 0, 2048, 0.18);
+                   for (std::int64_t row = 0; row < 400; ++row)
+                     fill_row(host, &Tensors::k, row % 2, row / 2, 0, row < 200 ? 0 : row % 3);
+                 }});
   }
 }
