@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/several_forms.hpp"
 #include "core/work.hpp"
 #include "device/devices.hpp"
 #include "inputs/source_values.hpp"
@@ -65,9 +66,19 @@ void Worker::load(const Request& request, Reply& reply) {
     const double on_host = tensors + source_bytes(request.item.problem);
     check_memory(on_host, on_host, free_host_memory(), "the host's free memory");
   }
-  trial_ = std::make_unique<Trial>(*backend_, *device_, watch_, request.item, request.settings);
-  // A library may choose only once it has the tensors.
-  reply.row.selected = backend_->selected(request.item.problem, *device_);
+  const auto* const forms = dynamic_cast<const SeveralForms*>(backend_.get());
+  wrong_forms_.clear();
+  while (true) {
+    trial_ = std::make_unique<Trial>(*backend_, *device_, watch_, request.item, request.settings);
+    // A library may choose only once it has the tensors.
+    reply.row.selected = backend_->selected(request.item.problem, *device_);
+    const bool is_wrong = trial_->row().status == Status::wrong && !trial_->tainted();
+    if (!is_wrong || forms == nullptr || !forms->pass_over_form()) return;
+    wrong_forms_.push_back(fmt::format("a faster form{} is wrong: {}",
+                                       reply.row.selected ? ", " + *reply.row.selected + "," : "",
+                                       trial_->row().reasons.front()));
+    trial_.reset();
+  }
 }
 
 void Worker::dispatch(const Request& request, Reply& reply) {
@@ -84,6 +95,7 @@ void Worker::dispatch(const Request& request, Reply& reply) {
   const std::optional<std::string> selected = reply.row.selected;
   reply.row = trial_->row();
   reply.row.selected = selected;
+  reply.row.warnings.insert(reply.row.warnings.begin(), wrong_forms_.begin(), wrong_forms_.end());
   reply.tainted = trial_->tainted();
   reply.timed = trial_->can_be_timed();
   reply.running = request.step != Step::finish && !reply.tainted;

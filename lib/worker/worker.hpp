@@ -35,6 +35,7 @@ class Worker {
   std::string name_;
   std::string case_id_;
   std::unique_ptr<Trial> trial_;
+  std::vector<std::string> wrong_forms_;  ///< A warning for each that the current case has passed over.
 };
 
 /// A worker process's main loop, on the descriptors of protocol.hpp. Returns when the supervisor has gone.

@@ -78,9 +78,10 @@ std::vector<std::int64_t> ways_to_cut(const SdpaCall& call) {
   return ways;
 }
 
-Forms::Forms(const SdpaCall& call, const dnnl::engine& engine) {
-  for (const std::int64_t parts : ways_to_cut(call))
+Forms::Forms(const SdpaCall& call, const dnnl::engine& engine, std::vector<std::int64_t> ways) {
+  for (const std::int64_t parts : ways)
     forms_.emplace_back(std::make_unique<Attention>(call, engine, parts))->compile();
+  if (ways.size() > 1) ways_ = std::move(ways);
 }
 
 Attention& Forms::fastest(dnnl::stream& stream) {
@@ -88,7 +89,9 @@ Attention& Forms::fastest(dnnl::stream& stream) {
     std::vector<double> seconds(forms_.size());
     std::ranges::transform(forms_, seconds.begin(),
                            [&](const auto& form) { return best_seconds(*form, stream); });
-    forms_.front().swap(forms_[std::ranges::min_element(seconds) - seconds.begin()]);
+    const auto best = std::ranges::min_element(seconds) - seconds.begin();
+    forms_.front().swap(forms_[best]);
+    ways_.erase(ways_.begin() + best);
     forms_.resize(1);
   }
   return *forms_.front();

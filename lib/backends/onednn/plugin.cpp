@@ -14,6 +14,8 @@ namespace {
 struct Library {
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   dnnl::stream stream{engine};
+  const Forms* latest = nullptr;
+  std::vector<std::int64_t> ways_left;  ///< For the current case, once its fastest has been wrong.
 };
 
 Library& library() {
@@ -68,6 +70,7 @@ Forms& plan_of(const SdpaCall* call) { return *static_cast<Forms*>(call->plan); 
 
 SdpaStatus supports(const SdpaCall* call) {
   return guarded(call->context, [&] {
+    library().ways_left.clear();
     require_matmul(call->problem->dtype);
     if (call->problem->softcap > 0 && call->problem->pass != SDPA_PASS_FORWARD)
       throw Refusal("softcap is set; oneDNN's backward pattern has none");
@@ -76,8 +79,12 @@ SdpaStatus supports(const SdpaCall* call) {
 }
 
 SdpaStatus prepare(SdpaCall* call) {
-  return guarded(call->context,
-                 [&] { call->plan = std::make_unique<Forms>(*call, library().engine).release(); });
+  return guarded(call->context, [&] {
+    Library& own = library();
+    const std::vector<std::int64_t> ways = own.ways_left.empty() ? ways_to_cut(*call) : own.ways_left;
+    call->plan = std::make_unique<Forms>(*call, own.engine, ways).release();
+    own.latest = &plan_of(call);
+  });
 }
 
 SdpaStatus prepare_backward(const SdpaCall* call) {
@@ -94,6 +101,13 @@ SdpaStatus run(const SdpaCall* call) {
 
 }  // namespace
 }  // namespace sdpa::onednn
+
+/// See backends/several_forms.hpp. It is called while the last plan lives.
+extern "C" __attribute__((visibility("default"))) bool sdpa_pass_over_form() {
+  sdpa::onednn::Library& own = sdpa::onednn::library();
+  own.ways_left = own.latest->runners_up();
+  return !own.ways_left.empty();
+}
 
 const SdpaPlugin* sdpa_plugin() {
   using namespace sdpa::onednn;

@@ -15,6 +15,7 @@
 #include "backends/plugins/features.hpp"
 #include "backends/plugins/plugin_call.hpp"
 #include "backends/plugins/plugin_hash.hpp"
+#include "backends/several_forms.hpp"
 #include "support/errors.hpp"
 
 namespace sdpa {
@@ -177,7 +178,7 @@ SdpaPlugin known_part(const SdpaPlugin* table) {
   return known;
 }
 
-class PluginBackend final : public Implementation {
+class PluginBackend final : public Implementation, public SeveralForms {
  public:
   PluginBackend(const SdpaPlugin* table, const WorkerHooks& hooks, Device& device, std::string file_hash)
       : host_(device), table_(known_part(table)), hooks_(hooks), file_hash_(std::move(file_hash)) {
@@ -232,6 +233,8 @@ class PluginBackend final : public Implementation {
     return kernel != nullptr ? std::optional<std::string>(kernel) : std::nullopt;
   }
 
+  bool pass_over_form() const override { return hooks_.pass_over_form != nullptr && hooks_.pass_over_form(); }
+
  private:
   mutable Host host_;
   SdpaPlugin table_;
@@ -282,7 +285,9 @@ std::shared_ptr<const Implementation> load_plugin(const std::filesystem::path& l
     reject_plugin(library,
                   "it does not export sdpa_plugin; include <sdpa/plugin.h> and define that function");
   }
-  return open_table(entry(), {}, library, device, plugin_hash(library, loaded_before));
+  WorkerHooks hooks;
+  hooks.pass_over_form = reinterpret_cast<bool (*)()>(dlsym(handle, "sdpa_pass_over_form"));
+  return open_table(entry(), hooks, library, device, plugin_hash(library, loaded_before));
 }
 
 }  // namespace sdpa

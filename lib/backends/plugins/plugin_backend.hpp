@@ -11,7 +11,7 @@ namespace sdpa {
 /// A status that only the Python worker has. See Misconduct.
 constexpr SdpaStatus misconduct_status = -1000;
 
-/// What the Python worker adds to a plugin's table. A C plugin has none of it.
+/// What the Python worker adds to a plugin's table. A C plugin has none of it, but for `pass_over_form`.
 struct WorkerHooks {
   /// The kernel that its library picks for the case last given to `supports`, or null.
   const char* (*selected)() = nullptr;
@@ -28,6 +28,8 @@ struct WorkerHooks {
   SdpaStatus (*replay)(const SdpaCall* call) = nullptr;
   SdpaStatus (*release_cache)(const SdpaCall* call) = nullptr;
   std::int32_t hides_memory = 0;
+  /// As in SeveralForms. Our oneDNN plugin exports it as sdpa_pass_over_form.
+  bool (*pass_over_form)() = nullptr;
 };
 
 /// Checks the table and calls its `open`. Throws an InputError that starts with `origin` for a bad plugin,

@@ -1,4 +1,4 @@
-"""ggml, OpenVINO and ONNX Runtime. Each can be called in several forms, and the fastest is the one timed."""
+"""ggml, OpenVINO and ONNX Runtime. Of the forms of each, the fastest that is `ok` is the one timed."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ GGML_FOLDER = os.path.join(sys.prefix, "lib", "ggml")
 class CpuEngine(Library):
     name: str
     entrant: Entrant | None = None
+    # Those that are left for the current case, once its fastest has been wrong.
+    forms_left: tuple[str, ...] = ()
 
     def is_installed(self) -> bool:
         return importlib.util.find_spec(self.name) is not None
@@ -56,6 +58,10 @@ class CpuEngine(Library):
         self.module = importlib.import_module(f".engines.{self.name}_forms", __package__)
         return str(self.module.DESCRIPTION)
 
+    def refusals(self, case: Case) -> list[str]:
+        self.forms_left = ()
+        return []
+
     def expected_bytes(self, case: Case) -> int:
         from .engines.operands import MOST_SCORE_BYTES
 
@@ -69,7 +75,8 @@ class CpuEngine(Library):
         from .engines.operands import Operands
 
         operands = Operands.of(case, inputs, self.threads)
-        self.entrant = entrant = fastest(self.module.FORMS, operands, os.environ.get("SDPA_PEER_FORM"))
+        forms = {name: self.module.FORMS[name] for name in self.forms_left or self.module.FORMS}
+        self.entrant = entrant = fastest(forms, operands, os.environ.get("SDPA_PEER_FORM"))
         self.selected = entrant.name
         for note in entrant.staging.notes:
             warnings.warn(f"{note}; that is not timed", stacklevel=1)
@@ -81,6 +88,10 @@ class CpuEngine(Library):
             return out
 
         return forward
+
+    def pass_over_form(self) -> bool:
+        self.forms_left = self.entrant.runners_up if self.entrant else ()
+        return bool(self.forms_left)
 
     def restore(self, case: Case, name: str, result: Any) -> Any:
         return result.reshape(case.views["out"].shape)

@@ -188,6 +188,7 @@ class WorkerHooks(Structure):
         ("is_given_dropout_seed", FlagFunction),
         *members(StatusFunction, "capture replay release_cache"),
         ("hides_memory", c_int32),
+        ("pass_over_form", FlagFunction),
     ]
 
 

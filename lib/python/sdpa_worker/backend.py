@@ -89,6 +89,10 @@ class Backend(abc.ABC):
         """Untimed, whenever the inputs have changed."""
         self.arrays.refresh_inputs()
 
+    def pass_over_form(self) -> bool:
+        """After a wrong result: whether the next `bind` is to try this case in another form."""
+        return False
+
     def check_conduct(self) -> None:
         """Untimed, after a call. Raises Misconduct."""
         return

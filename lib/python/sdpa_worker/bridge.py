@@ -57,6 +57,7 @@ class Bridge:
             abi.FigureFunction(lambda: backend.tolerance or -1),
             abi.FigureFunction(lambda: -1 if backend.prepare_ms is None else backend.prepare_ms),
             abi.FlagFunction(lambda: backend.is_given_dropout_seed or backend.arrays.is_pure),
+            pass_over_form=abi.FlagFunction(backend.pass_over_form),
         )
 
     def guarded(self, action: Callable[[int], None], timed: bool = False) -> Any:

@@ -69,6 +69,55 @@ print(fastest(forms, large).name, fastest(forms, small).name, fastest(forms, lar
     assert printed.split() == [b"fast", b"slow", b"fair"]
 
 
+# Each form is a factor for the right answer, and the seconds that it is said to take.
+PLANTED_FORMS = """
+import sys, types
+def form(factor, seconds):
+    def build(operands, _staging):
+        import numpy
+        from sdpa_peers.engines import audition, operands as parts
+        audition.seconds_of = lambda call: call.held
+        out = numpy.zeros(operands.out_shape, "float32")
+        def run():
+            weights = numpy.exp(operands.q @ operands.k.swapaxes(2, 3) * operands.scale)
+            out[...] = weights @ operands.v / weights.sum(-1, keepdims=True) * factor(operands)
+        return parts.Call(run, out, seconds)
+    return build
+module = sys.modules["sdpa_peers.engines.openvino_forms"] = types.ModuleType("forms")
+module.DESCRIPTION = "planted"
+module.FORMS = {
+    "slow": form(lambda operands: 2 if operands.q.shape[0] == 3 else 1, 0.3),
+    "fast": form(lambda operands: 1 if operands.q.shape[0] == 2 else 2, 0.1),
+    "fair": form(lambda operands: 2 if operands.q.shape[0] == 3 else 1, 0.2),
+}
+"""
+
+
+def passed_over(row):
+    return [warning.split(" is wrong: ")[0] for warning in row["warnings"] if " is wrong: " in warning]
+
+
+def test_a_wrong_form_gives_way_to_the_fastest_that_is_ok(bench):
+    site = bench.folder / "site"
+    site.mkdir()
+    (site / "openvino.py").write_text("")
+    (site / "sitecustomize.py").write_text(PLANTED_FORMS)
+    case = {"batch": [1, 2, 3], "heads": 1, "seq_len": 256, "head_dim": 32, "dtype": "float32"}
+    arguments = ("--backends", "openvino:cpu", *PYTHON)
+    rows = bench.run(case, *arguments, env={"PYTHONPATH": str(site)}, code=1)["results"]
+    assert [(row["status"], row["selected"], passed_over(row)) for row in rows] == [
+        ("ok", "fair", ["a faster form, fast,"]),
+        ("ok", "fast", []),
+        ("wrong", "slow", ["a faster form, fast,", "a faster form, fair,"]),
+    ]
+
+
+def test_onednn_is_wrong_only_once_each_form_is(bench):
+    case = {"heads": 8, "kv_heads": 2, "seq_len": 16, "kv_len": 512, "head_dim": 32, "dtype": "float32"}
+    (row,) = bench.run(case, "--backends", "onednn", "--tolerance", "1e-12", code=1)["results"]
+    assert row["status"] == "wrong" and set(passed_over(row)) == {"a faster form"}
+
+
 def test_folded_heads_in_pytorch(bench):
     cases = {name: OPTIONS[name] for name in (*MASKED[:-1], "bottom right", "training", "bfloat16")}
     cases["ungrouped"] = {"kv_heads": 6}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sdpa_worker.errors import Refusal
 
@@ -21,6 +21,8 @@ class Entrant:
     name: str
     call: Call
     staging: Staging
+    # The other forms that take the case.
+    runners_up: tuple[str, ...] = ()
 
 
 def seconds_of(call: Call) -> float:
@@ -42,6 +44,7 @@ def fastest(forms: dict[str, Form], operands: Operands, only: str | None = None)
         raise Refusal(f"SDPA_PEER_FORM is {only}; accepted: {', '.join(forms)}")
     is_small = operands.score_count * (operands.q.shape[3] + operands.value_dim) < LEAST_MULTIPLY_ADDS
     best, least, reasons = None, math.inf, []
+    timed = []
     for name in [only] if only else forms:
         staging = Staging()
         try:
@@ -51,9 +54,10 @@ def fastest(forms: dict[str, Form], operands: Operands, only: str | None = None)
             continue
         if only or is_small:
             return entrant
+        timed.append(name)
         if (seconds := best_seconds(entrant.call, least)) < least:
             best, least = entrant, seconds
         del entrant
     if best is None:
         raise Refusal(*reasons)
-    return best
+    return replace(best, runners_up=tuple(name for name in timed if name != best.name))
