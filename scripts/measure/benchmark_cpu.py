@@ -17,24 +17,25 @@ from pathlib import Path
 from typing import Any
 
 from peer_tables import print_contests
-from row_figures import Row, label, median_ms, of_peak, print_table
+from row_figures import Row, goal_line, label, median_ms, of_peak, print_goals
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 Case = dict[str, Any]
 
 BRIEF = ("--repetitions", "1", "--warmup", "1", "--budget-ms", "400")
 INTERLEAVED = ("--repetitions", "7", "--warmup", "1", "--budget-ms", "700")
-# A long case has one call in each repetition, and a busy host can spoil several.
-CONTEST = ("--repetitions", "15", "--warmup", "1", "--warmup-ms", "20", "--budget-ms", "600")
+REPETITION_MS = 40
 PEERS = ("torch:flash", "torch:folded", "onednn", "ggml:cpu", "openvino:cpu", "onnxruntime:cpu", "pypi-torch")
 PYPI_PYTHON = Path(os.environ.get("SDPA_DEPS", BUILD.parent / ".deps")) / "pypi-torch/bin/python"
 LONG = {"heads": 4, "seq_len": 4096, "head_dim": 128}
 MEDIUM = {"batch": 2, "heads": 8, "seq_len": 1024, "head_dim": 64}
-DECODE = {"batch": 4, "heads": 32, "kv_heads": 8, "seq_len": 1, "kv_len": 8192, "head_dim": 128}
 
 
 class Benchmark:
-    def __init__(self, folder: Path, turns: int, case_filter: str | None, peers: list[str]) -> None:
+    def __init__(
+        self, folder: Path, turns: int, case_filter: str | None, peers: list[str], repetitions: int
+    ) -> None:
+        self.repetitions = repetitions
         self.case_filter = case_filter
         self.peers = peers
         self.folder = folder
@@ -87,9 +88,7 @@ class Benchmark:
         ]
 
     def goal(self, figure: str, value: float, least: float | None = None, most: float | None = None) -> None:
-        met = (least is None or value >= least) and (most is None or value <= most)
-        bounds = [f"{word} {bound:g}" for word, bound in (("at least", least), ("at most", most)) if bound]
-        self.goals.append([figure, f"{value:.2f}", ", ".join(bounds), "met" if met else "**missed**"])
+        self.goals.append(goal_line(figure, value, least, most))
 
     def median_goal(self, figure: str, turns: list[float], least: float) -> None:
         self.goal(
@@ -148,13 +147,6 @@ def options(bench: Benchmark) -> None:
     bench.goal(
         "window of 256 over causal, length 8192", bench.ratios(causal, {"window_left": 255})[0], most=0.15
     )
-    sizes = (16, 64)
-    for dtype in ("float32", "bfloat16"):
-        ratios = bench.ratios(
-            {**DECODE, "batch": 2, "dtype": dtype}, *({"page_size": size} for size in sizes)
-        )
-        for size, ratio in zip(sizes, ratios, strict=True):
-            bench.goal(f"decode in pages of {size} over contiguous, {dtype}", ratio, most=1.15)
 
 
 def against_torch(bench: Benchmark) -> None:
@@ -173,7 +165,14 @@ def against_torch(bench: Benchmark) -> None:
 
 
 def peers(bench: Benchmark) -> None:
-    flags = [*CONTEST, *(["--filter", bench.case_filter] if bench.case_filter else [])]
+    flags = ["--repetitions", str(bench.repetitions), "--budget-ms", str(bench.repetitions * REPETITION_MS)]
+    flags += [
+        "--warmup",
+        "1",
+        "--warmup-ms",
+        "20",
+        *(["--filter", bench.case_filter] if bench.case_filter else []),
+    ]
     if "pypi-torch" in bench.peers:
         plugin = Path(__file__).with_name("pypi_torch.py")
         flags += ["--plugin", f"pypi-torch={plugin}:attention", "--python", f"pypi-torch={PYPI_PYTHON}"]
@@ -195,12 +194,20 @@ def main() -> None:
     )
     installed = [peer for peer in PEERS if peer != "pypi-torch" or PYPI_PYTHON.exists()]
     parser.add_argument("--peers", default=",".join(installed), help="for that part (default: %(default)s)")
+    # A long case has one call in each repetition, and a busy host can spoil several.
+    parser.add_argument("--repetitions", type=int, default=15, help="for that part (default: %(default)s)")
     arguments = parser.parse_args()
     if arguments.out and arguments.out.exists():
         parser.error(f"{arguments.out} already exists")
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.out or Path(scratch)
-        bench = Benchmark(folder, max(1, arguments.turns), arguments.filter, arguments.peers.split(","))
+        bench = Benchmark(
+            folder,
+            max(1, arguments.turns),
+            arguments.filter,
+            arguments.peers.split(","),
+            arguments.repetitions,
+        )
         bench.folder.mkdir(parents=True, exist_ok=True)
         try:
             for name in arguments.only or (["peers"] if arguments.filter else PARTS):
@@ -209,7 +216,7 @@ def main() -> None:
                 print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
         finally:  # What was measured before a failure is still worth having.
             if bench.goals:
-                print_table(["Figure", "Measured", "Goal", ""], bench.goals)
+                print_goals(bench.goals)
             if bench.environment:
                 print("{device}, {instruction_set}, {threads} threads.".format(**bench.environment))
 

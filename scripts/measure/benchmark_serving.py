@@ -1,22 +1,25 @@
-"""Prints Markdown tables of `flash`: each cache's speed over float16's, and the time of each mask and top_k."""
+"""Prints Markdown tables of what each cache, page size, length, mask and top_k costs `flash`."""
 
 import argparse
 import json
 import subprocess
+import sys
 import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-Row = dict[str, Any]
+from row_figures import Row, goal_line, median_ms, of_bandwidth, print_goals, print_table
+
 CACHES = ["float16", "float8_e4m3", "float8_e5m2", "int8", "q8_0", "q4_0", "mxfp4", "nvfp4"]
-TURNS = 3
-# Each is 512 MiB in float16, so that even q4_0 is far past a last-level cache.
-DECODES = {
-    "32 heads on 32 KV heads": {"kv_heads": 32, "kv_len": 8192},
-    "16 on 8": {"heads": 16, "kv_heads": 8, "kv_len": 32768},
-    "32 on 8": {"kv_heads": 8, "kv_len": 32768},
-    "32 on 8, in pages of 16": {"kv_heads": 8, "kv_len": 32768, "page_size": 16},
-}
+# 512 MiB in float16, so that even q4_0 is far past a last-level cache.
+GROUPED: Row = {"dtype": "float16", "distribution": "uniform", "batch": 4, "heads": 32, "kv_heads": 8}
+GROUPED |= {"seq_len": 1, "kv_len": 32768, "head_dim": 128}
+DECODES = {"32 heads on 32 KV heads": GROUPED | {"kv_heads": 32, "kv_len": 8192}, "32 on 8": GROUPED}
+PAGED_CACHES = ["float16", "q8_0", "q4_0"]
+PAGE_SIZES = [16, 64]
+LENGTHS = [1024, 1023, 257, 100, 33]
 MASKS: dict[str, Row] = {
     "dense": {},
     "4 documents": {"documents": [1024] * 4},
@@ -31,74 +34,115 @@ SELECTIONS: dict[str, Row] = {
     "8 on 8": {"heads": 8},
     "64 on 1, V in K": {"heads": 64, "kv_heads": 1, "head_dim": 576, "value_dim": 512, "shared_kv": True},
     "24 on 2, blocks of 4": {"heads": 24, "kv_heads": 2, "top_k": 512, "top_k_block": 4},
-    "64 on 4, blocks of 128": {"heads": 64, "kv_heads": 4, "top_k": 16, "top_k_block": 128, "top_k_per_head": True},
+    "64 on 4, blocks of 128": {
+        "heads": 64,
+        "kv_heads": 4,
+        "top_k": 16,
+        "top_k_block": 128,
+        "top_k_per_head": True,
+    },
 }
 
 
-def run(program: str, cases: list[Row]) -> list[Row]:
-    sweep = {"device": "cpu", "backends": ["flash"], "timing": {"budget_ms": 200}, "cases": cases}
-    with tempfile.TemporaryDirectory() as folder:
-        command = [program, "run", "-", "--strict", "--quiet", "--out", folder]
-        subprocess.run(command, input=json.dumps(sweep), text=True, check=True, stdout=subprocess.PIPE)
-        return list(json.loads(Path(folder, "results.json").read_text())["results"])
+@dataclass
+class Benchmark:
+    program: str
+    turns: int
+    goals: list[list[str]] = field(default_factory=list)
+
+    def run(self, cases: list[Row]) -> list[Row]:
+        sweep = {"device": "cpu", "backends": ["flash"], "timing": {"budget_ms": 200}, "cases": cases}
+        with tempfile.TemporaryDirectory() as folder:
+            command = [self.program, "run", "-", "--strict", "--quiet", "--out", folder]
+            subprocess.run(command, input=json.dumps(sweep), text=True, check=True, stdout=subprocess.PIPE)
+            return list(json.loads(Path(folder, "results.json").read_text())["results"])
+
+    def best_of_turns(self, cases: list[Row]) -> list[Row]:
+        """Cases run one after another, and a busy host only ever adds time."""
+        turns = [self.run(cases) for _ in range(self.turns)]
+        return [min(rows, key=median_ms) for rows in zip(*turns, strict=True)]
+
+    def times(self, base: Row, changes: list[Row]) -> list[float]:
+        return [median_ms(row) for row in self.best_of_turns([base | change for change in changes])]
 
 
-def time_of(row: Row) -> float:
-    return float(row["timing"]["median_ms"])
-
-
-def best_of_turns(program: str, cases: list[Row]) -> list[Row]:
-    """Cases run one after another, and a busy host only ever adds time."""
-    return [min(rows, key=time_of) for rows in zip(*(run(program, cases) for _ in range(TURNS)), strict=True)]
-
-
-def print_table(titles: list[str], lines: list[list[str]]) -> None:
-    for cells in (titles, ["---", *["--:"] * (len(titles) - 1)], *lines):
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
-
-
-def measure_caches(program: str) -> None:
+def caches(bench: Benchmark) -> None:
     lines = []
-    for name, shape in DECODES.items():
-        case: Row = {"dtype": "float16", "kv_dtype": CACHES, "distribution": "uniform"}
-        case |= {"batch": 4, "heads": 32, "seq_len": 1, "head_dim": 128, **shape}
-        half, *others = best_of_turns(program, [case])
-        share = half["gb_per_s"] / half["peak_gb_per_s"]
-        gains = [f"{time_of(half) / time_of(row):.2f}" for row in others]
+    for name, case in DECODES.items():
+        half, *others = bench.best_of_turns([case | {"kv_dtype": cache} for cache in CACHES])
+        gains = {
+            cache: median_ms(half) / median_ms(row) for cache, row in zip(CACHES[1:], others, strict=True)
+        }
         workspace = max(row["workspace_bytes"] for row in others)
-        lines.append([name, f"{time_of(half):.1f} ms, {share:.0%}", *gains, f"{workspace / 1024:.0f} KiB"])
+        first = f"{median_ms(half):.1f} ms, {of_bandwidth(half):.0%}"
+        lines.append(
+            [name, first, *(f"{gain:.2f}" for gain in gains.values()), f"{workspace / 1024:.0f} KiB"]
+        )
+        if case is GROUPED:
+            for cache, least in (("q8_0", 1.6), ("q4_0", 2.0)):
+                bench.goals.append(goal_line(f"{name}: speed of {cache} over float16's", gains[cache], least))
+        for cache in ("mxfp4", "nvfp4"):
+            bench.goals.append(
+                goal_line(f"{name}: speed of {cache} over q4_0's", gains[cache] / gains["q4_0"], 0.8)
+            )
     print_table(["Decoding", "float16, and share of bandwidth", *CACHES[1:], "Workspace"], lines)
 
 
-def measure_masks(program: str) -> None:
+def pages(bench: Benchmark) -> None:
+    for cache in PAGED_CACHES:
+        case = GROUPED | {"kv_dtype": cache, "batch": 2}
+        contiguous, *paged = bench.times(case, [{}, *({"page_size": size} for size in PAGE_SIZES)])
+        for size, paged_ms in zip(PAGE_SIZES, paged, strict=True):
+            figure = f"32 on 8, {cache}: time in pages of {size} over contiguous"
+            bench.goals.append(goal_line(figure, paged_ms / contiguous, most=1.1))
+
+
+def lengths(bench: Benchmark) -> None:
+    lines = []
+    for cache in PAGED_CACHES:
+        times = bench.times(GROUPED | {"kv_dtype": cache, "batch": 1}, [{"kv_len": keys} for keys in LENGTHS])
+        lines.append([cache, *(f"{ms / keys * 1e6:.0f}" for ms, keys in zip(times, LENGTHS, strict=True))])
+    print_table(["32 on 8: nanoseconds a key", *(f"{keys} keys" for keys in LENGTHS)], lines)
+
+
+def masks(bench: Benchmark) -> None:
     lines = []
     for dtype, size in (("float32", 128), ("bfloat16", 64)):
         shape = {"dtype": dtype, "heads": 4, "seq_len": 4096, "head_dim": size}
-        dense, *others = best_of_turns(program, [shape | mask for mask in MASKS.values()])
-        shares = [time_of(row) / time_of(dense) for row in others]
-        lines.append([f"{dtype}, heads of {size}", *(f"{share:.0%}" for share in shares)])
+        dense, *others = bench.times(shape, list(MASKS.values()))
+        lines.append([f"{dtype}, heads of {size}", *(f"{ms / dense:.0%}" for ms in others)])
     print_table(["4,096 tokens", *list(MASKS)[1:]], lines)
 
 
-def measure_selection(program: str) -> None:
-    lines = []
+def top_k(bench: Benchmark) -> None:
+    dense = {"kv_len": 2048, "top_k": None, "top_k_block": None, "top_k_per_head": None}
     for name, shape in SELECTIONS.items():
-        case: Row = {"dtype": "bfloat16", "seq_len": 1, "head_dim": 128, "top_k": 2048, "kv_len": 65536, **shape}
-        dense = case | {"kv_len": 2048, "top_k": None, "top_k_block": None, "top_k_per_head": None}
-        contiguous, selected = map(time_of, best_of_turns(program, [dense, case]))
-        lines.append([name, f"{contiguous:.3f} ms", f"{selected:.3f} ms", f"{selected / contiguous:.2f}"])
-    print_table(["Decoding 2,048 keys", "Contiguous", "Selected of 65,536", "Ratio"], lines)
+        case: Row = {"dtype": "bfloat16", "distribution": "uniform", "seq_len": 1, "head_dim": 128}
+        contiguous, selected = bench.times(case | {"top_k": 2048, "kv_len": 65536, **shape}, [dense, {}])
+        figure = f"{name}: time of 2,048 keys of 65,536 over 2,048 contiguous ({contiguous:.2g} ms)"
+        bench.goals.append(goal_line(figure, selected / contiguous, most=2))
+
+
+PARTS: dict[str, Callable[[Benchmark], None]] = {
+    part.__name__: part for part in (caches, pages, lengths, masks, top_k)
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program")
-    measures = {"caches": measure_caches, "masks": measure_masks, "top_k": measure_selection}
-    parser.add_argument("--only", choices=measures)
+    parser.add_argument("--only", action="append", choices=PARTS, help="run this part only; may be repeated")
+    parser.add_argument("--turns", type=int, default=3, help="more suit a noisy machine (default: 3)")
     options = parser.parse_args()
-    for name in [options.only] if options.only else measures:
-        measures[name](options.program)
+    bench = Benchmark(options.program, max(1, options.turns))
+    try:
+        for name in options.only or PARTS:
+            start = time.monotonic()
+            PARTS[name](bench)
+            print(f"{name}: {time.monotonic() - start:.0f} s", file=sys.stderr)
+    finally:  # What was measured before a failure is still worth having.
+        if bench.goals:
+            print_goals(bench.goals)
 
 
 if __name__ == "__main__":

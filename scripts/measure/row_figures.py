@@ -33,3 +33,13 @@ def print_table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> None:
     for line in [header, ["---"] * len(header), *lines]:
         print(f"| {' | '.join(line)} |")
     print(flush=True)
+
+
+def goal_line(figure: str, value: float, least: float | None = None, most: float | None = None) -> list[str]:
+    met = (least is None or value >= least) and (most is None or value <= most)
+    bounds = [f"{word} {bound:g}" for word, bound in (("at least", least), ("at most", most)) if bound]
+    return [figure, f"{value:.2f}", ", ".join(bounds), "met" if met else "**missed**"]
+
+
+def print_goals(lines: Iterable[Sequence[str]]) -> None:
+    print_table(["Figure", "Measured", "Goal", ""], lines)
