@@ -8,6 +8,7 @@
 #include "core/declaration.hpp"
 #include "sdpa/plugin.h"
 #include "support/text.hpp"
+#include "core/dtype.hpp"
 
 namespace sdpa {
 namespace {
