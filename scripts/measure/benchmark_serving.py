@@ -13,8 +13,8 @@ from pathlib import Path
 from row_figures import Row, goal_line, median_ms, of_bandwidth, print_goals, print_table
 
 CACHES = ["float16", "float8_e4m3", "float8_e5m2", "int8", "q8_0", "q4_0", "mxfp4", "nvfp4"]
-# 512 MiB in float16, so that even q4_0 is far past a last-level cache.
-GROUPED: Row = {"dtype": "float16", "distribution": "uniform", "batch": 4, "heads": 32, "kv_heads": 8}
+# 256 MiB in float16, so that even q4_0 is past a last-level cache.
+GROUPED: Row = {"dtype": "float16", "distribution": "uniform", "batch": 2, "heads": 32, "kv_heads": 8}
 GROUPED |= {"seq_len": 1, "kv_len": 32768, "head_dim": 128}
 DECODES = {"32 heads on 32 KV heads": GROUPED | {"kv_heads": 32, "kv_len": 8192}, "32 on 8": GROUPED}
 PAGED_CACHES = ["float16", "q8_0", "q4_0"]
@@ -90,7 +90,7 @@ def caches(bench: Benchmark) -> None:
 
 def pages(bench: Benchmark) -> None:
     for cache in PAGED_CACHES:
-        case = GROUPED | {"kv_dtype": cache, "batch": 2}
+        case = GROUPED | {"kv_dtype": cache}
         contiguous, *paged = bench.times(case, [{}, *({"page_size": size} for size in PAGE_SIZES)])
         for size, paged_ms in zip(PAGE_SIZES, paged, strict=True):
             figure = f"32 on 8, {cache}: time in pages of {size} over contiguous"
