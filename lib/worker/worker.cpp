@@ -10,6 +10,7 @@
 #include "support/host.hpp"
 #include "worker/profiler_range.hpp"
 #include "worker/trial.hpp"
+#include "backends/layers.hpp"
 
 namespace sdpa {
 namespace {
@@ -32,10 +33,14 @@ Worker::Worker(BackendFactory factory, CallWatch& watch) : factory_(std::move(fa
 Worker::~Worker() = default;
 
 void Worker::open(const Request& request, Reply& reply) {
-  threads_ = std::make_unique<ThreadPool>(request.threads);
-  device_ = open_device(request.device, *threads_);
+  if (!device_) {
+    threads_ = std::make_unique<ThreadPool>(request.threads);
+    device_ = open_device(request.device, *threads_);
+  }
   reply.device = device_->info();
-  backend_ = factory_(*device_);
+  const std::shared_ptr<const Implementation> attention = factory_(*device_);
+  forms_ = dynamic_cast<const SeveralForms*>(attention.get());
+  backend_ = with_projections(attention);
   reply.row.backend = backend_->name();
   name_ = request.name.empty() ? backend_->name() : request.name;
   reply.row.implementation = backend_->description(*device_);
@@ -66,14 +71,13 @@ void Worker::load(const Request& request, Reply& reply) {
     const double on_host = tensors + source_bytes(request.item.problem);
     check_memory(on_host, on_host, free_host_memory(), "the host's free memory");
   }
-  const auto* const forms = dynamic_cast<const SeveralForms*>(backend_.get());
   wrong_forms_.clear();
   while (true) {
     trial_ = std::make_unique<Trial>(*backend_, *device_, watch_, request.item, request.settings);
     // A library may choose only once it has the tensors.
     reply.row.selected = backend_->selected(request.item.problem, *device_);
     const bool is_wrong = trial_->row().status == Status::wrong && !trial_->tainted();
-    if (!is_wrong || forms == nullptr || !forms->pass_over_form()) return;
+    if (!is_wrong || forms_ == nullptr || !forms_->pass_over_form()) return;
     wrong_forms_.push_back(fmt::format("a faster form{} is wrong: {}",
                                        reply.row.selected ? ", " + *reply.row.selected + "," : "",
                                        trial_->row().reasons.front()));

@@ -155,8 +155,14 @@ class Tensors(Structure):
     ]
 
 
-TENSORS = [field[0] for field in Tensors._fields_ if field[1] is POINTER(Tensor)]
-OUTPUTS = ("out", "lse", "dq", "dk", "dv", "dmask", "dsinks")
+class WorkerTensors(Tensors):
+    """Of plugins/plugin_call.hpp."""
+
+    _fields_ = members(POINTER(Tensor), "x w_q w_k w_v w_out dx")
+
+
+TENSORS = [field[0] for field in (*Tensors._fields_, *WorkerTensors._fields_) if field[1] is POINTER(Tensor)]
+OUTPUTS = ("out", "lse", "dq", "dk", "dv", "dmask", "dsinks", "dx")
 
 
 class Call(Structure):
@@ -164,7 +170,7 @@ class Call(Structure):
         ("size", c_uint32),
         ("context", POINTER(Context)),
         ("problem", POINTER(Problem)),
-        ("tensors", POINTER(Tensors)),
+        ("tensors", POINTER(WorkerTensors)),
         ("plan", c_void_p),
     ]
 
@@ -187,9 +193,16 @@ class WorkerHooks(Structure):
         *members(FigureFunction, "tolerance prepare_ms"),
         ("is_given_dropout_seed", FlagFunction),
         *members(StatusFunction, "capture replay release_cache"),
-        ("hides_memory", c_int32),
+        *members(c_int32, "hides_memory is_layer"),
+        ("own_reference", StatusFunction),
         ("pass_over_form", FlagFunction),
     ]
+
+
+class OwnReference(Structure):
+    """OwnReferenceRequest, of core/implementation.hpp."""
+
+    _fields_ = [("entries", POINTER(c_int64)), ("count", c_int64), ("noise", c_double), *members(c_void_p, "out dx")]
 
 
 class Plugin(Structure):

@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/work.hpp"
-#include "inputs/kept_blocks.hpp"
+#include "inputs/case_work.hpp"
 #include "results/provenance.hpp"
 #include "results/summary.hpp"
 #include "run/contenders/interruption.hpp"
@@ -101,6 +100,21 @@ void Contender::restart_ahead() {
   is_opening_ = true;
 }
 
+void Contender::open() {
+  opened_ = ask(opening());
+  if (Row& row = opened_.row; spec_.load_seconds && is_failure(row.status)) {
+    row.status = Status::unsupported;
+    row.reasons.front().insert(0, "the library could not be loaded: ");
+  }
+}
+
+bool Contender::open_next(std::string name) {
+  if (!process_) return false;
+  spec_.name = std::move(name);
+  open();
+  return true;
+}
+
 void Contender::start() {
   if (options_.in_process) {
     if (!spec_.factory)
@@ -111,11 +125,7 @@ void Contender::start() {
     spawn_worker();
   }
   const std::optional<std::string> before = opened_.row.implementation;
-  opened_ = ask(opening());
-  if (Row& row = opened_.row; spec_.load_seconds && is_failure(row.status)) {
-    row.status = Status::unsupported;
-    row.reasons.front().insert(0, "the library could not be loaded: ");
-  }
+  open();
   if (opened_.row.status == Status::ok && opened_.timer != options_.timer) {
     throw InputError(fmt::format("{} is a release without --timer cupti; use --timer events",
                                  printable(spec_.command.at(0))));
@@ -176,14 +186,14 @@ Reply Contender::advance(const Request& request) {
 Reply Contender::assess(const Case& item) { return ask({.step = Step::assess, .item = item}); }
 
 void Contender::load(const Case& item, const TrialSettings& settings) {
-  const std::vector<std::uint8_t> blocks = kept_blocks(item, settings.seed);
+  const CaseWork work = work_of(item, settings.seed);
   row_ = {.id = case_id(item),
           .item = item,
           .backend = spec_.name,
           .implementation = opened_.row.implementation,
           .device = name_of(options_.device),
-          .flops = flop_count(item.problem, blocks),
-          .bytes = bytes_moved(item.problem, blocks)};
+          .flops = work.flops,
+          .bytes = work.bytes};
   row_.item.tensors = shareable_path(item.tensors);
   samples_.clear();
   controls_.clear();
