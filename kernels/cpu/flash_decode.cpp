@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "kernels/cpu/decode_products.hpp"
+
 namespace sdpa::kernels::cpu {
 namespace {
 
@@ -105,18 +107,9 @@ void FlashDecode::attend(const Job& job) {
   const Shape& shape = params.shape;
   QueryBlock& block = job.block;
   const Index rows = block.size() / bundle_;
-  const StreamLoops* key_bytes = byte_streams_for(shape, params.k.element, rows);
-  const StreamLoops* value_bytes = byte_streams_for(shape, params.v.element, rows);
-  turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), key_bytes != nullptr || value_bytes != nullptr ? byte_stretch : 1);
-
-  const auto operands_of = [&](const Rows& tensor) -> const Operands& {
-    return tensor.element == Element::bfloat16 ? operands_for(shape) : loops_.singles;
-  };
-  // Pairs need the weights rounded, which pays only where the multipliers are the limit and not the memory.
-  const Operands& value_operands = rows > stream_rows ? operands_of(params.v) : loops_.singles;
-  const StreamLoops& key_streams = key_bytes != nullptr ? *key_bytes : streams_for(params.k.element, operands_of(params.k));
-  const auto accumulate =
-      (value_bytes != nullptr ? *value_bytes : streams_for(params.v.element, value_operands)).accumulate;
+  DecodeProducts products(params, rows, length_of(block.keys()));
+  const Operands& weights = products.weights();
+  turn_ = bundle_ == 1 ? key_block_ : round_up(keys_per_turn(params), products.stretch());
 
   const Index padded_rows = round_up(rows, stream_rows);
   for (Index first = 0; first < bundle_ * most_rows; first += most_rows) {
@@ -124,10 +117,11 @@ void FlashDecode::attend(const Job& job) {
     clear(value_sums_.from(first), padded_rows);
   }
   const RowList queries = block.list(shape, params.q, shape.head_dim);
-  for_each_row(job, [&](Index row, Index own_row) {
-    key_streams.pack_queries(queries.part(row, 1), queries_.from(own_row));
-    softmaxes_[own_row] = no_keys<float>;
-  });
+  const auto pack_query = [&](Index row, Index own_row) {
+    products.pack_query(queries.part(row, 1), queries_.from(own_row));
+  };
+  for_each_row(job, pack_query);
+  std::fill_n(softmaxes_, bundle_ * most_rows, no_keys<float>);
 
   const auto first_of = [&](Range keys) { return block.first_piece(keys, key_block_, key_block_); };
   const auto list_keys = [&](const QueryBlock& owner, Range keys) {
@@ -135,18 +129,19 @@ void FlashDecode::attend(const Job& job) {
   };
   Range part = first_of(job.keys);
   RowList keys = list_keys(block, part);
-  while (length_of(part) > 0) {
+  for (bool is_first = true; length_of(part) > 0; is_first = false) {
     const RowList values = reading_order(params, block, part, params.v, shape.value_dim, value_order_);
     std::copy_n(value_order_, stream_overrun, key_order_ + keys.count);
     for_each_turn(keys, [&](Index member, Index first, const RowList& turn) {
-      key_streams.score(queries_.from(member * most_rows), rows, turn,
-                        scores_.from(member * most_rows, first));
+      while (
+          !products.score(queries_.from(member * most_rows), turn, scores_.from(member * most_rows, first)))
+        for_each_row(job, pack_query);
     });
     for_each_row(job, [&](Index row, Index own_row) {
       update_softmax(job, row, own_row, part);
-      if (value_operands.per_word == 1) return;
-      const Matrix<float> weights = scores_.from(own_row);
-      value_operands.round_along({weights, 1, round_up(length_of(part), loops_.floats.lanes)}, weights);
+      if (weights.per_word == 1) return;
+      const Matrix<float> own = scores_.from(own_row);
+      weights.round_along({own, 1, round_up(length_of(part), loops_.floats.lanes)}, own);
     });
 
     part = first_of({part.end, job.keys.end});
@@ -154,12 +149,14 @@ void FlashDecode::attend(const Job& job) {
       keys = list_keys(block, part);
       std::copy_n(key_order_, stream_overrun, value_order_ + values.count);
     }
-    for (Index first = 0; first < bundle_ * most_rows; first += most_rows)
-      clear(block_sums_.from(first), padded_rows);
+    const Matrix<float> sums = is_first ? value_sums_ : block_sums_;
+    for (Index first = 0; first < bundle_ * most_rows && !is_first; first += most_rows)
+      clear(sums.from(first), padded_rows);
     for_each_turn(values, [&](Index member, Index first, const RowList& turn) {
-      accumulate(scores_.from(member * most_rows, first / value_operands.per_word), rows, turn,
-                 block_sums_.from(member * most_rows));
+      products.accumulate(scores_.from(member * most_rows, first / weights.per_word), turn,
+                          sums.from(member * most_rows));
     });
+    if (is_first) continue;
     for_each_row(job, [&](Index /*row*/, Index own_row) {
       loops_.floats.blend(value_sums_.row(own_row), 1, block_sums_.row(own_row), 1,
                           round_up(shape.value_dim, loops_.floats.lanes));
@@ -179,6 +176,10 @@ void FlashDecode::update_softmax(const Job& job, Index row, Index own_row, Range
   const Softmax<float> latest = floats.exponentiate(scores, round_up(length_of(keys), floats.lanes),
                                                     scorer_.exponent_factor(), softmax.maximum);
   scorer_.drop(shape, job.block, row, keys, scores);
+  if (softmax.sum == 0) {
+    softmax = latest;
+    return;
+  }
   const float factor = correction(softmax.maximum, latest.maximum, scorer_.exponent_factor());
   if (factor != 1) floats.scale(value_sums_.row(own_row), factor, round_up(shape.value_dim, floats.lanes));
   softmax = {latest.maximum, softmax.sum * factor + latest.sum};

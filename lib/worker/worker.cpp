@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/several_forms.hpp"
 #include "core/work.hpp"
 #include "device/devices.hpp"
 #include "inputs/source_values.hpp"
@@ -37,7 +38,9 @@ void Worker::open(const Request& request, Reply& reply) {
     device_ = open_device(request.device, *threads_);
   }
   reply.device = device_->info();
-  backend_ = with_projections(factory_(*device_));
+  const std::shared_ptr<const Implementation> attention = factory_(*device_);
+  forms_ = dynamic_cast<const SeveralForms*>(attention.get());
+  backend_ = with_projections(attention);
   reply.row.backend = backend_->name();
   name_ = request.name.empty() ? backend_->name() : request.name;
   reply.row.implementation = backend_->description(*device_);
@@ -68,9 +71,18 @@ void Worker::load(const Request& request, Reply& reply) {
     const double on_host = tensors + source_bytes(request.item.problem);
     check_memory(on_host, on_host, free_host_memory(), "the host's free memory");
   }
-  trial_ = std::make_unique<Trial>(*backend_, *device_, watch_, request.item, request.settings);
-  // A library may choose only once it has the tensors.
-  reply.row.selected = backend_->selected(request.item.problem, *device_);
+  wrong_forms_.clear();
+  while (true) {
+    trial_ = std::make_unique<Trial>(*backend_, *device_, watch_, request.item, request.settings);
+    // A library may choose only once it has the tensors.
+    reply.row.selected = backend_->selected(request.item.problem, *device_);
+    const bool is_wrong = trial_->row().status == Status::wrong && !trial_->tainted();
+    if (!is_wrong || forms_ == nullptr || !forms_->pass_over_form()) return;
+    wrong_forms_.push_back(fmt::format("a faster form{} is wrong: {}",
+                                       reply.row.selected ? ", " + *reply.row.selected + "," : "",
+                                       trial_->row().reasons.front()));
+    trial_.reset();
+  }
 }
 
 void Worker::dispatch(const Request& request, Reply& reply) {
@@ -87,6 +99,7 @@ void Worker::dispatch(const Request& request, Reply& reply) {
   const std::optional<std::string> selected = reply.row.selected;
   reply.row = trial_->row();
   reply.row.selected = selected;
+  reply.row.warnings.insert(reply.row.warnings.begin(), wrong_forms_.begin(), wrong_forms_.end());
   reply.tainted = trial_->tainted();
   reply.timed = trial_->can_be_timed();
   reply.running = request.step != Step::finish && !reply.tainted;

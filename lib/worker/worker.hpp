@@ -7,6 +7,7 @@
 
 namespace sdpa {
 
+class SeveralForms;
 class Trial;
 
 /// Called once the device is open. Throws Unsupported for a backend that is not available here, saying what
@@ -32,9 +33,11 @@ class Worker {
   std::unique_ptr<ThreadPool> threads_;
   std::unique_ptr<Device> device_;
   std::shared_ptr<const Implementation> backend_;
+  const SeveralForms* forms_ = nullptr;  ///< Part of the backend, if it has any.
   std::string name_;
   std::string case_id_;
   std::unique_ptr<Trial> trial_;
+  std::vector<std::string> wrong_forms_;  ///< A warning for each that the current case has passed over.
 };
 
 /// A worker process's main loop, on the descriptors of protocol.hpp. Returns when the supervisor has gone.

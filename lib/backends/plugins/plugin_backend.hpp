@@ -11,7 +11,7 @@ namespace sdpa {
 /// A status that only the Python worker has. See Misconduct.
 constexpr SdpaStatus misconduct_status = -1000;
 
-/// What the Python worker adds to a plugin's table. A C plugin has none of it.
+/// What the Python worker adds to a plugin's table. A C plugin has none of it, but for `pass_over_form`.
 struct WorkerHooks {
   /// The kernel that its library picks for the case last given to `supports`, or null.
   const char* (*selected)() = nullptr;
@@ -31,6 +31,8 @@ struct WorkerHooks {
   /// As in Implementation and in Plan. The worker sets these in `open`.
   std::int32_t is_layer = 0;
   SdpaStatus (*own_reference)(const OwnReferenceRequest* request) = nullptr;
+  /// As in SeveralForms. Our oneDNN plugin exports it as sdpa_pass_over_form.
+  bool (*pass_over_form)() = nullptr;
 };
 
 /// Checks the table and calls its `open`. Throws an InputError that starts with `origin` for a bad plugin,

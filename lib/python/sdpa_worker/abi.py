@@ -195,6 +195,7 @@ class WorkerHooks(Structure):
         *members(StatusFunction, "capture replay release_cache"),
         *members(c_int32, "hides_memory is_layer"),
         ("own_reference", StatusFunction),
+        ("pass_over_form", FlagFunction),
     ]
 
 

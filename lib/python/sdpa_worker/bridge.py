@@ -62,6 +62,7 @@ class Bridge:
             abi.FigureFunction(lambda: self.backend.tolerance or -1),
             abi.FigureFunction(lambda: -1 if self.backend.prepare_ms is None else self.backend.prepare_ms),
             abi.FlagFunction(lambda: self.backend.is_given_dropout_seed or self.backend.arrays.is_pure),
+            pass_over_form=abi.FlagFunction(lambda: self.backend.pass_over_form()),
         )
 
     def guarded(self, action: Callable[[int], None], timed: bool = False) -> Any:
