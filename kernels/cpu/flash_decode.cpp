@@ -28,8 +28,8 @@ Index keys_per_turn(const ForwardParams& params) {
 
 /// Whether the order of these keys is nothing to the weights.
 bool interchangeable(const Shape& shape, const QueryBlock& block, Range keys) {
-  return !shape.alibi && shape.dropout == 0 && block[block.size() - 1].keys.begin <= keys.begin &&
-         keys.end <= block[0].keys.end;
+  return !shape.alibi && shape.dropout == 0 && shape.mask == MaskType::none &&
+         block[block.size() - 1].keys.begin <= keys.begin && keys.end <= block[0].keys.end;
 }
 
 }  // namespace
