@@ -3,7 +3,7 @@ find_package(hwy 1.4 CONFIG REQUIRED)
 sdpa_library(kernels_cpu PUBLIC sdpa_kernels_common PRIVATE hwy::hwy)
 # Highway includes a file again for each instruction set, and tuned code should not change with its neighbours.
 set_target_properties(sdpa_kernels_cpu PROPERTIES UNITY_BUILD OFF)
-set_source_files_properties(rotation.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+set_source_files_properties(rotation.cpp tile_mask.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 # A product fused into the subtraction of the row's maximum would leave a residue where the logits are huge.
 target_compile_options(sdpa_kernels_cpu PRIVATE -ffp-contract=off)
 

@@ -10,6 +10,11 @@ namespace sdpa::kernels::cpu {
 
 inline Index length_of(Range range) { return range.end - range.begin; }
 
+inline Range common_part(Range left, Range right) {
+  const Index begin = std::max(left.begin, right.begin);
+  return {begin, std::max(begin, std::min(left.end, right.end))};
+}
+
 /// The part of `range` that lies in `within`, counted from the start of `within`.
 inline Range relative_to(Range range, Range within) {
   return clamped_range(range.begin - within.begin, range.end - within.begin, length_of(within));

@@ -30,7 +30,8 @@ struct Strip {
 /// The strip's part of the mask, to be fetched while its scores are multiplied.
 Lookahead look_ahead_to_mask(const ForwardParams& params, const QueryBlock& block, const Strip& strip,
                              void** rows) {
-  if (params.shape.mask == MaskType::none || params.mask.key_stride != 1 || params.shape.top_k != 0) return {};
+  if (params.shape.mask == MaskType::none || params.mask.key_stride != 1 || params.shape.top_k != 0)
+    return {};
   for (Index row = 0; row < strip.rows; ++row)
     rows[row] = mask_entry(params, block, strip.first + row, strip.keys.begin);
   Lookahead lookahead{rows, rows + strip.rows, length_of(strip.keys) * mask_bytes(params.shape.mask)};
@@ -118,7 +119,8 @@ class EfficientForward : public Chunks {
     std::fill_n(softmaxes_, block.size(), no_keys<float>);
     const auto pack = [&](Range chunk) {
       operands_.pack_across(value_rows(params, block, chunk), values_);
-      look_ahead(job, chunk, chunk_keys_, lister_, prefetcher_);
+      look_ahead(job, block.first_piece({chunk.end, job.keys.end}, chunk_keys_, 2), chunk_keys_, lister_,
+                 prefetcher_);
       prefetcher_.spread_over(block.size() / product_rows * divide_up(params.shape.value_dim, loops().panel));
     };
     for_each_strip(params, block, job.keys, pack,

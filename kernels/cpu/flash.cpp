@@ -12,6 +12,25 @@ bool decodes(const ForwardParams& params, Index rows) {
   return rows <= FlashDecode::most_rows && params.row_statistics == nullptr;
 }
 
+/// Decodes without the keys that a mask tensor hides at either end, as padding is.
+class TrimmedDecode {
+ public:
+  static Tiling tiling(const Shape& shape, int threads) { return FlashDecode::tiling(shape, threads); }
+
+  TrimmedDecode(Arena& arena, const Shape& shape, const Tiling& tiling)
+      : survey_(arena, shape, tiling.rows, tiling.rows), decode_(arena, shape, tiling) {}
+
+  void attend(Job job) {
+    survey_.take(job.params, job.block, job.keys);
+    job.keys = survey_.shown(0, job.keys);
+    decode_.attend(job);
+  }
+
+ private:
+  MaskSurvey survey_;
+  FlashDecode decode_;
+};
+
 /// Chooses block by block, since a ragged batch may mix prefill with decoding.
 class FlashForward {
  public:
@@ -35,7 +54,7 @@ class FlashForward {
 
  private:
   FlashPanels panels_;
-  FlashDecode decode_;
+  TrimmedDecode decode_;
 };
 
 Index group_rows(const Shape& shape) { return shape.seq_len * heads_per_group(shape); }
@@ -43,12 +62,12 @@ Index group_rows(const Shape& shape) { return shape.seq_len * heads_per_group(sh
 Index forward_workspace(const Shape& shape, int threads) {
   const Index bytes = workspace_of<ForwardPass<FlashForward>>(shape, threads);
   if (group_rows(shape) > FlashDecode::most_rows || shape.sparse_block != 0 || shape.top_k != 0) return bytes;
-  return std::max(bytes, workspace_of<ForwardPass<FlashDecode>>(shape, threads));
+  return std::max(bytes, workspace_of<ForwardPass<TrimmedDecode>>(shape, threads));
 }
 
 void forward(const ForwardParams& params, void* workspace, const Workers& workers) {
   if (decodes(params, group_rows(params.shape)) && FlashDecode::bundles_pay(params)) {
-    run_pass<ForwardPass<FlashDecode>>(params, params.shape, workspace, workers);
+    run_pass<ForwardPass<TrimmedDecode>>(params, params.shape, workspace, workers);
   } else {
     run_pass<ForwardPass<FlashForward>>(params, params.shape, workspace, workers);
   }

@@ -10,6 +10,7 @@ FlashBackward::FlashBackward(Arena& arena, const Shape& shape, const Tiling& til
       lister_(arena, tiling.keys),
       prefetcher_(arena, 4 * tiling.keys),
       transposer_(arena, shape),
+      mask_(arena, shape, tiling, strip),
       delta_maker_(arena, shape, operands_),
       queries_(make_packed(arena, shape.head_dim, tiling.rows)),
       grad_out_(make_packed(arena, shape.value_dim, tiling.rows)),
@@ -56,12 +57,15 @@ void FlashBackward::differentiate(const BackwardParams& params, QueryBlock& bloc
   clear(dq_, divide_up(rows, strip) * dq_height_);
 
   const Range keys = block.keys();
-  block.for_each_piece(keys, key_block_, 2, [&](Range packed) {
+  MaskSurvey& survey = mask_.survey();
+  survey.take(forward, block, keys);
+  for (Range packed = survey.first_piece(block, keys, key_block_), next; length_of(packed) > 0;
+       packed = next) {
     const RowList key_rows = lister_.list(forward, block.group(), forward.k, shape.head_dim, packed);
     operands_.pack_along(key_rows, keys_);
     if (operands_.per_word > 1) operands_.pack_across(key_rows, keys_across_);
     operands_.pack_along(lister_.list(forward, block.group(), forward.v, shape.value_dim, packed), values_);
-    const Range next = block.first_piece({packed.end, keys.end}, key_block_, 2);
+    next = survey.first_piece(block, {packed.end, keys.end}, key_block_);
     prefetcher_.clear();
     prefetcher_.add(sums.dv.from(next.begin), length_of(next), shape.value_dim);
     prefetcher_.add(sums.dk.from(next.begin), length_of(next), shape.head_dim);
@@ -71,7 +75,7 @@ void FlashBackward::differentiate(const BackwardParams& params, QueryBlock& bloc
                             divide_up(shape.head_dim + shape.value_dim, loops_.panel));
     for (Index first = 0; first < rows; first += strip)
       differentiate_strip({forward, block, first, std::min(strip, rows - first)}, packed, sums);
-  });
+  }
 
   const RowList dq = block.list(shape, params.dq, shape.head_dim);
   for (Index first = 0; first < rows; first += strip) {
@@ -86,17 +90,20 @@ void FlashBackward::differentiate(const BackwardParams& params, QueryBlock& bloc
 void FlashBackward::differentiate_strip(const Columns& columns, Range packed, KeyGradients sums) {
   const Shape& shape = columns.params.shape;
   const Index first = columns.first;
-  Range seen = relative_to(columns.block.keys(first, columns.count), packed);
+  const Range seen = mask_.select(columns, packed);
   if (length_of(seen) == 0) return;
   const Index per_word = operands_.per_word;
-  seen.begin -= seen.begin % per_word;
   const Index first_key = packed.begin + seen.begin;
   const Tile weights{weights_, length_of(seen), round_up(columns.count, loops_.floats.lanes)};
   const Tile gradients{gradients_, weights.keys, weights.columns};
 
-  operands_.multiply({keys_.row(seen.begin), keys_.stride, 1, queries_.columns_of(first), weights_,
-                      weights.keys, weights.columns, queries_.words});
+  operands_.multiply(
+      {keys_.row(seen.begin), keys_.stride, 1, queries_.columns_of(first), weights_, weights.keys,
+       weights.columns, queries_.words, false, nullptr,
+       mask_.lookahead(weights.keys / product_rows * divide_up(weights.columns, loops_.panel))});
   columns.score(weights, first_key, score_rule<float>(shape), derivatives_);
+  mask_.add_to(columns, weights);
+  columns.hide(weights, first_key);
   operands_.multiply({values_.row(seen.begin), values_.stride, 1, grad_out_.columns_of(first), gradients_,
                       weights.keys, weights.columns, grad_out_.words});
   columns.drop(gradients, first_key);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "kernels/cpu/backward_pass.hpp"
+#include "kernels/cpu/tile_mask.hpp"
 
 namespace sdpa::kernels::cpu {
 
@@ -44,6 +45,7 @@ class FlashBackward {
   KeyLister lister_;
   Prefetcher prefetcher_;
   Transposer<float> transposer_;
+  TileMask mask_;
   Deltas delta_maker_;
   Packed queries_, grad_out_;
   Matrix<float> dq_, keys_, keys_across_, values_, weights_, gradients_, rounded_;

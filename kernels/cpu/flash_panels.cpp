@@ -16,6 +16,7 @@ FlashPanels::FlashPanels(Arena& arena, const Shape& shape, const Tiling& tiling)
       lister_(arena, tiling.keys),
       prefetcher_(arena, look_ahead_capacity(tiling)),
       transposer_(arena, shape),
+      mask_(arena, shape, tiling, panel_),
       queries_(arena.array<float>(tiling.rows * query_height_)),
       value_sums_(arena.array<float>(tiling.rows * sum_height_)),
       keys_(arena.matrix<float>(tiling.keys, words_)),
@@ -40,14 +41,20 @@ void FlashPanels::attend(const Job& job) {
   std::fill_n(sums_, round_up(rows, panel_), 0.0F);
   std::fill_n(started_, divide_up(rows, panel_), false);
 
-  block.for_each_piece(keys, key_block_, 2, [&](Range packed) {
+  MaskSurvey& survey = mask_.survey();
+  survey.take(params, block, keys);
+  for (Range packed = survey.first_piece(block, keys, key_block_), next; length_of(packed) > 0;
+       packed = next) {
+    next = survey.first_piece(block, {packed.end, keys.end}, key_block_);
     const Matrix<float> key_rows = pack_keys(job, packed);
     operands_.pack_across(lister_.list(params, block.group(), params.v, shape.value_dim, packed), values_);
-    look_ahead(job, packed, key_block_, lister_, prefetcher_);
-    prefetcher_.spread_over(divide_up(rows, panel_) * (length_of(packed) + shape.value_dim) / product_rows);
+    look_ahead(job, next, key_block_, lister_, prefetcher_);
+    // The first product may have the mask to fetch.
+    const Index fetching_rows = (shape.mask == MaskType::none ? length_of(packed) : 0) + shape.value_dim;
+    prefetcher_.spread_over(divide_up(rows, panel_) * fetching_rows / product_rows);
     for (Index first = 0; first < rows; first += panel_)
       attend_panel({params, block, first, std::min(panel_, rows - first)}, packed, key_rows);
-  });
+  }
 
   for (Index first = 0; first < rows; first += panel_) {
     if (!started_[first / panel_]) clear(sums_of(first), sum_height_);
@@ -74,13 +81,13 @@ Matrix<float> FlashPanels::pack_keys(const Job& job, Range keys) {
 }
 
 void FlashPanels::attend_panel(const Columns& columns, Range packed, Matrix<float> keys) {
-  Range seen = relative_to(columns.block.keys(columns.first, columns.count), packed);
+  const Range seen = mask_.select(columns, packed);
   if (length_of(seen) == 0) return;
   const Index per_word = operands_.per_word;
-  seen.begin -= seen.begin % per_word;
   const Index first_key = packed.begin + seen.begin;
   const Tile tile{scores_, length_of(seen), round_up(columns.count, loops_.floats.lanes)};
 
+  Lookahead* const mask_rows = mask_.lookahead(tile.keys / product_rows);
   operands_.multiply({.a = keys.row(seen.begin),
                       .a_row_stride = keys.stride,
                       .a_step_stride = 1,
@@ -89,8 +96,10 @@ void FlashPanels::attend_panel(const Columns& columns, Range packed, Matrix<floa
                       .rows = tile.keys,
                       .columns = tile.columns,
                       .steps = words_,
-                      .lookahead = prefetcher_.lookahead()});
+                      .lookahead = mask_rows != nullptr ? mask_rows : prefetcher_.lookahead()});
   columns.score(tile, first_key, rule_, nullptr);
+  mask_.add_to(columns, tile);
+  columns.hide(tile, first_key);
   const bool rounds_later = per_word > 1 && columns.params.shape.dropout != 0;
   const auto exponentiate =
       per_word > 1 && !rounds_later ? loops_.tiles.exponentiate_to_pairs : loops_.tiles.exponentiate;

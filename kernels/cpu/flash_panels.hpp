@@ -10,6 +10,7 @@
 #pragma once
 
 #include "kernels/cpu/forward_pass.hpp"
+#include "kernels/cpu/tile_mask.hpp"
 
 namespace sdpa::kernels::cpu {
 
@@ -34,6 +35,7 @@ class FlashPanels {
   KeyLister lister_;
   Prefetcher prefetcher_;
   Transposer<float> transposer_;
+  TileMask mask_;
   float* queries_;
   float* value_sums_;
   Matrix<float> keys_, values_, scores_;

@@ -57,7 +57,7 @@ void Output::put_merged(Partials results, Index splits, Index stride) const {
   put(0, block_.size(), results.values, results.softmaxes);
 }
 
-void look_ahead(const Job& job, Range current, Index key_block, KeyLister& lister, Prefetcher& prefetcher) {
+void look_ahead(const Job& job, Range next, Index key_block, KeyLister& lister, Prefetcher& prefetcher) {
   const ForwardParams& params = job.params;
   const Shape& shape = params.shape;
   const auto add_keys = [&](const Group& group, Range keys) {
@@ -66,9 +66,7 @@ void look_ahead(const Job& job, Range current, Index key_block, KeyLister& liste
   };
   prefetcher.clear();
 
-  if (const Range next = job.block.first_piece({current.end, job.keys.end}, key_block, 2);
-      length_of(next) > 0)
-    return add_keys(job.block.group(), next);
+  if (length_of(next) > 0) return add_keys(job.block.group(), next);
   prefetcher.add(job.block.out());
   if (job.upcoming.size() == 0) return;
   prefetcher.add(job.upcoming.list(shape, params.q, shape.head_dim));

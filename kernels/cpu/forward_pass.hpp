@@ -56,9 +56,9 @@ struct Job {
   QueryBlock& upcoming;
 };
 
-/// Lists what a job reads and writes after the keys `current`: its next keys, or else its output and the
-/// start of the upcoming block.
-void look_ahead(const Job& job, Range current, Index key_block, KeyLister& lister, Prefetcher& prefetcher);
+/// Lists what a job reads and writes after its current keys: the `next` ones or, if there are none, its
+/// output and the start of the upcoming block.
+void look_ahead(const Job& job, Range next, Index key_block, KeyLister& lister, Prefetcher& prefetcher);
 inline Index look_ahead_capacity(const Tiling& tiling) { return 2 * (tiling.rows + tiling.keys); }
 
 /// What one thread keeps.

@@ -21,6 +21,8 @@
 #include "kernels/cpu/simd/product-inl.h"
 #include "kernels/cpu/simd/rows-inl.h"
 #include "kernels/cpu/simd/tiles-inl.h"
+// It builds on those above.
+#include "kernels/cpu/simd/masks-inl.h"
 
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 
@@ -48,8 +50,8 @@ constexpr Loops table{
     .native_pairs = HWY_NATIVE_DOT_BF16 != 0,
     .floats = row_table<float>,
     .doubles = row_table<double>,
-    .tiles = {score_tile, hide_tile, exponentiate_tile<Singles>, exponentiate_tile<Pairs>, drop_tile,
-              differentiate_tile},
+    .tiles = {score_tile, hide_tile, mask_tile, exponentiate_tile<Singles>, exponentiate_tile<Pairs>,
+              drop_tile, differentiate_tile},
     .singles = {1, multiply<float, Singles>, widen<float>, widen<float>, nullptr, nullptr},
     .pairs = {2, multiply<float, Pairs>, pair_along, pair_across, round_along, round_across},
     .streams = &streams,

@@ -196,6 +196,9 @@ struct TileLoops {
                 float* derivatives);
   /// Of the rows `keys`, hides those outside each column's begin and end.
   void (*hide)(const Tile& tile, Range keys, const std::int32_t* begins, const std::int32_t* ends);
+  /// Applies a mask to a tile of one vector's width. `entries` has a row for each query, of floats or
+  /// booleans.
+  void (*mask)(const Tile& tile, const RowList& entries);
   /// One step of the online softmax. `corrections` gets the factors for what was summed before.
   void (*exponentiate)(const Tile& tile, float exponent_factor, float* maxima, float* sums,
                        float* corrections);
@@ -303,8 +306,8 @@ inline const Operands& operands_for(const Shape& shape) {
 /// Pairs are for bfloat16 rows alone.
 const StreamLoops& streams_for(Element element, const Operands& operands);
 
-/// Products in fixed point, if they suit this call and this tensor, and the processor has them. They take any weights as
-/// floats.
+/// Products in fixed point, if they suit this call and this tensor, and the processor has them. They take any
+/// weights as floats.
 const StreamLoops* byte_streams_for(const Shape& shape, Element stored, Index rows);
 
 /// Uses pairs for bfloat16 even where the dot product has to be emulated, so that any machine can test them.

@@ -9,29 +9,15 @@ namespace {
 
 /// A finite entry stays finite, so that a row of the lowest float64 is not a row without keys.
 template <class T, class Stored>
-void gather_mask(const Mask& mask, const void* first, Index count, T* to) {
-  const auto* from = static_cast<const Stored*>(first);
-  for (Index key = 0; key < count; ++key) {
-    const Stored entry = from[key * mask.key_stride];
-    if constexpr (std::is_same_v<Stored, std::uint8_t>) {
-      to[key] = entry != 0 ? 0 : -std::numeric_limits<T>::infinity();
-    } else if constexpr (std::is_same_v<Stored, double>) {
-      constexpr double limit = std::numeric_limits<T>::max();
-      to[key] = static_cast<T>(std::isfinite(entry) ? std::clamp(entry, -limit, limit) : entry);
-    } else {
-      to[key] = hwy::ConvertScalarTo<float>(entry);
-    }
+T bias_of(Stored entry) {
+  if constexpr (std::is_same_v<Stored, std::uint8_t>) {
+    return entry != 0 ? 0 : -std::numeric_limits<T>::infinity();
+  } else if constexpr (std::is_same_v<Stored, double>) {
+    constexpr double limit = std::numeric_limits<T>::max();
+    return static_cast<T>(std::isfinite(entry) ? std::clamp(entry, -limit, limit) : entry);
+  } else {
+    return hwy::ConvertScalarTo<float>(entry);
   }
-}
-
-/// Calls use<Stored>(element) if there is a mask. A boolean one has no element of its own.
-template <class Use>
-void with_mask_type(MaskType type, const Use& use) {
-  if (type == MaskType::boolean) use.template operator()<std::uint8_t>(Element::int8);
-  if (type == MaskType::float32) use.template operator()<float>(Element::float32);
-  if (type == MaskType::float16) use.template operator()<hwy::float16_t>(Element::float16);
-  if (type == MaskType::bfloat16) use.template operator()<hwy::bfloat16_t>(Element::bfloat16);
-  if (type == MaskType::float64) use.template operator()<double>(Element::float64);
 }
 
 /// Calls use(tile, its first row, its first key) for all of it or, under top_k, for each key's row.
@@ -52,47 +38,62 @@ void* mask_entry(const ForwardParams& params, const QueryBlock& block, Index row
 }
 
 template <class T>
+void gather_mask(const ForwardParams& params, const QueryBlock& block, Index row, Range keys, T* to) {
+  const auto gather = [&]<class Stored>() {
+    const auto* from = static_cast<const Stored*>(mask_entry(params, block, row, 0));
+    for (Index place = keys.begin; place < keys.end; ++place)
+      *to++ = bias_of<T>(from[block.group().key_at(place) * params.mask.key_stride]);
+  };
+  const MaskType type = params.shape.mask;
+  if (type == MaskType::boolean) gather.template operator()<std::uint8_t>();
+  if (type == MaskType::float32) gather.template operator()<float>();
+  if (type == MaskType::float16) gather.template operator()<hwy::float16_t>();
+  if (type == MaskType::bfloat16) gather.template operator()<hwy::bfloat16_t>();
+  if (type == MaskType::float64) gather.template operator()<double>();
+}
+
+template void gather_mask(const ForwardParams&, const QueryBlock&, Index, Range, float*);
+
+template <class T>
 RowScorer<T>::RowScorer(Arena& arena, const Shape& shape, Index capacity)
     : loops_(row_loops<T>()),
       rule_(score_rule<T>(shape)),
-      mask_(shape.mask != MaskType::none || (shape.alibi && shape.top_k != 0) ? arena.array<T>(capacity) : nullptr),
+      mask_(shape.mask != MaskType::none || (shape.alibi && shape.top_k != 0) ? arena.array<T>(capacity)
+                                                                              : nullptr),
       derivatives_(rule_.softcap != 0 ? arena.array<T>(capacity) : nullptr) {}
 
 template <class T>
-const T* RowScorer<T>::load_mask(const ForwardParams& params, void* first, Index count) const {
-  constexpr MaskType own_type = sizeof(T) == sizeof(float) ? MaskType::float32 : MaskType::float64;
-  if (params.shape.mask == own_type && params.mask.key_stride == 1 && count % loops_.lanes == 0)
+const T* RowScorer<T>::load_mask(const ForwardParams& params, const QueryBlock& block, Index row,
+                                 Range keys) const {
+  constexpr bool in_doubles = sizeof(T) == sizeof(double);
+  const MaskType type = params.shape.mask;
+  const bool is_contiguous = params.mask.key_stride == 1;
+  const Index count = length_of(keys);
+  void* const first = mask_entry(params, block, row, keys.begin);
+  if (type == (in_doubles ? MaskType::float64 : MaskType::float32) && is_contiguous &&
+      count % loops_.lanes == 0)
     return static_cast<const T*>(first);
-  convert_mask(params, first, count);
+  std::fill(mask_ + count, mask_ + round_up(count, loops_.lanes), T{0});
+  if (is_contiguous && type == MaskType::boolean) {
+    loops_.expand_mask(static_cast<const std::uint8_t*>(first), count, mask_);
+  } else if (is_contiguous && in_doubles == (type == MaskType::float64)) {
+    loops_.widen({&first, 1, count, mask_element(type)}, {mask_, 0});
+  } else {
+    gather_mask(params, block, row, keys, mask_);
+  }
   return mask_;
 }
 
 template <class T>
-void RowScorer<T>::convert_mask(const ForwardParams& params, void* first, Index count) const {
-  const Mask& mask = params.mask;
-  std::fill(mask_ + count, mask_ + round_up(count, loops_.lanes), T{0});
-  if (params.shape.mask == MaskType::boolean && mask.key_stride == 1)
-    return loops_.expand_mask(static_cast<const std::uint8_t*>(first), count, mask_);
-  with_mask_type(params.shape.mask, [&]<class Stored>(Element element) {
-    if (mask.key_stride != 1 || (sizeof(T) == sizeof(double)) != (element == Element::float64))
-      return gather_mask<T, Stored>(mask, first, count, mask_);
-    loops_.widen({&first, 1, count, element}, {mask_, 0});
-  });
-}
-
-template <class T>
-const T* RowScorer<T>::gather_biases(const ForwardParams& params, const QueryBlock& block, Index row, Range keys) const {
+const T* RowScorer<T>::gather_biases(const ForwardParams& params, const QueryBlock& block, Index row,
+                                     Range keys) const {
   const Group& group = block.group();
   const T slope = params.shape.alibi ? params.alibi_slopes[block[row].head] : 0;
   const Index centre = block[row].query + group.sequence.centre_shift;
   std::fill_n(mask_, round_up(length_of(keys), loops_.lanes), T{0});
-  for (Index at = 0; at < length_of(keys); ++at) {
-    const Index key = group.selected[keys.begin + at];
-    with_mask_type(params.shape.mask, [&]<class Stored>(Element /*element*/) {
-      gather_mask<T, Stored>(params.mask, mask_entry(params, block, row, key), 1, mask_ + at);
-    });
-    mask_[at] -= slope * static_cast<T>(std::abs(centre - key));
-  }
+  gather_mask(params, block, row, keys, mask_);
+  for (Index at = 0; at < length_of(keys); ++at)
+    mask_[at] -= slope * static_cast<T>(std::abs(centre - group.selected[keys.begin + at]));
   return mask_;
 }
 
@@ -109,8 +110,7 @@ void RowScorer<T>::score(const ForwardParams& params, const QueryBlock& block, I
       bias.slope = params.alibi_slopes[query.head];
       bias.centre = static_cast<T>(query.query + sequence.centre_shift - keys.begin);
     }
-    if (params.shape.mask != MaskType::none)
-      bias.mask = load_mask(params, mask_entry(params, block, row, keys.begin), length_of(keys));
+    if (params.shape.mask != MaskType::none) bias.mask = load_mask(params, block, row, keys);
   }
   loops_.score(products, round_up(length_of(keys), loops_.lanes), rule_, bias, derivatives_);
 }
@@ -138,17 +138,21 @@ void Columns::score(const Tile& tile, Index first_key, const ScoreRule<float>& r
   if (params.shape.alibi) {
     std::array<float, widest_panel> slopes{}, centres{};
     for_each_run(block.group(), tile, first_key, [&](const Tile& run, Index first_row, Index key) {
-    for (Index column = 0; column < count; ++column) {
-      const QueryRow& row = block[first + column];
-      slopes[column] = params.alibi_slopes[row.head];
-      centres[column] = static_cast<float>(row.query + block.group().sequence.centre_shift - key);
-    }
-    tiles.score(run, rule, slopes.data(), centres.data(), derivatives != nullptr ? derivatives + first_row * tile.scores.stride : nullptr);
+      for (Index column = 0; column < count; ++column) {
+        const QueryRow& row = block[first + column];
+        slopes[column] = params.alibi_slopes[row.head];
+        centres[column] = static_cast<float>(row.query + block.group().sequence.centre_shift - key);
+      }
+      tiles.score(run, rule, slopes.data(), centres.data(),
+                  derivatives != nullptr ? derivatives + first_row * tile.scores.stride : nullptr);
     });
   } else if (rule.scale != 1 || rule.softcap != 0) {
     tiles.score(tile, rule, nullptr, nullptr, derivatives);
   }
+}
 
+void Columns::hide(const Tile& tile, Index first_key) const {
+  const TileLoops& tiles = loops().tiles;
   const Range keys{first_key, first_key + tile.keys};
   const Range seen_by_all = relative_to({block[first + count - 1].keys.begin, block[first].keys.end}, keys);
   if (length_of(seen_by_all) == tile.keys) return;

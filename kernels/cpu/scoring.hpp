@@ -8,10 +8,12 @@
 
 namespace sdpa::kernels::cpu {
 
+inline bool is_additive(MaskType type) { return type != MaskType::none && type != MaskType::boolean; }
+
 /// Where nothing is added to the scores they stay unscaled, and the scale goes into the exponent for free.
 template <class T>
 ScoreRule<T> score_rule(const Shape& shape) {
-  const bool adds = shape.softcap != 0 || shape.alibi || shape.sinks || shape.mask != MaskType::none;
+  const bool adds = shape.softcap != 0 || shape.alibi || shape.sinks || is_additive(shape.mask);
   if (!adds && shape.scale > 1e-20 && shape.scale < 1e20)
     return {1, 0, static_cast<T>(shape.scale * std::numbers::log2e)};
   return {static_cast<T>(shape.scale), static_cast<T>(shape.softcap), std::numbers::log2e_v<T>};
@@ -78,14 +80,21 @@ void write_lse(const ForwardParams& params, const QueryBlock& block, Index row, 
       static_cast<float>(softmax.maximum * (exponent_factor * std::numbers::ln2) + std::log(softmax.sum));
 }
 
-constexpr Index mask_bytes(MaskType type) {
-  if (type == MaskType::boolean) return 1;
-  if (type == MaskType::float64) return 8;
-  return type == MaskType::float32 ? 4 : 2;
+/// A boolean mask has no element of its own.
+constexpr Element mask_element(MaskType type) {
+  if (type == MaskType::boolean) return Element::int8;
+  if (type == MaskType::float64) return Element::float64;
+  if (type == MaskType::float32) return Element::float32;
+  return type == MaskType::float16 ? Element::float16 : Element::bfloat16;
 }
+constexpr Index mask_bytes(MaskType type) { return bytes_of(mask_element(type), 1); }
 
 /// Not const only so that it can stand in a RowList.
 void* mask_entry(const ForwardParams& params, const QueryBlock& block, Index row, Index key);
+
+/// What the mask adds to a row's scores, read one entry at a time: for any stride, and under top_k.
+template <class T>
+void gather_mask(const ForwardParams& params, const QueryBlock& block, Index row, Range keys, T* to);
 
 /// Works on one row of a block at a time, with `keys` across the lanes.
 template <class T>
@@ -102,8 +111,7 @@ class RowScorer {
 
  private:
   /// Entries to add, padded to whole vectors: the caller's own where they will do.
-  const T* load_mask(const ForwardParams& params, void* first, Index count) const;
-  void convert_mask(const ForwardParams& params, void* first, Index count) const;
+  const T* load_mask(const ForwardParams& params, const QueryBlock& block, Index row, Range keys) const;
   /// Under top_k: what the mask and ALiBi add to each of the selected keys.
   const T* gather_biases(const ForwardParams& params, const QueryBlock& block, Index row, Range keys) const;
 
@@ -120,8 +128,10 @@ struct Columns {
   Index first = 0;
   Index count = 0;
 
-  /// Products to scores; there is no mask tensor. `derivatives` may be null.
+  /// Products to scores, before any mask. `derivatives` may be null.
   void score(const Tile& tile, Index first_key, const ScoreRule<float>& rule, float* derivatives) const;
+  /// Gives minus infinity to the keys outside each row's range.
+  void hide(const Tile& tile, Index first_key) const;
   void drop(const Tile& tile, Index first_key) const;
 };
 

@@ -147,8 +147,8 @@ class OwnBackend final : public Implementation {
                                     problem.effective_scale(), largest_float_scale));
     }
     if (variant_.backend != Backend::flash) return reasons;
-    if (problem.mask)
-      reasons.emplace_back("there is a mask tensor; accepted: none (causal and windows need none)");
+    if (problem.mask && device.id().kind == DeviceKind::cuda)
+      reasons.emplace_back("there is a mask tensor; accepted on CUDA: none (causal and windows need none)");
     if (variant_.kind == Variant::Kind::hopper) return reasons;  // Its own limit is lower.
     const auto check_size = [&](std::string_view field, std::int64_t size) {
       if (size <= largest_flash_head) return;

@@ -59,10 +59,10 @@ def test_deviations_depend_on_the_seed_alone(bench):
 
 
 def test_a_refusal_is_a_row_and_no_other_backend_runs_in_its_place(bench):
-    sweep = {**SMALL, "mask": "bool", "backends": ["flash", "auto"]}
+    sweep = {**SMALL, "head_dim": 600, "backends": ["flash", "auto"]}
     flash, auto = bench.run(sweep)["results"]
     assert (flash["status"], flash["timing"], flash["deviation"]) == ("unsupported", None, None)
-    assert "mask" in flash["reasons"][0] and "mask" in bench.last.stdout
+    assert "head_dim" in flash["reasons"][0] and "head_dim" in bench.last.stdout
     assert (auto["status"], auto["selected"]) == ("ok", "efficient")
     bench.run(sweep, "--strict", code=1)
     bench.run(sweep, "--backends", "flash", code=1)

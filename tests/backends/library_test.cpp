@@ -45,8 +45,10 @@ TEST_CASE("the call takes the first enabled backend that accepts") {
 
   Tensor<std::uint8_t> mask({1, 1, 1, 5}, DType::boolean);
   mask.values[3] = 1;
-  CHECK(call({.mask = mask.view}) == efficient);
+  CHECK(call({.mask = mask.view}) == flash);
   CHECK(call.gives(3, 3));
+
+  CHECK(Call(600)() == efficient);
 
   enable_flash(false);
   enable_efficient(false);
@@ -58,15 +60,15 @@ TEST_CASE("the call takes the first enabled backend that accepts") {
 
 TEST_CASE("the error has every reason of every backend") {
   const Call call(600);
-  const Tensor<> mask({1, 1, 2, 5});
   const KernelScope scope(flash);
-  CHECK_THROWS_AS(call({.mask = mask.view}), NoBackendError);
-  CHECK_THROWS_WITH(call({.mask = mask.view}),
-                    ContainsSubstring("flash: there is a mask tensor") &&
+  CHECK_THROWS_AS(call({.scale = 1e31}), NoBackendError);
+  CHECK_THROWS_WITH(call({.scale = 1e31}),
+                    ContainsSubstring("flash: scale is 1e+31") &&
                         ContainsSubstring("flash: head_dim is 600; accepted: up to 576") &&
                         ContainsSubstring("math: it is disabled"));
-  CHECK(can_use(flash, call.q.view, call.k.view, call.v.view, call.out.view, {.mask = mask.view})
-            .reasons.size() == 2);
+  CHECK(
+      can_use(flash, call.q.view, call.k.view, call.v.view, call.out.view, {.scale = 1e31}).reasons.size() ==
+      2);
   CHECK(can_use(math, call.q.view, call.k.view, call.v.view, call.out.view));
 }
 

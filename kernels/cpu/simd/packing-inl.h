@@ -125,6 +125,23 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const hn::TFromD<D>* from, Index stride
   }
 }
 
+/// Transposes the square in each 128-bit block.
+template <class T, int side>
+HWY_INLINE void transpose_blocks(Vector<T> (&square)[side]) {
+  const Tag<T> tag;
+  SDPA_UNROLLED
+  for (int round = 1; round < side; round *= 2) {
+    Vector<T> next[side];
+    SDPA_UNROLLED
+    for (Index line = 0; line < side / 2; ++line) {
+      next[2 * line] = hn::InterleaveLower(tag, square[line], square[line + side / 2]);
+      next[2 * line + 1] = hn::InterleaveUpper(tag, square[line], square[line + side / 2]);
+    }
+    SDPA_UNROLLED
+    for (int line = 0; line < side; ++line) square[line] = next[line];
+  }
+}
+
 /// The loads put each block in its place, which leaves only the cheap shuffles within blocks.
 template <class T>
 void transpose(Matrix<T> from, Index rows, Index columns, Matrix<T> to) {
@@ -136,17 +153,7 @@ void transpose(Matrix<T> from, Index rows, Index columns, Matrix<T> to) {
       SDPA_UNROLLED
       for (int line = 0; line < side; ++line)
         square[line] = load_blocks(tag, from.row(row + line) + column, side * from.stride);
-      SDPA_UNROLLED
-      for (int round = 1; round < side; round *= 2) {
-        Vector<T> next[side];
-        SDPA_UNROLLED
-        for (Index line = 0; line < side / 2; ++line) {
-          next[2 * line] = hn::InterleaveLower(tag, square[line], square[line + side / 2]);
-          next[2 * line + 1] = hn::InterleaveUpper(tag, square[line], square[line + side / 2]);
-        }
-        SDPA_UNROLLED
-        for (int line = 0; line < side; ++line) square[line] = next[line];
-      }
+      transpose_blocks<T>(square);
       SDPA_UNROLLED
       for (int line = 0; line < side; ++line) store(square[line], to.row(column + line) + row);
     }

@@ -18,8 +18,7 @@ void blend(T* to, T to_factor, const T* from, T from_factor, Index count) {
 
 /// A hidden key stays hidden even if its score is not finite.
 template <class T>
-HWY_INLINE Vector<T> masked(Vector<T> score, const T* mask) {
-  const Vector<T> entry = load(mask);
+HWY_INLINE Vector<T> masked(Vector<T> score, Vector<T> entry) {
   return hn::IfThenElse(hn::Eq(entry, splat(minus_infinity<T>)), entry, hn::Add(score, entry));
 }
 
@@ -32,7 +31,7 @@ void score_row(T* scores, Index count, const ScoreRule<T>& given_rule, const Row
   const Vector<T> hidden = splat(minus_infinity<T>);
   if (bias.mask != nullptr && rule.softcap == 0 && bias.slope == 0) {
     for (Index at = 0; at < count; at += lanes<T>)
-      store(masked(hn::Mul(load(scores + at), splat(rule.scale)), bias.mask + at), scores + at);
+      store(masked<T>(hn::Mul(load(scores + at), splat(rule.scale)), load(bias.mask + at)), scores + at);
   } else if (rule.scale != 1 || rule.softcap != 0 || bias.slope != 0) {
     for (Index at = 0; at < count; at += lanes<T>) {
       Vector<T> score = scaled<T>(load(scores + at), rule, derivatives, at);
@@ -40,7 +39,7 @@ void score_row(T* scores, Index count, const ScoreRule<T>& given_rule, const Row
         const Vector<T> distance = hn::Add(hn::Iota(Tag<T>(), 0), splat(static_cast<T>(at) - bias.centre));
         score = hn::NegMulAdd(splat(bias.slope), hn::Abs(distance), score);
       }
-      if (bias.mask != nullptr) score = masked(score, bias.mask + at);
+      if (bias.mask != nullptr) score = masked<T>(score, load(bias.mask + at));
       store(score, scores + at);
     }
   }

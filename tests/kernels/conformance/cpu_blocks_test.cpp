@@ -41,6 +41,41 @@ TEST_CASE("several blocks of queries and keys on the CPU", "[backward]") {
   check_blocks(window);
 }
 
+TEST_CASE("mask tensors that hide, show and mix whole tiles on the CPU", "[backward]") {
+  if (device().id().kind != DeviceKind::cpu) return;
+  constexpr std::int64_t keys = 563;
+  for (const DType type : {DType::boolean, DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
+    const Edit bands = [type](const Tensors& host) {
+      const auto [shown, hidden] = type == DType::boolean ? std::pair(1.0, 0.0) : std::pair(0.0, -HUGE_VAL);
+      for (std::int64_t at = 0; at < element_count(host.mask.shape); ++at) {
+        const std::int64_t query = at / keys, key = at % keys;
+        // The first queries see two bands, of which one has a single hole. The last see no key or one.
+        const bool sees = query < 70
+                              ? (key >= 19 && key < 150) || (key >= 420 && key < 541 && at != 5 * keys + 470)
+                              : at == 99 * keys + 300;
+        store_element(host.mask.data, type, at, sees ? shown : hidden);
+      }
+    };
+    for (const std::int64_t queries : {2, 131}) {
+      Case item{.problem = {.heads = 2,
+                            .kv_heads = 1,
+                            .seq_len = queries,
+                            .kv_len = keys,
+                            .head_dim = 16,
+                            .value_dim = 16,
+                            .dtype = type == DType::boolean ? DType::bfloat16 : DType::float32,
+                            .pass = queries == 2 ? Pass::forward : Pass::forward_backward}};
+      item.problem.mask = MaskShape{type, {1, 1, queries, keys}};
+      INFO(name_of(type) << " mask, " << queries << " queries");
+      Trial trial({item, bands});
+      for_each_backend(item.problem, [&](const Implementation& backend) {
+        trial.run(backend);
+        trial.require_right();
+      });
+    }
+  }
+}
+
 TEST_CASE("runs of blocks on the CPU, some of them empty", "[forward]") {
   for (const std::int64_t longest : {2, 19}) {
     Problem problem{.batch = 30, .heads = 7, .kv_heads = 7, .seq_len = longest, .kv_len = 40, .head_dim = 8};

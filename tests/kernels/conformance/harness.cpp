@@ -46,7 +46,7 @@ bool may_refuse(const std::string& backend, const Problem& problem) {
   if (on_cuda && device().compute_capability() < 80) return true;
   if (problem.dtype == DType::float64) return true;
   if (backend == "efficient") return false;
-  if (problem.mask || std::max(problem.head_dim, problem.value_dim) > 576) return true;
+  if ((on_cuda && problem.mask) || std::max(problem.head_dim, problem.value_dim) > 576) return true;
   return on_cuda && cuda_flash_refuses(problem, backend == "flash:atomic" ? 128 : 256);
 }
 

@@ -28,6 +28,11 @@ def inputs(*shapes, **options):
     return [torch.randn(shape, **options) for shape in shapes or [(2, 4, 9, 16)] * 3]
 
 
+def too_wide():
+    """Inputs that flash refuses."""
+    return inputs((2, 4, 9, 600), (2, 4, 9, 600), (2, 4, 9, 16))
+
+
 def with_gradients(attend, tensors, **options):
     leaves = [tensor.detach().requires_grad_() for tensor in tensors]
     out = attend(*leaves, **options)
@@ -64,7 +69,7 @@ def test_random_calls_give_pytorchs_outputs_and_gradients(seed):
     torch.manual_seed(seed)
     for _ in range(40):
         tensors, options = random_call(draw)
-        backend = draw.choice(OURS["attn_mask" in options :])
+        backend = draw.choice(OURS)
         with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
             expected = with_gradients(sdpa, tensors, **options)
         found = with_gradients(sdpa_bench.attention, tensors, **options, backend=backend)
@@ -108,10 +113,8 @@ def test_what_pytorch_rejects_gets_its_error_and_a_refusal_its_result():
     for arguments in [*bad, (q, k, v, torch.ones(9, 9, dtype=torch.int32)), (q[0, 0, 0], k, v)]:
         with pytest.raises(RuntimeError):
             sdpa_bench.attention(*arguments)
-    with pytest.warns(UserWarning, match="flash: there is a mask"):
-        assert torch.equal(
-            sdpa_bench.attention(q, k, v, q[..., :9], backend="flash"), sdpa(q, k, v, q[..., :9])
-        )
+    with pytest.warns(UserWarning, match="flash: head_dim is 600"):
+        assert torch.equal(sdpa_bench.attention(*too_wide(), backend="flash"), sdpa(*too_wide()))
     with pytest.warns(UserWarning, match="the mask needs a gradient"):
         tensors = [q, k, v, q[..., :9]]
         assert_close(with_gradients(sdpa_bench.attention, tensors), with_gradients(sdpa, tensors))
@@ -189,15 +192,15 @@ def test_priority_and_the_reasons_for_what_is_left():
     with torch.no_grad():
         expected = layer(x, x, x, padding, need_weights=False)[0]
         with sdpa_bench.apply(["flash", "efficient"]) as routing:
-            sdpa(q, k, v)
+            sdpa(*too_wide())
             assert_close(layer(x, x, x, padding, need_weights=False)[0], expected)
     assert routing.routed == {"flash": 1, "efficient": 1}
     with pytest.warns(UserWarning, match="left 3 of 4 calls") as caught, sdpa_bench.apply("flash"):
         sdpa(q, k, v)
         for _ in range(2):
-            sdpa(q, k, v, q[..., :9])
+            sdpa(*too_wide())
         (q @ k.mT).softmax(-1) @ v
-    assert "2: flash: there is a mask" in str(caught[0].message) and "1: the model writes" in str(
+    assert "2: flash: head_dim is 600" in str(caught[0].message) and "1: the model writes" in str(
         caught[0].message
     )
 
@@ -243,10 +246,9 @@ def test_a_cache_type_rounds_as_it_does_by_hand(kv_dtype, backend):
         return tensor.half().float() if kv_dtype == "fp16" else through_gguf(tensor, kv_dtype)
 
     q, k, v = inputs(*[(2, 4, 9, 32)] * 3)
-    expectation = pytest.warns(UserWarning, match="mask") if backend == "flash" else contextlib.nullcontext()
-    with expectation, sdpa_bench.apply(backend, kv_dtype=kv_dtype) as routing:
-        found = [sdpa(q, k, v), sdpa(q, k, v, q[..., :9])]  # flash leaves the second to PyTorch.
-    assert routing.calls_routed == (1 if backend == "flash" else 2)
+    with sdpa_bench.apply(backend, kv_dtype=kv_dtype) as routing:
+        found = [sdpa(q, k, v), sdpa(q, k, v, q[..., :9])]
+    assert routing.calls_routed == 2
     assert_close(found, [sdpa(q, rounded(k), rounded(v), mask) for mask in (None, q[..., :9])])
 
 

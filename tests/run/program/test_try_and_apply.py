@@ -36,14 +36,14 @@ def test_apply_keeps_the_output_and_the_code_and_gives_an_account(bench):
     code = """
 import os, runpy, sys, torch
 runpy.run_path("tiny_model.py", run_name="__main__")
-torch.nn.functional.scaled_dot_product_attention(*torch.ones(4, 1, 2, 4, 4))
+torch.nn.functional.scaled_dot_product_attention(*torch.ones(3, 1, 2, 4, 600))
 sys.stdout.flush()
 os._exit(7)
 """
     done = bench("apply", "--backend", "flash", *python(code), code=7)
     assert done.stdout == f"{[token for _, token in generate(Model())]}\n"
     assert f"Routed {CALLS} of {CALLS + 1} attention calls" in done.stderr
-    assert "1 call: flash: there is a mask tensor" in done.stderr
+    assert "1 call: flash: head_dim is 600" in done.stderr
 
 
 def test_try_gives_the_speed_and_the_drift_of_each_candidate(bench):
