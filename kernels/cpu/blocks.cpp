@@ -25,7 +25,7 @@ QueryBlock::QueryBlock(Arena& arena, const Shape& shape, Index capacity)
       rows_(arena.array<QueryRow>(capacity)),
       addresses_(arena.array<void*>(capacity)),
       out_addresses_(arena.array<void*>(capacity)),
- selected_(arena.array<std::int32_t>(shape.top_k != 0 ? most_keys(shape) : 0)) {}
+      selected_(arena.array<std::int32_t>(shape.top_k != 0 ? most_keys(shape) : 0)) {}
 
 void QueryBlock::select(const ForwardParams& params, const Group& group, Index first_row) {
   group_ = group;
@@ -44,6 +44,7 @@ void QueryBlock::select(const ForwardParams& params, const Group& group, Index f
       ++query;
     }
   }
+  live_ = live_keys(shape, sequence);
   out_ = list_into(out_addresses_, shape, params.out, shape.value_dim);
 }
 
@@ -60,7 +61,8 @@ void QueryBlock::select_query(const ForwardParams& params, const Group& group, I
   const Range visible = visible_keys(shape, group.sequence, query);
   const Index room = most_keys(shape);
   Index count = 0;
-  for (const std::int32_t index : std::span(key_indices_of(params, group.sequence, group.kv_head, query), shape.top_k)) {
+  for (const std::int32_t index :
+       std::span(key_indices_of(params, group.sequence, group.kv_head, query), shape.top_k)) {
     if (shape.top_k_block == 1) {
       if (index >= visible.begin && index < visible.end && count < room) selected_[count++] = index;
       continue;
@@ -69,7 +71,8 @@ void QueryBlock::select_query(const ForwardParams& params, const Group& group, I
     for (Index key = keys.begin; key < keys.end && count < room; ++key)
       selected_[count++] = static_cast<std::int32_t>(key);
   }
-  for (Index row = 0; row < size_; ++row) rows_[row] = {group.kv_head * group.heads + first + row, query, {0, count}};
+  for (Index row = 0; row < size_; ++row)
+    rows_[row] = {group.kv_head * group.heads + first + row, query, {0, count}};
   out_ = list_into(out_addresses_, shape, params.out, shape.value_dim);
 }
 
@@ -103,6 +106,16 @@ Range QueryBlock::first_piece(Range keys, Index limit, Index unit) const {
   return {keys.begin, std::min(keys.end, keys.begin + even_step(length_of(keys), limit, unit))};
 }
 
+Range QueryBlock::first_cell(Range keys, Index limit) const {
+  if (length_of(keys) <= 0) return {};
+  if (kept_ != nullptr || group_.selected != nullptr) return first_piece(keys, limit, 2);
+  const Index step = even_step(group_.sequence.kv_len, limit, cache_line / sizeof(float));
+  const Index first = keys.begin - keys.begin % step;
+  const Range own = this->keys();
+  return common_part({first, first + step}, {keys.begin == own.begin ? live_.begin : keys.begin,
+                                             keys.end == own.end ? live_.end : keys.end});
+}
+
 RowList QueryBlock::list_into(void** addresses, const Shape& shape, const Rows& tensor, Index width) const {
   std::byte* start = address(tensor, query_offset(shape, tensor, group_.sequence, 0, 0));
   const Index head_step = bytes_of(tensor.element, tensor.head_stride);
@@ -124,7 +137,8 @@ RowList KeyLister::list(const ForwardParams& params, const Group& group, const R
       for (Index at = 0; at < length_of(keys); ++at) addresses_[at] = start + selected[at] * step;
     } else {
       for (Index at = 0; at < length_of(keys); ++at)
-        addresses_[at] = address(tensor, key_offset(params, tensor, group.sequence, group.kv_head, selected[at]));
+        addresses_[at] =
+            address(tensor, key_offset(params, tensor, group.sequence, group.kv_head, selected[at]));
     }
     return {addresses_, length_of(keys), width, tensor.element};
   }

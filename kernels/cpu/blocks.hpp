@@ -20,6 +20,11 @@ inline Range relative_to(Range range, Range within) {
   return clamped_range(range.begin - within.begin, range.end - within.begin, length_of(within));
 }
 
+/// From the first key that a query of the sequence sees to the last. Pages outside may have been freed.
+inline Range live_keys(const Shape& shape, const Sequence& sequence) {
+  return {visible_keys(shape, sequence, 0).begin, visible_keys(shape, sequence, sequence.seq_len - 1).end};
+}
+
 struct Group {
   Sequence sequence;
   Index kv_head = 0;  ///< The first, in a bundle.
@@ -65,6 +70,10 @@ class QueryBlock {
   /// The first of `keys` that no block mask hides: at most `limit`, and a multiple of `unit` unless their run
   /// ends there. Empty if none is left.
   Range first_piece(Range keys, Index limit, Index unit) const;
+  /// The same, cut on a grid that only the sequence decides, so that a row's sums do not depend on its block.
+  /// Where `keys` ends as the block's do, the piece may reach further, to keys that other queries of the
+  /// sequence see.
+  Range first_cell(Range keys, Index limit) const;
   /// Calls use(piece) for all of `keys`.
   template <class Use>
   void for_each_piece(Range keys, Index limit, Index unit, const Use& use) const {
@@ -92,6 +101,7 @@ class QueryBlock {
   RowList out_;
   Group group_;
   Index size_ = 0;
+  Range live_;                          ///< Of its sequence.
   const std::uint8_t* kept_ = nullptr;  ///< Its row of the block mask, if it lies in one.
   Index sparse_block_ = 0;
 };

@@ -35,7 +35,12 @@ class TrimmedDecode {
 class FlashForward {
  public:
   static Tiling tiling(const Shape& shape, int threads) {
-    Tiling tiling = choose_tiling(shape, threads, 1, 1);
+    const bool may_be_fixed = integer_loops_for(shape) != nullptr;
+    // Each block of queries converts the keys again. Where that is dear, it pays to outgrow the second cache.
+    const bool converts =
+        may_be_fixed || shape.cache_element != shape.element || shape.value_element != shape.element;
+    Tiling tiling = choose_tiling(shape, threads, converts ? 0.25 : 1, 1);
+    if (may_be_fixed) tiling.keys = std::min<Index>(tiling.keys, fixed_point_keys);
     // Longer sums are up to 2% faster, and a float32 output shows their rounding.
     if (shape.element == Element::float32) tiling.keys = std::min<Index>(tiling.keys, 64);
     return tiling;

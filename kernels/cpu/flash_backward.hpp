@@ -4,16 +4,18 @@
 //   weights[key][query]   = from K * Q^T and the saved row statistics
 //   gradients[key][query] = weights * (V * dO^T - delta)
 //   dV += weights * dO        dK += gradients * Q        dQ^T += K^T * gradients
+// All but V * dO^T may be in fixed point. That one stays as it is, since delta must cancel it.
 #pragma once
 
 #include "kernels/cpu/backward_pass.hpp"
+#include "kernels/cpu/fixed_point.hpp"
 #include "kernels/cpu/tile_mask.hpp"
 
 namespace sdpa::kernels::cpu {
 
 class FlashBackward {
  public:
-  static Tiling tiling(const Shape& shape, int threads) { return choose_tiling(shape, threads, 2, 1.5); }
+  static Tiling tiling(const Shape& shape, int threads);
 
   FlashBackward(Arena& arena, const Shape& shape, const Tiling& tiling);
 
@@ -27,6 +29,7 @@ class FlashBackward {
   struct Packed {
     Index width, words;
     Matrix<float> columns, rows;
+    FixedRows fixed_rows;  ///< A part for each strip.
 
     Matrix<float> columns_of(Index first_row) const {
       return columns.from(first_row / strip * Transposer<float>::height(words));
@@ -34,13 +37,14 @@ class FlashBackward {
   };
 
   Packed make_packed(Arena& arena, Index width, Index rows) const;
-  void pack(const RowList& from, const Packed& to) const;
+  void pack(const RowList& from, Packed& to) const;
   void differentiate_strip(const Columns& columns, Range packed, KeyGradients sums);
   void add_key_gradients(const Tile& tile, const Columns& columns, const Packed& right, Matrix<float> sums);
   Matrix<float> dq_of(Index first_row) const { return dq_.from(first_row / strip * dq_height_); }
 
   const Loops& loops_;
   const Operands& operands_;
+  const IntegerLoops* integers_;
   Index key_block_, dq_height_;
   KeyLister lister_;
   Prefetcher prefetcher_;
@@ -53,6 +57,10 @@ class FlashBackward {
   float* maxima_;
   float* inverse_sums_;
   float* deltas_;
+  FixedScores fixed_scores_;
+  FixedRows fixed_keys_;
+  Integers fixed_weights_;
+  bool tries_fixed_point_ = false;  ///< For this block.
 };
 
 }  // namespace sdpa::kernels::cpu

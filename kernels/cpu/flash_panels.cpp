@@ -1,12 +1,14 @@
 #include "kernels/cpu/flash_panels.hpp"
 
 #include <array>
+#include <utility>
 
 namespace sdpa::kernels::cpu {
 
 FlashPanels::FlashPanels(Arena& arena, const Shape& shape, const Tiling& tiling)
     : loops_(loops()),
       operands_(operands_for(shape)),
+      integers_(integer_loops_for(shape)),
       rule_(score_rule<float>(shape)),
       panel_(loops_.panel),
       key_block_(tiling.keys),
@@ -25,7 +27,10 @@ FlashPanels::FlashPanels(Arena& arena, const Shape& shape, const Tiling& tiling)
       maxima_(arena.array<float>(tiling.rows)),
       sums_(arena.array<float>(tiling.rows)),
       corrections_(arena.array<float>(panel_)),
-      started_(arena.array<bool>(tiling.rows / panel_)) {}
+      started_(arena.array<bool>(tiling.rows / panel_)),
+      fixed_scores_(arena, integers_, shape, tiling, panel_),
+      fixed_values_(arena, integers_, 1, tiling.keys, shape.value_dim),
+      fixed_weights_(weight_room(arena, integers_, tiling.keys, panel_)) {}
 
 void FlashPanels::attend(const Job& job) {
   const ForwardParams& params = job.params;
@@ -34,9 +39,12 @@ void FlashPanels::attend(const Job& job) {
   const Shape& shape = params.shape;
   const Index rows = block.size();
   const RowList queries = block.list(shape, params.q, shape.head_dim);
-  for (Index first = 0; first < rows; first += panel_)
-    transposer_.pack(operands_.pack_along, queries.part(first, std::min(panel_, rows - first)), words_,
-                     queries_of(first));
+  tries_fixed_point_ = integers_ != nullptr && fixed_point_pays(shape, block.group(), 64);
+  for (Index first = 0; first < rows; first += panel_) {
+    const Index count = std::min(panel_, rows - first);
+    transposer_.pack(operands_.pack_along, queries.part(first, count), words_, queries_of(first));
+    if (tries_fixed_point_) fixed_scores_.take_queries(first, queries_of(first), count);
+  }
   std::fill_n(maxima_, round_up(rows, panel_), no_keys<float>.maximum);
   std::fill_n(sums_, round_up(rows, panel_), 0.0F);
   std::fill_n(started_, divide_up(rows, panel_), false);
@@ -47,7 +55,9 @@ void FlashPanels::attend(const Job& job) {
        packed = next) {
     next = survey.first_piece(block, {packed.end, keys.end}, key_block_);
     const Matrix<float> key_rows = pack_keys(job, packed);
+    if (tries_fixed_point_) fixed_scores_.take_keys(key_rows, length_of(packed));
     operands_.pack_across(lister_.list(params, block.group(), params.v, shape.value_dim, packed), values_);
+    has_fixed_values_ = false;
     look_ahead(job, next, key_block_, lister_, prefetcher_);
     // The first product may have the mask to fetch.
     const Index fetching_rows = (shape.mask == MaskType::none ? length_of(packed) : 0) + shape.value_dim;
@@ -74,7 +84,8 @@ Matrix<float> FlashPanels::pack_keys(const Job& job, Range keys) {
   const RowList list = lister_.list(params, job.block.group(), params.k, shape.head_dim, keys);
   const bool whole_words = words_ * Index{sizeof(float)} == list.row_bytes() &&
                            reinterpret_cast<std::uintptr_t>(list.rows[0]) % alignof(float) == 0;
-  if (whole_words && shape.page_size == 0 && shape.top_k == 0 && params.k.row_stride == shape.head_dim)
+  if (whole_words && !tries_fixed_point_ && shape.page_size == 0 && shape.top_k == 0 &&
+      params.k.row_stride == shape.head_dim)
     return {static_cast<float*>(list.rows[0]), words_};
   operands_.pack_along(list, keys_);
   return keys_;
@@ -88,36 +99,43 @@ void FlashPanels::attend_panel(const Columns& columns, Range packed, Matrix<floa
   const Tile tile{scores_, length_of(seen), round_up(columns.count, loops_.floats.lanes)};
 
   Lookahead* const mask_rows = mask_.lookahead(tile.keys / product_rows);
-  operands_.multiply({.a = keys.row(seen.begin),
-                      .a_row_stride = keys.stride,
-                      .a_step_stride = 1,
-                      .b = queries_of(columns.first),
-                      .c = scores_,
-                      .rows = tile.keys,
-                      .columns = tile.columns,
-                      .steps = words_,
-                      .lookahead = mask_rows != nullptr ? mask_rows : prefetcher_.lookahead()});
-  columns.score(tile, first_key, rule_, nullptr);
-  mask_.add_to(columns, tile);
-  columns.hide(tile, first_key);
+  Lookahead* const lookahead = mask_rows != nullptr ? mask_rows : prefetcher_.lookahead();
+  // Scores too large for fixed point make peaked rows, whose output would show any rounding of V. So they
+  // decide for both.
+  const bool is_fixed = tries_fixed_point_ && fixed_scores_.multiply(columns, seen.begin, tile, lookahead);
+  if (!is_fixed) {
+    operands_.multiply({.a = keys.row(seen.begin),
+                        .a_row_stride = keys.stride,
+                        .a_step_stride = 1,
+                        .b = queries_of(columns.first),
+                        .c = scores_,
+                        .rows = tile.keys,
+                        .columns = tile.columns,
+                        .steps = words_,
+                        .lookahead = lookahead});
+  }
+  mask_.score(columns, tile, rule_, nullptr);
   const bool rounds_later = per_word > 1 && columns.params.shape.dropout != 0;
-  const auto exponentiate =
-      per_word > 1 && !rounds_later ? loops_.tiles.exponentiate_to_pairs : loops_.tiles.exponentiate;
+  auto exponentiate = is_fixed ? integers_->exponentiate : loops_.tiles.exponentiate;
+  if (per_word > 1 && !rounds_later) exponentiate = loops_.tiles.exponentiate_to_pairs;
   exponentiate(tile, rule_.exponent_factor, maxima_ + columns.first, sums_ + columns.first, corrections_);
   columns.drop(tile, first_key);
   if (rounds_later) operands_.round_across(tile);
   bool& started = started_[columns.first / panel_];
-  operands_.multiply({.a = values_.row(seen.begin / per_word),
-                      .a_row_stride = 1,
-                      .a_step_stride = values_.stride,
-                      .b = scores_,
-                      .c = sums_of(columns.first),
-                      .rows = columns.params.shape.value_dim,
-                      .columns = tile.columns,
-                      .steps = divide_up(tile.keys, per_word),
-                      .accumulate = started,
-                      .column_factors = corrections_,
-                      .lookahead = prefetcher_.lookahead()});
+  const Product<float> product{.a = values_.row(seen.begin / per_word),
+                               .a_row_stride = 1,
+                               .a_step_stride = values_.stride,
+                               .b = scores_,
+                               .c = sums_of(columns.first),
+                               .rows = columns.params.shape.value_dim,
+                               .columns = tile.columns,
+                               .steps = divide_up(tile.keys, per_word),
+                               .accumulate = started,
+                               .column_factors = corrections_,
+                               .lookahead = prefetcher_.lookahead()};
+  if (is_fixed && !std::exchange(has_fixed_values_, true)) fixed_values_.take(0, values_, length_of(packed));
+  if (!is_fixed || !fixed_values_.add_across(seen.begin, tile, fixed_weights_, product))
+    operands_.multiply(product);
   started = true;
 }
 

@@ -6,9 +6,10 @@
 //   weights               = the online softmax, in place
 //   sums[feature][query]  = sums * correction + V^T * weights
 // A panel multiplies only the keys that one of its queries sees. Q and the output move once; K and V are read
-// once for each block of queries.
+// once for each block of queries. Both products may be in fixed point: see fixed_point.hpp.
 #pragma once
 
+#include "kernels/cpu/fixed_point.hpp"
 #include "kernels/cpu/forward_pass.hpp"
 #include "kernels/cpu/tile_mask.hpp"
 
@@ -30,6 +31,7 @@ class FlashPanels {
 
   const Loops& loops_;
   const Operands& operands_;
+  const IntegerLoops* integers_;
   ScoreRule<float> rule_;
   Index panel_, key_block_, words_, query_height_, sum_height_;
   KeyLister lister_;
@@ -43,6 +45,11 @@ class FlashPanels {
   float* sums_;
   float* corrections_;
   bool* started_;  ///< For each panel: whether its value sums hold anything.
+  FixedScores fixed_scores_;
+  FixedRows fixed_values_;
+  Integers fixed_weights_;
+  bool tries_fixed_point_ = false;  ///< For this block.
+  bool has_fixed_values_ = false;   ///< Of the packed keys. They are rounded when first needed.
 };
 
 }  // namespace sdpa::kernels::cpu

@@ -70,7 +70,7 @@ void look_ahead(const Job& job, Range next, Index key_block, KeyLister& lister, 
   prefetcher.add(job.block.out());
   if (job.upcoming.size() == 0) return;
   prefetcher.add(job.upcoming.list(shape, params.q, shape.head_dim));
-  add_keys(job.upcoming.group(), job.upcoming.first_piece(job.upcoming.keys(), key_block, 2));
+  add_keys(job.upcoming.group(), job.upcoming.first_cell(job.upcoming.keys(), key_block));
 }
 
 }  // namespace sdpa::kernels::cpu

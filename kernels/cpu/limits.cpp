@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "kernels/cpu/arena.hpp"
+#include "kernels/cpu/integer_loops.hpp"
 
 namespace sdpa::kernels::cpu {
 namespace {
@@ -58,9 +59,12 @@ double peak_flops(Element element, const Workers& workers) {
     return best_rate(workers, [&](Index /*part*/, int /*round*/) { return loop(rounds); });
   };
   if (element == Element::float64) return rate_of(all.limits.multiply_doubles);
-  const double floats = rate_of(all.limits.multiply_floats);
-  if (element != Element::bfloat16 || !all.native_pairs) return floats;
-  return std::max(floats, rate_of(all.limits.multiply_pairs));
+  double best = rate_of(all.limits.multiply_floats);
+  if (element == Element::bfloat16 && all.native_pairs)
+    best = std::max(best, rate_of(all.limits.multiply_pairs));
+  if (const IntegerLoops* integers = integer_loops_for(element))
+    best = std::max(best, rate_of(integers->saturate));
+  return best;
 }
 
 double peak_bytes_per_second(std::int64_t working_set_bytes, const Workers& workers) {

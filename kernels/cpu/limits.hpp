@@ -5,8 +5,8 @@
 
 namespace sdpa::kernels::cpu {
 
-/// Operations a second of the multiply-add that serves this element type: float32 for the half types, or the
-/// bfloat16 dot product where the processor has a faster one. Takes about 40 ms.
+/// Operations a second of the fastest multiply-add that may serve this element type. For the half types that
+/// is float32, a bfloat16 dot product or an int16 one. Takes about 40 ms for each.
 double peak_flops(Element element, const Workers& workers);
 
 /// Bytes a second read from a buffer of this size, again and again. Sizes above 256 MiB are measured at that

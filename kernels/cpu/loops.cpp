@@ -8,6 +8,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "kernels/cpu/integer_loops.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd/targets.hpp"
 
@@ -26,7 +27,8 @@
 
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 
-extern const StreamTable streams;  ///< In stream_loops.cpp.
+extern const StreamTable streams;    ///< In stream_loops.cpp.
+extern const IntegerLoops integers;  ///< In integer_loops.cpp.
 
 template <class T>
 constexpr RowLoops<T> row_table{
@@ -54,6 +56,7 @@ constexpr Loops table{
               drop_tile, differentiate_tile},
     .singles = {1, multiply<float, Singles>, widen<float>, widen<float>, nullptr, nullptr},
     .pairs = {2, multiply<float, Pairs>, pair_along, pair_across, round_along, round_across},
+    .integers = &integers,
     .streams = &streams,
     .addresses = {enumerate, deal},
     .limits = {saturate<float, Singles>, saturate<double, Singles>, saturate<float, Pairs>, read_streams},
@@ -134,6 +137,16 @@ bool dot_product_pays() {
 #endif
 }
 
+/// These have AVX2, but half as many multipliers for integers as for floats.
+bool integers_pay() {
+#if HWY_ARCH_X86
+  return !__builtin_cpu_is("haswell") && !__builtin_cpu_is("broadwell") && !__builtin_cpu_is("znver1") &&
+         !__builtin_cpu_is("znver2");
+#else
+  return true;
+#endif
+}
+
 std::atomic<std::size_t> chosen{0};
 std::atomic<bool> pairs_forced{false};
 
@@ -145,6 +158,12 @@ const Operands& operands_for(Element element) {
   const Loops& all = loops();
   const bool pairs = pairs_forced || (all.native_pairs && dot_product_pays());
   return element == Element::bfloat16 && pairs ? all.pairs : all.singles;
+}
+
+const IntegerLoops* integer_loops_for(Element element) {
+  const IntegerLoops* integers = loops().integers;
+  const bool is_half = element == Element::float16 || element == Element::bfloat16;
+  return is_half && integers->multiply != nullptr && integers_pay() ? integers : nullptr;
 }
 
 const StreamLoops& streams_for(Element element, const Operands& operands) {

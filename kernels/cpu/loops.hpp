@@ -111,6 +111,9 @@ struct Product {
   bool accumulate = false;            ///< Adds to c.
   const T* column_factors = nullptr;  ///< If given, what is in c is first multiplied by these.
   Lookahead* lookahead = nullptr;
+  /// In fixed point, what each sum is multiplied by.
+  const T* row_units = nullptr;
+  const T* column_units = nullptr;
 };
 
 /// score = softcap(scale * product), and a weight is 2 ^ (exponent_factor * (score - maximum)).
@@ -196,9 +199,9 @@ struct TileLoops {
                 float* derivatives);
   /// Of the rows `keys`, hides those outside each column's begin and end.
   void (*hide)(const Tile& tile, Range keys, const std::int32_t* begins, const std::int32_t* ends);
-  /// Applies a mask to a tile of one vector's width. `entries` has a row for each query, of floats or
+  /// Scales and masks a tile of one vector's width. `entries` has a row for each query, of floats or
   /// booleans.
-  void (*mask)(const Tile& tile, const RowList& entries);
+  void (*mask)(const Tile& tile, float scale, const RowList& entries);
   /// One step of the online softmax. `corrections` gets the factors for what was summed before.
   void (*exponentiate)(const Tile& tile, float exponent_factor, float* maxima, float* sums,
                        float* corrections);
@@ -267,6 +270,8 @@ struct LimitLoops {
   void (*read)(const void* data, Index bytes, Index streams);
 };
 
+struct IntegerLoops;
+
 struct Loops {
   Index panel;  ///< Floats across one register tile of a product.
   bool native_pairs;
@@ -274,6 +279,7 @@ struct Loops {
   RowLoops<double> doubles;
   TileLoops tiles;
   Operands singles, pairs;
+  const IntegerLoops* integers;  ///< Its loops are null where they would not be faster.
   const StreamTable* streams;
   AddressLoops addresses;
   LimitLoops limits;

@@ -98,7 +98,7 @@ bool MaskSurvey::changes_scores(Index first_row, Range keys) const {
 
 Range MaskSurvey::first_piece(const QueryBlock& block, Range keys, Index limit) const {
   for (;;) {
-    const Range piece = block.first_piece(keys, limit, 2);
+    const Range piece = block.first_cell(keys, limit);
     if (length_of(piece) <= 0) return {};
     for (Index first = 0; first < block.size(); first += width_) {
       if (length_of(shown(first, piece)) > 0) return piece;
@@ -133,8 +133,16 @@ Lookahead* TileMask::lookahead(Index tiles) {
   return &lookahead_;
 }
 
-void TileMask::add_to(const Columns& columns, const Tile& tile) const {
-  if (!is_needed_) return;
+void TileMask::score(const Columns& columns, const Tile& tile, const ScoreRule<float>& rule,
+                     float* derivatives) const {
+  const bool scales_too = is_needed_ && rule.softcap == 0 && !columns.params.shape.alibi;
+  if (!scales_too) columns.score(tile, keys_.begin, rule, derivatives);
+  if (is_needed_) apply(columns, tile, scales_too ? rule.scale : 1);
+  // Last, so that no bias brings a key back.
+  columns.hide(tile, keys_.begin);
+}
+
+void TileMask::apply(const Columns& columns, const Tile& tile, float scale) const {
   const Loops& all = loops();
   const MaskType type = columns.params.shape.mask;
   for (Index column = 0; column < columns.count; column += all.floats.lanes) {
@@ -152,7 +160,7 @@ void TileMask::add_to(const Columns& columns, const Tile& tile) const {
       for (Index row = 0; row < count; ++row) converted[row] = rows_.row(row);
       entries = {converted.data(), count, tile.keys, Element::float32};
     }
-    all.tiles.mask(part, entries);
+    all.tiles.mask(part, scale, entries);
   }
 }
 

@@ -19,7 +19,7 @@ class MaskSurvey {
   /// `keys`, less what is hidden at either end from the rows that start at `first_row`.
   Range shown(Index first_row, Range keys) const;
   bool changes_scores(Index first_row, Range keys) const;
-  /// The block's next keys to pack: see QueryBlock::first_piece. Those that no row sees are passed over.
+  /// The block's next keys to pack: see QueryBlock::first_cell. Those that no row sees are passed over.
   Range first_piece(const QueryBlock& block, Range keys, Index limit) const;
 
  private:
@@ -44,10 +44,13 @@ class TileMask {
   /// The entries of the selected tile, for a product of `tiles` register tiles to fetch. Null if it needs
   /// none.
   Lookahead* lookahead(Index tiles);
-  /// To the scores of the selected tile.
-  void add_to(const Columns& columns, const Tile& tile) const;
+  /// The selected tile's products to scores, under every kind of mask. `derivatives` may be null.
+  void score(const Columns& columns, const Tile& tile, const ScoreRule<float>& rule,
+             float* derivatives) const;
 
  private:
+  void apply(const Columns& columns, const Tile& tile, float scale) const;
+
   MaskSurvey survey_;
   Matrix<float> rows_;
   std::array<void*, widest_panel> entries_;

@@ -53,7 +53,8 @@ Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double 
   keys = std::min(keys, round_up(shape.kv_len, line_floats));
 
   // More rows share each packing of the keys; they take half of the second cache.
-  Index rows = fitting(second / 2, bytes * row_copies, widest_panel, widest_panel, 512);
+  Index rows =
+      fitting(second / 2, bytes * row_copies, widest_panel, widest_panel, row_copies < 1 ? 1024 : 512);
   const Index length = shape.seq_len * heads_per_group(shape);
   const Index wanted_tasks = threads > 1 ? Index{8} * threads : 1;
   while (rows > 2 * widest_panel && group_count(shape) * divide_up(length, rows) < wanted_tasks)

@@ -22,8 +22,8 @@ struct Tiling {
   Index bundle = 1;  ///< KV heads in a group, which only decoding takes several of.
 };
 
-/// `row_copies` and `key_copies` say how many times head_dim + value_dim floats are kept for each. The
-/// scores of `cached_rows` stay in the first cache.
+/// `row_copies` and `key_copies` say how many times head_dim + value_dim floats are kept for each; under one,
+/// the rows outgrow the second cache. The scores of `cached_rows` stay in the first cache.
 Tiling choose_tiling(const Shape& shape, int threads, double row_copies, double key_copies,
                      Index cached_rows = loops().panel);
 

@@ -21,7 +21,7 @@ HWY_INLINE hn::Vec<D> load_from_rows(D tag, const std::byte* const* rows, Index 
 
 /// Takes 16 bytes of each row at a time, and transposes them as four words.
 template <class Entry>
-void mask_tile_with(const Tile& given, const RowList& entries) {
+void mask_tile_with(const Tile& given, float scale, const RowList& entries) {
   constexpr Index per_word = sizeof(float) / sizeof(Entry);
   constexpr Index step = 4 * per_word;
   const Tile tile = given;
@@ -39,12 +39,13 @@ void mask_tile_with(const Tile& given, const RowList& entries) {
       if (key >= count) break;
       float* scores = tile.scores.row(first + key);
       if constexpr (per_word == 1) {
-        store(masked<float>(load(scores), words[key]), scores);
+        store(masked<float>(hn::Mul(load(scores), splat(scale)), words[key]), scores);
       } else {
         const Words entry =
             hn::And(hn::BitCast(Tag<std::uint32_t>(), words[key / 4]), splat(0xffU << key % 4 * 8));
         const auto hidden = hn::RebindMask(Tag<float>(), hn::Eq(entry, splat(0U)));
-        store(hn::IfThenElse(hidden, splat(minus_infinity<float>), load(scores)), scores);
+        store(hn::IfThenElse(hidden, splat(minus_infinity<float>), hn::Mul(load(scores), splat(scale))),
+              scores);
       }
     }
   };
@@ -59,9 +60,9 @@ void mask_tile_with(const Tile& given, const RowList& entries) {
   apply(key, 0, tile.keys - key);
 }
 
-inline void mask_tile(const Tile& tile, const RowList& entries) {
-  if (entries.element == Element::float32) return mask_tile_with<float>(tile, entries);
-  mask_tile_with<std::uint8_t>(tile, entries);
+inline void mask_tile(const Tile& tile, float scale, const RowList& entries) {
+  if (entries.element == Element::float32) return mask_tile_with<float>(tile, scale, entries);
+  mask_tile_with<std::uint8_t>(tile, scale, entries);
 }
 
 }  // namespace sdpa::kernels::cpu::HWY_NAMESPACE

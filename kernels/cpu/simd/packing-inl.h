@@ -13,10 +13,14 @@ void widen_from(const RowList& from, Matrix<T> to) {
     Index column = 0;
     if constexpr (is_block<Stored>) {
       for (; column < width; column += elements_in<Stored>) {
-        const Stored block = *source++;  // A copy, which the stores cannot alias.
+        // All loads come first, since a store might alias the block. A copy of it would stall them.
+        constexpr Index count = elements_in<Stored> / lanes<T>;
+        Floats values[count];
         SDPA_UNROLLED
-        for (Index at = 0; at < elements_in<Stored>; at += lanes<T>)
-          store(load_in_block(block, at), target + column + at);
+        for (Index at = 0; at < count; ++at) values[at] = load_in_block(*source, at * lanes<T>);
+        SDPA_UNROLLED
+        for (Index at = 0; at < count; ++at) store(values[at], target + column + at * lanes<T>);
+        ++source;
       }
     } else {
       for (; column + lanes<T> <= width; column += lanes<T>)

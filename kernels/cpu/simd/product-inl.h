@@ -15,15 +15,24 @@ HWY_INLINE void fetch_burst(Lookahead& lookahead) {
   lookahead.next = end;
 }
 
+template <class T, class Format>
+HWY_INLINE auto zero_sum() {
+  if constexpr (Format::is_fixed_point) {
+    return typename Format::Sum{};
+  } else {
+    return splat(T{0});
+  }
+}
+
 /// A burst of fetches comes before each `stretch` of steps.
 template <class T, class Format, int height, int vectors>
 HWY_INLINE void multiply_tile(const Product<T>& product, Index stretch, const T* a, const T* b, T* c,
-                              const T* factors) {
-  Vector<T> sums[height][vectors];
+                              const T* factors, Index first_row, Index first_column) {
+  decltype(zero_sum<T, Format>()) totals[height][vectors];
   SDPA_UNROLLED
-  for (auto& row : sums) {
+  for (auto& row : totals) {
     SDPA_UNROLLED
-    for (auto& sum : row) sum = splat(T{0});
+    for (auto& sum : row) sum = zero_sum<T, Format>();
   }
   const Index a_row_stride = product.a_row_stride;
   const Index a_step_stride = product.a_step_stride;
@@ -38,12 +47,27 @@ HWY_INLINE void multiply_tile(const Product<T>& product, Index stretch, const T*
       SDPA_UNROLLED
       for (int row = 0; row < height; ++row) {
         const Vector<T> left = splat(a[row * a_row_stride]);
-        SDPA_UNROLLED
-        for (int vector = 0; vector < vectors; ++vector)
-          sums[row][vector] = Format::multiply_add(left, right[vector], sums[row][vector]);
+        if constexpr (Format::is_fixed_point) {
+          Format::multiply_add(left, right, totals[row]);
+        } else {
+          SDPA_UNROLLED
+          for (int vector = 0; vector < vectors; ++vector)
+            totals[row][vector] = Format::multiply_add(left, right[vector], totals[row][vector]);
+        }
       }
     }
   }
+  const T* const row_units = product.row_units;
+  const T* const column_units = product.column_units;
+  const auto sum_at = [&](int row, int vector) SDPA_INLINED {
+    if constexpr (Format::is_fixed_point) {
+      const Vector<T> sum = hn::ConvertTo(Tag<T>(), Format::vector_of(totals[row][vector]));
+      return hn::Mul(hn::Mul(sum, load(column_units + first_column + vector * lanes<T>)),
+                     splat(row_units[first_row + row]));
+    } else {
+      return totals[row][vector];
+    }
+  };
   // Adding c last makes a long sum a sum of short ones, which rounds less.
   const Index c_stride = product.c.stride;
   const auto finish = [&](const auto& value_of) SDPA_INLINED {
@@ -54,13 +78,13 @@ HWY_INLINE void multiply_tile(const Product<T>& product, Index stretch, const T*
       for (int vector = 0; vector < vectors; ++vector) store(value_of(row, vector), c + vector * lanes<T>);
     }
   };
-  if (!product.accumulate) return finish([&](int row, int vector) SDPA_INLINED { return sums[row][vector]; });
+  if (!product.accumulate) return finish(sum_at);
   Vector<T> factor[vectors];
   SDPA_UNROLLED
   for (int vector = 0; vector < vectors; ++vector)
     factor[vector] = factors != nullptr ? load(factors + vector * lanes<T>) : splat(T{1});
   finish([&](int row, int vector) SDPA_INLINED {
-    return hn::MulAdd(load(c + vector * lanes<T>), factor[vector], sums[row][vector]);
+    return hn::MulAdd(load(c + vector * lanes<T>), factor[vector], sum_at(row, vector));
   });
 }
 
@@ -72,7 +96,8 @@ HWY_NOINLINE void multiply_tiles(const Product<T>& product, Index begin, Index e
   const Index stretch = ((product.steps - 1) >> halvings) + 1;
   for (Index row = begin; row < end; row += height) {
     multiply_tile<T, Format, height, vectors>(product, stretch, product.a + row * product.a_row_stride,
-                                              product.b.data + column, product.c.row(row) + column, factors);
+                                              product.b.data + column, product.c.row(row) + column, factors,
+                                              row, column);
   }
 }
 

@@ -64,7 +64,8 @@ HWY_INLINE Floats exponentiate_to_pairs(float* scores, Index count, Index stride
   return sum;
 }
 
-template <class Format>
+/// The weights are stored in `Format`, and are as precise as `Precision` needs.
+template <class Format, class Precision = Format>
 void exponentiate_tile(const Tile& given, float exponent_factor, float* maxima, float* sums,
                        float* corrections) {
   const Tile tile = given;
@@ -77,7 +78,7 @@ void exponentiate_tile(const Tile& given, float exponent_factor, float* maxima, 
     Floats correction[1] = {previous};
     to_weights<float>(correction, origin, factor);
     const Floats sum = Format::per_word == 1
-                           ? exponentiate(scores, tile.keys, tile.scores.stride, origin, factor)
+                           ? exponentiate<Precision>(scores, tile.keys, tile.scores.stride, origin, factor)
                            : exponentiate_to_pairs(scores, tile.keys, tile.scores.stride, origin, factor);
     store(maximum, maxima + column);
     store(hn::MulAdd(load(sums + column), correction[0], sum), sums + column);

@@ -165,6 +165,7 @@ HWY_INLINE void store_as(Vector<T> vector, Stored* to) {
 /// Operands that are plain numbers.
 struct Singles {
   static constexpr Index per_word = 1;
+  static constexpr bool is_fixed_point = false;
   template <class V>
   static HWY_INLINE V multiply_add(V a, V b, V sum) {
     return hn::MulAdd(a, b, sum);
@@ -174,6 +175,7 @@ struct Singles {
 /// Operands whose every lane holds two bfloat16.
 struct Pairs {
   static constexpr Index per_word = 2;
+  static constexpr bool is_fixed_point = false;
   static HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats sum) {
     const Tag<hwy::bfloat16_t> halves;
     Floats other = splat(0.0F);  // Used only where the instruction is emulated.
@@ -334,7 +336,7 @@ HWY_INLINE Vector<T> scaled(Vector<T> product, const ScoreRule<T>& rule, T* deri
 
 /// Calls use(offset, weights) for `count` vectors of scores that are `stride` apart, and returns the sum of
 /// the weights.
-template <class T, class Use>
+template <class Precision = Singles, class T, class Use>
 HWY_INLINE Vector<T> for_each_weight(const T* scores, Index count, Index stride, Vector<T> maximum,
                                      Vector<T> factor, const Use& use) {
   static_assert(abreast == 4);
@@ -344,7 +346,7 @@ HWY_INLINE Vector<T> for_each_weight(const T* scores, Index count, Index stride,
     Vector<T> several[abreast];
     SDPA_UNROLLED
     for (int at = 0; at < abreast; ++at) several[at] = load(scores + offset + at * stride);
-    to_weights<T>(several, maximum, factor);
+    to_weights<T, Precision>(several, maximum, factor);
     SDPA_UNROLLED
     for (int at = 0; at < abreast; ++at) use(offset + at * stride, several[at]);
     // Added in pairs, so that the long sum rounds a quarter as often.
@@ -352,7 +354,7 @@ HWY_INLINE Vector<T> for_each_weight(const T* scores, Index count, Index stride,
   }
   for (; count > 0; --count, offset += stride) {
     Vector<T> one[1] = {load(scores + offset)};
-    to_weights<T>(one, maximum, factor);
+    to_weights<T, Precision>(one, maximum, factor);
     use(offset, one[0]);
     sum = hn::Add(sum, one[0]);
   }
@@ -360,10 +362,11 @@ HWY_INLINE Vector<T> for_each_weight(const T* scores, Index count, Index stride,
 }
 
 /// Turns `count` vectors of scores, `stride` apart, into weights, and returns their sum.
-template <class T>
+template <class Precision = Singles, class T>
 HWY_INLINE Vector<T> exponentiate(T* scores, Index count, Index stride, Vector<T> maximum, Vector<T> factor) {
-  return for_each_weight(scores, count, stride, maximum, factor,
-                         [&](Index offset, Vector<T> weights) HWY_ATTR { store(weights, scores + offset); });
+  return for_each_weight<Precision>(scores, count, stride, maximum, factor,
+                                    [&](Index offset, Vector<T> weights)
+                                        HWY_ATTR { store(weights, scores + offset); });
 }
 
 /// Turns such scores into normalised weights, and the weights' gradients into the scores'.
