@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "core/dtype.hpp"
+#include "kernels/cpu/integer_loops.hpp"
 #include "kernels/cpu/kernels.hpp"
 
 using namespace sdpa;
@@ -98,6 +99,47 @@ TEST_CASE("the exponential is within one epsilon, and the softcap's tanh within 
   on_each_instruction_set([] {
     check_functions<float>();
     check_functions<double>();
+  });
+}
+
+TEST_CASE("fixed point multiplies short numbers exactly, and measures what it takes from others") {
+  constexpr Index length = 38, columns = 16;
+  CHECK(integer_loops_for(Element::float32) == nullptr);
+  on_each_instruction_set([] {
+    const IntegerLoops* integers = integer_loops_for(Element::float16);
+    if (integers == nullptr) return;
+    std::vector<float> values(length * columns), words(length / 2 * columns), units(columns);
+    for (Index at = 0; at < length * columns; ++at)
+      values[at] = std::ldexp(static_cast<float>(at * 37 % 201 - 100), static_cast<int>(at % columns) - 8);
+    const auto round = [&] {
+      return integers->round_features({{values.data(), columns}, length, columns},
+                                      {{words.data(), columns}, units.data()}, {});
+    };
+    CHECK(round().error_squares == 0);
+
+    std::vector<float> found(columns * columns), expected(columns * columns);
+    integers->multiply({.a = words.data(),
+                        .a_row_stride = 1,
+                        .a_step_stride = columns,
+                        .b = {words.data(), columns},
+                        .c = {found.data(), columns},
+                        .rows = columns,
+                        .columns = columns,
+                        .steps = length / 2,
+                        .row_units = units.data(),
+                        .column_units = units.data()});
+    for (Index at = 0; at < columns * columns; ++at) {
+      for (Index step = 0; step < length; ++step)
+        expected[at] += values[step * columns + at / columns] * values[step * columns + at % columns];
+    }
+    CHECK(found == expected);
+
+    const float lost = units[3] / 4;
+    values[3] += lost;
+    CHECK(round().error_squares == lost * lost);
+    CHECK(round().error_sum == lost);
+    values[3] = NAN;
+    CHECK(std::isinf(round().squares));
   });
 }
 
