@@ -25,6 +25,8 @@ double product_error(const Rounding& left, const Rounding& right, Index length) 
 }  // namespace
 
 const IntegerLoops* integer_loops_for(const Shape& shape) {
+  // The LSE is float32, and would show the rounding of q wherever keys are alike.
+  if (shape.return_lse) return nullptr;
   if (operands_for(shape).per_word > 1 || shape.top_k != 0 ||
       std::min(shape.head_dim, shape.value_dim) < least_length)
     return nullptr;

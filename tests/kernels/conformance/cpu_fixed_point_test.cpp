@@ -105,6 +105,15 @@ TEST_CASE("fixed point: values whose squares leave float32", "[backward]") {
                }});
 }
 
+TEST_CASE("fixed point: the LSE of equal keys does not show the rounding of q", "[forward]") {
+  Case item = fixed_point_case(DType::float16, Pass::forward);
+  item.problem.return_lse = item.problem.kv_rotation = true;
+  item.problem.kv_len = 1024;
+  check_flash({item, [](const Tensors& host) {
+                 set_formula(host.k, [](auto, auto column) { return scattered(1, column); });
+               }});
+}
+
 TEST_CASE("fixed point: a NaN is not rounded away", "[forward]") {
   for (const TensorMember member : {&Tensors::q, &Tensors::k, &Tensors::v}) {
     check_flash({fixed_point_case(DType::float16, Pass::forward), [=](const Tensors& host) {
