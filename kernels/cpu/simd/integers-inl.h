@@ -49,9 +49,10 @@ struct IntegerPairs {
 /// A register tile without its loads. The empty statement keeps the products from being hoisted out of the
 /// loop.
 inline double saturate_integers(Index rounds) {
+  constexpr Index rows = product_rows - 1;  // `left` keeps its register here, so a whole tile would spill.
   const volatile float unknown = 1.001F;
   Floats right[panel_vectors];
-  IntegerPairs::Sum sums[product_rows][panel_vectors] = {};
+  IntegerPairs::Sum sums[rows][panel_vectors] = {};
   SDPA_UNROLLED
   for (Floats& vector : right) vector = splat<float>(unknown);
   Floats left = splat<float>(unknown);
@@ -62,7 +63,7 @@ inline double saturate_integers(Index rounds) {
       IntegerPairs::multiply_add(left, right, row);
     }
   }
-  return 2.0 * static_cast<double>(rounds * product_rows * panel_vectors * lanes<std::int16_t>);
+  return 2.0 * static_cast<double>(rounds * rows * panel_vectors * lanes<std::int16_t>);
 }
 
 // Lengths in units. With what rounding adds, the product of two that meet stays under 2^31.
