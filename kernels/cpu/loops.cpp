@@ -8,6 +8,7 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "kernels/cpu/integer_loops.hpp"
 #include "kernels/cpu/kernels.hpp"
 #include "kernels/cpu/simd/targets.hpp"
 
@@ -21,10 +22,13 @@
 #include "kernels/cpu/simd/product-inl.h"
 #include "kernels/cpu/simd/rows-inl.h"
 #include "kernels/cpu/simd/tiles-inl.h"
+// It builds on those above.
+#include "kernels/cpu/simd/masks-inl.h"
 
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 
-extern const StreamTable streams;  ///< In stream_loops.cpp.
+extern const StreamTable streams;    ///< In stream_loops.cpp.
+extern const IntegerLoops integers;  ///< In integer_loops.cpp.
 
 template <class T>
 constexpr RowLoops<T> row_table{
@@ -48,10 +52,11 @@ constexpr Loops table{
     .native_pairs = HWY_NATIVE_DOT_BF16 != 0,
     .floats = row_table<float>,
     .doubles = row_table<double>,
-    .tiles = {score_tile, hide_tile, exponentiate_tile<Singles>, exponentiate_tile<Pairs>, drop_tile,
-              differentiate_tile},
+    .tiles = {score_tile, hide_tile, mask_tile, exponentiate_tile<Singles>, exponentiate_tile<Pairs>,
+              drop_tile, differentiate_tile},
     .singles = {1, multiply<float, Singles>, widen<float>, widen<float>, nullptr, nullptr},
     .pairs = {2, multiply<float, Pairs>, pair_along, pair_across, round_along, round_across},
+    .integers = &integers,
     .streams = &streams,
     .addresses = {enumerate, deal},
     .limits = {saturate<float, Singles>, saturate<double, Singles>, saturate<float, Pairs>, read_streams},
@@ -132,6 +137,16 @@ bool dot_product_pays() {
 #endif
 }
 
+/// These have AVX2, but half as many multipliers for integers as for floats.
+bool integers_pay() {
+#if HWY_ARCH_X86
+  return !__builtin_cpu_is("haswell") && !__builtin_cpu_is("broadwell") && !__builtin_cpu_is("znver1") &&
+         !__builtin_cpu_is("znver2");
+#else
+  return true;
+#endif
+}
+
 std::atomic<std::size_t> chosen{0};
 std::atomic<bool> pairs_forced{false};
 
@@ -143,6 +158,12 @@ const Operands& operands_for(Element element) {
   const Loops& all = loops();
   const bool pairs = pairs_forced || (all.native_pairs && dot_product_pays());
   return element == Element::bfloat16 && pairs ? all.pairs : all.singles;
+}
+
+const IntegerLoops* integer_loops_for(Element element) {
+  const IntegerLoops* integers = loops().integers;
+  const bool is_half = element == Element::float16 || element == Element::bfloat16;
+  return is_half && integers->multiply != nullptr && integers_pay() ? integers : nullptr;
 }
 
 const StreamLoops& streams_for(Element element, const Operands& operands) {

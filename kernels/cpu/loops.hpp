@@ -111,6 +111,9 @@ struct Product {
   bool accumulate = false;            ///< Adds to c.
   const T* column_factors = nullptr;  ///< If given, what is in c is first multiplied by these.
   Lookahead* lookahead = nullptr;
+  /// In fixed point, what each sum is multiplied by.
+  const T* row_units = nullptr;
+  const T* column_units = nullptr;
 };
 
 /// score = softcap(scale * product), and a weight is 2 ^ (exponent_factor * (score - maximum)).
@@ -196,6 +199,9 @@ struct TileLoops {
                 float* derivatives);
   /// Of the rows `keys`, hides those outside each column's begin and end.
   void (*hide)(const Tile& tile, Range keys, const std::int32_t* begins, const std::int32_t* ends);
+  /// Scales and masks a tile of one vector's width. `entries` has a row for each query, of floats or
+  /// booleans.
+  void (*mask)(const Tile& tile, float scale, const RowList& entries);
   /// One step of the online softmax. `corrections` gets the factors for what was summed before.
   void (*exponentiate)(const Tile& tile, float exponent_factor, float* maxima, float* sums,
                        float* corrections);
@@ -264,6 +270,8 @@ struct LimitLoops {
   void (*read)(const void* data, Index bytes, Index streams);
 };
 
+struct IntegerLoops;
+
 struct Loops {
   Index panel;  ///< Floats across one register tile of a product.
   bool native_pairs;
@@ -271,6 +279,7 @@ struct Loops {
   RowLoops<double> doubles;
   TileLoops tiles;
   Operands singles, pairs;
+  const IntegerLoops* integers;  ///< Its loops are null where they would not be faster.
   const StreamTable* streams;
   AddressLoops addresses;
   LimitLoops limits;
@@ -303,8 +312,8 @@ inline const Operands& operands_for(const Shape& shape) {
 /// Pairs are for bfloat16 rows alone.
 const StreamLoops& streams_for(Element element, const Operands& operands);
 
-/// Products in fixed point, if they suit this call and this tensor, and the processor has them. They take any weights as
-/// floats.
+/// Products in fixed point, if they suit this call and this tensor, and the processor has them. They take any
+/// weights as floats.
 const StreamLoops* byte_streams_for(const Shape& shape, Element stored, Index rows);
 
 /// Uses pairs for bfloat16 even where the dot product has to be emulated, so that any machine can test them.

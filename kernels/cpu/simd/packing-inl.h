@@ -13,10 +13,14 @@ void widen_from(const RowList& from, Matrix<T> to) {
     Index column = 0;
     if constexpr (is_block<Stored>) {
       for (; column < width; column += elements_in<Stored>) {
-        const Stored block = *source++;  // A copy, which the stores cannot alias.
+        // All loads come first, since a store might alias the block. A copy of it would stall them.
+        constexpr Index count = elements_in<Stored> / lanes<T>;
+        Floats values[count];
         SDPA_UNROLLED
-        for (Index at = 0; at < elements_in<Stored>; at += lanes<T>)
-          store(load_in_block(block, at), target + column + at);
+        for (Index at = 0; at < count; ++at) values[at] = load_in_block(*source, at * lanes<T>);
+        SDPA_UNROLLED
+        for (Index at = 0; at < count; ++at) store(values[at], target + column + at * lanes<T>);
+        ++source;
       }
     } else {
       for (; column + lanes<T> <= width; column += lanes<T>)
@@ -125,6 +129,23 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const hn::TFromD<D>* from, Index stride
   }
 }
 
+/// Transposes the square in each 128-bit block.
+template <class T, int side>
+HWY_INLINE void transpose_blocks(Vector<T> (&square)[side]) {
+  const Tag<T> tag;
+  SDPA_UNROLLED
+  for (int round = 1; round < side; round *= 2) {
+    Vector<T> next[side];
+    SDPA_UNROLLED
+    for (Index line = 0; line < side / 2; ++line) {
+      next[2 * line] = hn::InterleaveLower(tag, square[line], square[line + side / 2]);
+      next[2 * line + 1] = hn::InterleaveUpper(tag, square[line], square[line + side / 2]);
+    }
+    SDPA_UNROLLED
+    for (int line = 0; line < side; ++line) square[line] = next[line];
+  }
+}
+
 /// The loads put each block in its place, which leaves only the cheap shuffles within blocks.
 template <class T>
 void transpose(Matrix<T> from, Index rows, Index columns, Matrix<T> to) {
@@ -136,17 +157,7 @@ void transpose(Matrix<T> from, Index rows, Index columns, Matrix<T> to) {
       SDPA_UNROLLED
       for (int line = 0; line < side; ++line)
         square[line] = load_blocks(tag, from.row(row + line) + column, side * from.stride);
-      SDPA_UNROLLED
-      for (int round = 1; round < side; round *= 2) {
-        Vector<T> next[side];
-        SDPA_UNROLLED
-        for (Index line = 0; line < side / 2; ++line) {
-          next[2 * line] = hn::InterleaveLower(tag, square[line], square[line + side / 2]);
-          next[2 * line + 1] = hn::InterleaveUpper(tag, square[line], square[line + side / 2]);
-        }
-        SDPA_UNROLLED
-        for (int line = 0; line < side; ++line) square[line] = next[line];
-      }
+      transpose_blocks<T>(square);
       SDPA_UNROLLED
       for (int line = 0; line < side; ++line) store(square[line], to.row(column + line) + row);
     }
