@@ -1,6 +1,7 @@
 // The backward kernels of `efficient`: fused/backward.cuh, taking heads of any size up to 128 columns at a
 // time.
 #include "kernels/cuda/fused/backward.cuh"
+#include "kernels/cuda/named_keys.cuh"
 
 namespace sdpa::kernels::cuda {
 
@@ -20,13 +21,17 @@ __global__ void efficient_backward_clear_pages(const BackwardParams params, Orig
   clear_pages<float>(params, origin);
 }
 
+__global__ void efficient_backward_mark_keys(const KeyMarking marking, Origin origin) {
+  mark_named_keys(marking, origin);
+}
+
 namespace {
 
 template <class T, int Width>
 BackwardKernels kernels_with() {
   using Tiles = Tiling<T, Level::any, Width, 4, 16, 32, 2>;
   return {describe_backward<Tiles>(efficient_backward_queries<Tiles>),
-          describe_backward<Tiles>(efficient_backward_keys<Tiles>), efficient_backward_clear_pages};
+          describe_backward<Tiles>(efficient_backward_keys<Tiles>), efficient_backward_clear_pages, efficient_backward_mark_keys};
 }
 
 template <class T>

@@ -9,6 +9,17 @@
 
 namespace sdpa::kernels::cuda {
 
+/// A block is 9 bytes: an e4m3 scale, and 16 codes. Their product is exact in both half types.
+SDPA_DEVICE float load_nvfp4(const void* data, std::int64_t index) {
+  const std::uint8_t* const block = static_cast<const std::uint8_t*>(data) + (index >> 4) * 9;
+  const int code = block[1 + (index >> 1 & 7)] >> (index & 1) * 4;
+  std::uint32_t scale[]{std::uint32_t{block[0]} << 8};
+  widen_bytes(Element::float8_e4m3, scale);
+  // In these bits of a float16, a code reads as its value over 2^14.
+  const Float16 small{static_cast<std::uint16_t>((code & 8) << 12 | (code & 7) << 9)};
+  return unpack<Float16>(scale[0]).x * (ptx::to_float(small) * 0x1p14F);
+}
+
 /// `Real` is double for float64, and float for the rest.
 template <class Real>
 SDPA_DEVICE Real load_element(Element element, const void* data, std::int64_t index) {
@@ -16,6 +27,7 @@ SDPA_DEVICE Real load_element(Element element, const void* data, std::int64_t in
     return static_cast<const Real*>(data)[index];
   if (element == Element::float16) return ptx::to_float(static_cast<const Float16*>(data)[index]);
   if (element == Element::bfloat16) return ptx::to_float(static_cast<const BFloat16*>(data)[index]);
+  if (element == Element::nvfp4) return load_nvfp4(data, index);
   std::uint32_t pair[]{std::uint32_t{static_cast<const std::uint8_t*>(data)[index]} << 8};
   widen_bytes(element, pair);
   return unpack<Float16>(pair[0]).x;

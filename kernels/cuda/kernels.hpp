@@ -13,8 +13,8 @@
 
 namespace sdpa::kernels::cuda {
 
-/// Positions are 32-bit (offsets are not), so this bounds kv_len, seq_len * heads / kv_heads, heads and the
-/// head sizes.
+/// Positions are 32-bit (offsets are not), so this bounds kv_len, seq_len * heads / kv_heads, heads, the
+/// head sizes and top_k * top_k_block.
 inline constexpr std::int64_t max_extent = std::int64_t{1} << 29;
 
 inline constexpr int max_flash_forward_head = 576;
@@ -51,7 +51,7 @@ struct Kernel {
   std::function<void(const BackwardParams& params, void* workspace, const Gpu& gpu, void* stream)> backward;
 };
 
-// None takes ggml's types.
+// None takes ggml's types. Only efficient and math take top_k, nvfp4, a type for V and kv_rotation.
 
 /// float16 and bfloat16, with a cache of the same type or of 8 bits; no mask tensor; head sizes in multiples
 /// of 8; rows aligned to 8 elements.
@@ -63,7 +63,7 @@ Kernel flash_atomic();
 Kernel flash_hopper(const std::string& tiles);
 /// What `tiles` may be for this shape, the default first: rows, keys and stages, as in "128x128x2".
 std::vector<std::string> hopper_tile_names(const Shape& shape);
-/// Anything but float64.
+/// Anything but float64. A sequence's output has the same bits in any batch.
 Kernel efficient();
 /// Anything, given cuBLAS.
 Kernel math();

@@ -9,14 +9,24 @@
 #include "kernels/cuda/math/cublas.hpp"
 #include "kernels/cuda/math/softmax.cuh"
 #include "kernels/cuda/math/staging.cuh"
+#include "kernels/cuda/named_keys.cuh"
+#include "kernels/cuda/rotation.cuh"
 
 namespace sdpa::kernels::cuda {
+
+__global__ void math_mark_keys(const KeyMarking marking, Origin origin) { mark_named_keys(marking, origin); }
+
+template <class Real>
+__global__ void math_turn(const Turn turn, Origin origin) {
+  turn_row<Real>(turn, origin);
+}
+
 namespace {
 
 /// Where each matrix is in the workspace. A result replaces an input of its shape that is no longer needed.
 struct MathLayout {
   WorkspaceLayout workspace;
-  std::int64_t q, k, v, out, scores;
+  std::int64_t q, k, v, out, scores, named_keys;
   std::int64_t gradients = 0;
   std::int64_t derivatives = 0;
   std::int64_t dq = 0;
@@ -31,6 +41,7 @@ struct MathLayout {
     v = workspace.add({shape.batch, shape.kv_heads, shape.kv_len, shape.value_dim, bytes});
     out = per_query(shape.value_dim);
     scores = per_query(shape.kv_len);
+    named_keys = NamedKeys::of(shape).add_to(workspace, shape);
     if (!backward) return;
     gradients = per_query(shape.kv_len);
     if (shape.softcap != 0) derivatives = per_query(shape.kv_len);
@@ -93,7 +104,10 @@ class MathPass {
     multiply_(scores_, q_, k_.transpose());
   }
 
-  void launch_softmax(Entry<SoftmaxArguments<Real>> kernel, const SoftmaxArguments<Real>& arguments) const {
+  void launch_softmax(Entry<SoftmaxArguments<Real>> kernel, SoftmaxArguments<Real> arguments) const {
+    arguments.named_keys = NamedKeys::of(shape_);
+    arguments.named_keys.words = array_at<std::uint32_t>(workspace_, layout_.named_keys);
+    launch_marking(math_mark_keys, {params_, arguments.named_keys}, stream_);
     constexpr std::int64_t keys_per_warp = 256;
     const auto warps = std::clamp<std::int64_t>(shape_.kv_len / keys_per_warp, 1, max_softmax_warps);
     launch(kernel, {shape_.seq_len, shape_.heads, shape_.batch}, {static_cast<int>(warps) * warp_size},
@@ -137,6 +151,6 @@ void backward(const BackwardParams& params, void* workspace, const Gpu& /*gpu*/,
 
 }  // namespace
 
-Kernel math() { return {forward_workspace, forward, backward_workspace, backward}; }
+Kernel math() { return with_rotation({forward_workspace, forward, backward_workspace, backward}, {math_turn<float>, math_turn<double>}); }
 
 }  // namespace sdpa::kernels::cuda

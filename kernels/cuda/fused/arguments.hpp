@@ -3,8 +3,7 @@
 
 #include <vector_types.h>
 
-#include "kernels/common/params.hpp"
-#include "kernels/cuda/tile/divisor.hpp"
+#include "kernels/cuda/named_keys.hpp"
 
 namespace sdpa::kernels::cuda {
 
@@ -67,6 +66,7 @@ struct FusedArguments {
   Scoring scoring;
   Structure structure;
   BlockMaskLayout block_mask;
+  NamedKeys named_keys;  ///< Only the backward pass has its words.
   Divisor group{};  ///< The query heads that a block serves together.
   Divisor groups_per_kv_head{};
   Divisor page_size;
@@ -75,6 +75,7 @@ struct FusedArguments {
 
   // The grid's x is (tile, split, slice).
   int tiles = 1;
+  Divisor tiles_per_query{};  ///< In a forward pass under top_k, where no tile has two queries.
   Divisor splits;  ///< Blocks that share the keys of one tile of queries.
   Divisor slices;  ///< Blocks that share the columns of one tile of the output.
 

@@ -9,8 +9,8 @@
 // Traffic: K and V once for each tile of queries that sees them; Q and dO once for each tile of keys.
 #pragma once
 
-#include "kernels/cuda/fused/block_mask.cuh"
 #include "kernels/cuda/fused/scores.cuh"
+#include "kernels/cuda/fused/selection.cuh"
 #include "kernels/cuda/fused/softmax.cuh"
 #include "kernels/cuda/fused/streamed_product.cuh"
 
@@ -47,6 +47,7 @@ SDPA_DEVICE void differentiate(typename Tiles::Scores& scores, typename Tiles::S
                  [&](int slot, int entry, float derivative) { gradients.values[slot][entry] *= derivative; });
   if (hides_any) hide_invisible(scores, places);
   hide_dropped_blocks(scores, block, places);
+  hide_unnamed_keys(scores, block, places);
   scores.for_each([&](float& score, int slot, int entry) {
     const RowStatistics row = terms(slot, entry).statistics;
     score = relative_weight(score, row.maximum, scoring) * row.factor;

@@ -12,7 +12,8 @@ namespace sdpa::kernels::cuda {
 enum class Level : std::uint8_t {
   plain,    ///< Causal masks, windows, sinks, ragged batches; a positive scale.
   options,  ///< Any scale, softcap, ALiBi, dropout, pages, structured masks, 8-bit caches.
-  any,      ///< Mask tensors, any head size, any alignment, any narrower type.
+  any,      ///< Mask tensors, any head size, any alignment, any narrower type, a type for V.
+  gathering,  ///< In a forward pass: top_k and nvfp4.
 };
 
 /// Each warp owns `WarpRows` rows (queries or keys), and the block streams past them `Streamed` rows of the
@@ -24,7 +25,8 @@ template <class T, Level Abilities, int Width, int Warps, int WarpRows, int Stre
 struct Tiling {
   using Element = T;
   static constexpr bool has_options = Abilities != Level::plain;
-  static constexpr bool takes_any = Abilities == Level::any;
+  static constexpr bool takes_any = Abilities >= Level::any;
+  static constexpr bool gathers = Abilities == Level::gathering;
   static constexpr int width = Width;
   static constexpr int slice = Slice;
   static constexpr int teams = Teams;
@@ -138,7 +140,14 @@ struct Block {
   }
   SDPA_DEVICE bool aligned() const { return !Tiles::takes_any || arguments.aligned; }
 
-  SDPA_DEVICE int group_height() const { return seq_len() * arguments.group.value; }
+  /// Each query then has keys of its own, so a block has only the heads of one.
+  SDPA_DEVICE bool picks_keys() const { return Tiles::gathers && shape().top_k > 0; }
+  SDPA_DEVICE int only_query() const { return arguments.tiles_per_query.quotient(tile); }
+
+  /// The end of the rows that the block may own.
+  SDPA_DEVICE int group_height() const {
+    return (picks_keys() ? min(seq_len(), only_query() + 1) : seq_len()) * arguments.group.value;
+  }
   SDPA_DEVICE int query_of(int row) const { return arguments.group.quotient(row); }
   SDPA_DEVICE int head_of(int row) const { return first_head() + arguments.group.remainder(row); }
   SDPA_DEVICE std::int64_t number_of(int row) const {
@@ -146,7 +155,10 @@ struct Block {
   }
 
   /// The last tiles see the most keys under a causal mask, so they start first.
-  SDPA_DEVICE int first_query_row() const { return (arguments.tiles - 1 - tile) * Tiles::owned; }
+  SDPA_DEVICE int first_query_row() const {
+    if (!picks_keys()) return (arguments.tiles - 1 - tile) * Tiles::owned;
+    return only_query() * arguments.group.value + arguments.tiles_per_query.remainder(tile) * Tiles::owned;
+  }
   SDPA_DEVICE int first_key() const { return tile * Tiles::owned; }
 
   SDPA_DEVICE bool has_structure() const { return Tiles::has_options && arguments.structure.any; }
@@ -205,7 +217,17 @@ struct Block {
     return {queries_of(first_key()), queries_of(min(first_key() + Tiles::owned, kv_len()) - 1)};
   }
 
+  SDPA_DEVICE PickedRows picked_keys() const {
+    if (!picks_keys()) return {};
+    const Span visible = keys_of(only_query());
+    return {key_indices_of(params(), sequence, kv_head(), only_query()), arguments.named_keys.block,
+            static_cast<int>(shape().top_k * shape().top_k_block), visible.begin, visible.end};
+  }
+
+  static SDPA_DEVICE bool is_nvfp4(Element stored) { return Tiles::gathers && stored == Element::nvfp4; }
+
   static SDPA_DEVICE char* address_in(const Rows& rows, std::int64_t offset, Element stored) {
+    if (is_nvfp4(stored)) return static_cast<char*>(rows.data) + (offset >> 4) * 9;
     if (stored != element_of<T>) return static_cast<char*>(rows.data) + offset * narrow_bytes(stored);
     return reinterpret_cast<char*>(static_cast<T*>(rows.data) + offset);
   }
@@ -223,7 +245,7 @@ struct Block {
             true, arguments.group,  rows.row_stride, nullptr, stored};
   }
 
-  /// k, v, dk or dv, up to key `end`.
+  /// k, v, dk or dv, up to key `end`; or the picked keys, up to that slot.
   SDPA_DEVICE GlobalRows<T> key_rows(const Rows& rows, int width, int end,
                                      Element stored = element_of<T>) const {
     const bool paged = Tiles::has_options && shape().page_size != 0;
@@ -232,7 +254,7 @@ struct Block {
     char* base = address_in(rows, kv_head() * rows.head_stride + (paged ? 0 : start), stored);
     const std::int32_t* pages = params().block_table + sequence.index * params().block_table_stride;
     return {base,  rows.row_stride, end, width, aligned(), paged, arguments.page_size, rows.batch_stride,
-            pages, stored};
+            pages, stored, 0, is_nvfp4(stored), picked_keys()};
   }
 
   /// Writes the warp's part of the result for the owned rows, from `first_row`. Overwrites its part of

@@ -79,6 +79,16 @@ SDPA_DEVICE void skip_query_tiles(const Block<Tiles>& block, Span queries, int e
   }
 }
 
+/// Bit slot * entries + entry stands for that score of the lane.
+template <class Scores>
+SDPA_DEVICE void hide_by_bits(Scores& scores, std::uint32_t hidden) {
+  static_assert(Scores::slots * Scores::entries <= 32);
+  if (hidden == 0) return;
+  scores.for_each([&](float& score, int slot, int entry) {
+    if ((hidden >> (slot * Scores::entries + entry) & 1) != 0) score = -INFINITY;
+  });
+}
+
 /// Hides the scores that lie in dropped blocks.
 template <class Tiles, class Places>
 SDPA_DEVICE void hide_dropped_blocks(typename Tiles::Scores& scores, const Block<Tiles>& block,
@@ -86,7 +96,6 @@ SDPA_DEVICE void hide_dropped_blocks(typename Tiles::Scores& scores, const Block
   using Scores = typename Tiles::Scores;
   if constexpr (Tiles::has_options) {
     constexpr int count = Scores::slots * Scores::entries;
-    static_assert(count <= 32);
     if (!has_block_mask(block)) return;
     places.first_row = ptx::recomputed(places.first_row);
     const BlockMaskLayout& layout = block.arguments.block_mask;
@@ -104,10 +113,7 @@ SDPA_DEVICE void hide_dropped_blocks(typename Tiles::Scores& scores, const Block
       if (__ldg(block.params().block_mask + entry_of(index)) == 0)
         hidden |= distinct == 1 ? ~0U : 1U << index;
     }
-    if (hidden == 0) return;
-    scores.for_each([&](float& score, int slot, int entry) {
-      if ((hidden >> (slot * Scores::entries + entry) & 1) != 0) score = -INFINITY;
-    });
+    hide_by_bits(scores, hidden);
   }
 }
 

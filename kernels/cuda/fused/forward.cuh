@@ -12,8 +12,8 @@
 // `combine_splits` merges their results in a fixed order.
 #pragma once
 
-#include "kernels/cuda/fused/block_mask.cuh"
 #include "kernels/cuda/fused/scores.cuh"
+#include "kernels/cuda/fused/selection.cuh"
 #include "kernels/cuda/fused/softmax.cuh"
 #include "kernels/cuda/fused/streamed_product.cuh"
 #include "kernels/cuda/log_sum.cuh"
@@ -116,22 +116,28 @@ SDPA_DEVICE void attend(const FusedArguments& arguments, Origin origin) {
   constexpr Element tile_element = element_of<typename Tiles::Element>;
   const Element query_element = Tiles::takes_any ? block.shape().query_element : tile_element;
   const Element cache_element = Tiles::has_options ? block.shape().cache_element : tile_element;
+  const Element value_element = Tiles::takes_any ? block.shape().value_element : cache_element;
   // Teams share tiles of whole rows. If V lies in K, K's tile then serves both products, while the next loads
   // into V's.
   constexpr bool whole_rows = Tiles::teams > 1;
   const bool v_in_k = whole_rows && block.shape().shared_kv;
 
   const Reach reach = block.reach_of_queries();
-  const Span keys = split_keys(block, reach.by_some);
+  // Where keys are picked, `keys` and `key` count their slots.
+  const PickedRows picked = block.picked_keys();
+  const Span keys = split_keys(block, picked ? Span{0, picked.slots} : reach.by_some);
+  const auto next_tile = [&](int from) {
+    return picked ? next_picked_tile<Tiles>(picked, from, keys.end) : next_key_tile(block, from, keys.end);
+  };
   const auto k = block.key_rows(params.k, block.head_dim(), keys.end, cache_element);
-  const auto v = block.key_rows(params.v, block.value_dim(), keys.end, cache_element);
+  const auto v = block.key_rows(params.v, block.value_dim(), keys.end, value_element);
   const typename Tiles::OwnedTile q_tile{shared_memory()};
   StreamedProduct<Tiles> q_k{
       q_tile, {q_tile.end()}, block.group_rows(params.q, block.head_dim(), query_element), first_row};
   typename Tiles::StreamedTile v_tile{q_k.streamed.end()};
   const int warp_row = first_row + q_k.warp_row();
 
-  const int first_key = next_key_tile(block, keys.begin, keys.end);
+  const int first_key = next_tile(keys.begin);
   if (first_key < keys.end) {
     q_k.load_owned();
     q_k.prefetch(k, first_key);
@@ -140,7 +146,7 @@ SDPA_DEVICE void attend(const FusedArguments& arguments, Origin origin) {
   OnlineSoftmax<Tiles::Output::slots> softmax;
 #pragma unroll 1
   for (int key = first_key, next = 0; key < keys.end; key = next) {
-    next = next_key_tile(block, key + Tiles::streamed, keys.end);
+    next = next_tile(key + Tiles::streamed);
     q_k.await(k);
     if (!v_in_k) {
       load_tile<Tiles::threads>(v_tile, v, key, whole_rows ? 0 : block.first_column);
@@ -159,10 +165,14 @@ SDPA_DEVICE void attend(const FusedArguments& arguments, Origin origin) {
       if (next < keys.end) q_k.prefetch(k, next);
     }
     if (!q_k.warp_has_rows() || (whole_rows && block.first_column >= v.width)) continue;
-    const QueryRowPlaces<Tiles> places{block, warp_row, key};
+    const QueryRowPlaces<Tiles> places{block, warp_row, key, picked};
     if (Tiles::has_options && arguments.scaled) scores.scale(scale_of(params.q) * scale_of(params.k));
     rewrite_scores(scores, block, places, [](int, int, float) {});
-    if (reach.hides_any(key, Tiles::streamed)) hide_invisible(scores, places);
+    if (picked) {
+      hide_empty_slots(scores, picked, key);
+    } else if (reach.hides_any(key, Tiles::streamed)) {
+      hide_invisible(scores, places);
+    }
     hide_dropped_blocks(scores, block, places);
     softmax.update(scores, output, arguments.scoring);
     DropoutMask<Tiles>(block, places).apply(scores, 1);

@@ -75,12 +75,23 @@ void launch_tiles(const FusedKernel& kernel, FusedArguments arguments, std::int6
   launch(kernel.entry, {tasks, shape.heads / group, shape.batch}, kernel.block, stream, arguments);
 }
 
+/// The rows that the forward pass's tiles cover. Under top_k each query starts a tile.
+std::int64_t tiled_height(const Shape& shape, const FusedKernel& kernel) {
+  if (shape.top_k == 0) return group_height(shape);
+  return shape.seq_len * divide_up<std::int64_t>(group_size(shape), kernel.owned) * kernel.owned;
+}
+
 /// As many as fill the GPU once, while each has enough keys to outweigh its partial result.
-int count_splits(const Shape& shape, const FusedKernel& kernel, const Gpu& gpu) {
+int count_splits(const Shape& shape, const ForwardKernels& kernels, const Gpu& gpu) {
+  const FusedKernel& kernel = kernels.attend;
+  // An invariant kernel splits a whole batch as it would one sequence. That would waste much memory on long
+  // queries, and the lengths of a ragged batch are not known here.
+  constexpr std::int64_t most_decoded_rows = 128;
+  if (kernels.is_batch_invariant && (shape.ragged || group_height(shape) > most_decoded_rows)) return 1;
   const std::int64_t min_keys_per_split = std::max(4 * kernel.streamed, 128);
   std::int64_t splits = std::int64_t{gpu.multiprocessors} * resident_blocks(kernel, gpu);
-  for (const std::int64_t blocks : {shape.batch, shape.heads / group_size(shape),
-                                    divide_up<std::int64_t>(group_height(shape), kernel.owned),
+  for (const std::int64_t blocks : {kernels.is_batch_invariant ? 1 : shape.batch, shape.heads / group_size(shape),
+ divide_up<std::int64_t>(tiled_height(shape, kernel), kernel.owned),
                                     divide_up<std::int64_t>(shape.value_dim, kernel.slice)}) {
     splits /= std::max<std::int64_t>(blocks, 1);
   }
@@ -88,15 +99,16 @@ int count_splits(const Shape& shape, const FusedKernel& kernel, const Gpu& gpu) 
       shape.centre_top_left ? std::min(shape.window_left, shape.seq_len) : shape.window_left;
   std::int64_t keys = std::min(shape.kv_len, before + shape.window_right + kernel.owned);
   if (shape.chunk_size > 0) keys = std::min(keys, shape.chunk_size + kernel.owned);
+  if (shape.top_k > 0) keys = shape.top_k * shape.top_k_block;
   splits = std::min(splits, keys / min_keys_per_split);
   // The kernel multiplies a count of tiles by a split's number, in 32 bits.
-  splits = std::min(splits, 2 * max_extent / (shape.kv_len / kernel.streamed + 1));
+  splits = std::min(splits, 2 * max_extent / (std::max(shape.kv_len, keys) / kernel.streamed + 1));
   return static_cast<int>(std::clamp<std::int64_t>(splits, 1, max_splits));
 }
 
 template <auto Choose>
 std::int64_t forward_workspace(const Shape& shape, const Gpu& gpu) {
-  return SplitLayout(shape, count_splits(shape, Choose(shape, gpu).attend, gpu)).workspace.bytes();
+  return SplitLayout(shape, count_splits(shape, Choose(shape, gpu), gpu)).workspace.bytes();
 }
 
 template <auto Choose>
@@ -104,23 +116,33 @@ void forward(const ForwardParams& params, void* workspace, const Gpu& gpu, void*
   const Shape& shape = params.shape;
   const ForwardKernels kernels = Choose(shape, gpu);
   FusedArguments arguments = arguments_of({params});
-  SplitLayout(shape, count_splits(shape, kernels.attend, gpu)).bind(arguments, workspace);
-  launch_tiles(kernels.attend, arguments, group_size(shape), group_height(shape), shape.value_dim, stream);
+  SplitLayout(shape, count_splits(shape, kernels, gpu)).bind(arguments, workspace);
+  arguments.tiles_per_query = Divisor::of(divide_up<std::int64_t>(group_size(shape), kernels.attend.owned));
+  launch_tiles(kernels.attend, arguments, group_size(shape), tiled_height(shape, kernels.attend), shape.value_dim, stream);
   merge_splits(kernels.combine, arguments, stream);
 }
 
-std::int64_t backward_workspace(const Shape& shape) {
-  WorkspaceLayout layout;
-  layout.add({shape.heads, shape.total_queries, sizeof(RowTerms)});
-  return layout.bytes();
-}
+struct BackwardLayout {
+  WorkspaceLayout workspace;
+  std::int64_t terms;
+  std::int64_t named_keys;
+
+  explicit BackwardLayout(const Shape& shape)
+      : terms(workspace.add({shape.heads, shape.total_queries, sizeof(RowTerms)})),
+        named_keys(NamedKeys::of(shape).add_to(workspace, shape)) {}
+};
+
+std::int64_t backward_workspace(const Shape& shape) { return BackwardLayout(shape).workspace.bytes(); }
 
 template <auto Choose>
 void backward(const BackwardParams& params, void* workspace, const Gpu& /*gpu*/, void* stream) {
   const Shape& shape = params.forward.shape;
   const BackwardKernels kernels = Choose(shape);
   FusedArguments arguments = arguments_of(params);
-  arguments.row_terms = static_cast<RowTerms*>(workspace);
+  const BackwardLayout layout(shape);
+  arguments.row_terms = array_at<RowTerms>(workspace, layout.terms);
+  arguments.named_keys.words = array_at<std::uint32_t>(workspace, layout.named_keys);
+  launch_marking(kernels.mark_keys, {params.forward, arguments.named_keys}, stream);
   launch(kernels.clear_pages, row_grid(shape.page_size, shape.kv_heads, shape.page_count), warp_per_row,
          stream, params);
   launch_tiles(kernels.queries, arguments, group_size(shape), group_height(shape), shape.head_dim, stream);
@@ -158,6 +180,7 @@ FusedArguments arguments_of(const BackwardParams& params) {
           .scoring = scoring_of(shape),
           .structure = structure_of(shape),
           .block_mask = block_mask_of(shape),
+          .named_keys = NamedKeys::of(shape),
           .page_size = run_of(shape.page_size),
           .aligned = is_aligned(params),
           .scaled = params.forward.q.scale != nullptr || params.forward.k.scale != nullptr};
@@ -223,8 +246,8 @@ Kernel flash_atomic() {
 }
 
 Kernel efficient() {
-  return {forward_workspace<efficient_forward_kernels>, forward<efficient_forward_kernels>,
-          backward_workspace, backward<efficient_backward_kernels>};
+  return with_rotation({forward_workspace<efficient_forward_kernels>, forward<efficient_forward_kernels>,
+          backward_workspace, backward<efficient_backward_kernels>}, efficient_turn_kernels());
 }
 
 }  // namespace sdpa::kernels::cuda

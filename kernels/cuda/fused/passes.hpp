@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/fused/arguments.hpp"
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/rotation.hpp"
 
 namespace sdpa::kernels::cuda {
 
@@ -21,12 +21,14 @@ struct FusedKernel {
 struct ForwardKernels {
   FusedKernel attend;
   Entry<FusedArguments> combine;
+  bool is_batch_invariant = false;  ///< How a sequence's keys are split must then follow from it alone.
 };
 
 struct BackwardKernels {
   FusedKernel queries;
   FusedKernel keys;
   Entry<BackwardParams> clear_pages;
+  Entry<KeyMarking> mark_keys = nullptr;  ///< For top_k.
 };
 
 struct QuerySumKernels {
@@ -39,6 +41,8 @@ BackwardKernels flash_backward_kernels(const Shape& shape);
 FusedKernel flash_atomic_backward_kernel(const Shape& shape, const Gpu& gpu);
 QuerySumKernels query_sum_kernels(const Shape& shape);
 ForwardKernels efficient_forward_kernels(const Shape& shape, const Gpu& gpu);
+FusedKernel efficient_gathering_kernel(Element of_tiles);
+TurnKernels efficient_turn_kernels();
 BackwardKernels efficient_backward_kernels(const Shape& shape);
 
 /// All but the grid's shape and the workspace.

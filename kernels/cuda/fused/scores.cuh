@@ -21,10 +21,11 @@ struct QueryRowPlaces {
   const Block<Tiles>& block;
   int first_row;
   int first_column;
+  PickedRows picked{};  ///< With these, the columns are their slots.
 
   SDPA_DEVICE Place operator()(int slot, int entry) const {
     const int row = first_row + row_of(slot);
-    return {block.head_of(row), block.query_of(row), first_column + column_of(entry)};
+    return {block.head_of(row), block.query_of(row), picked.row_to_read(first_column + column_of(entry))};
   }
   SDPA_DEVICE Span visible_columns(int slot) const {
     return block.keys_of(block.query_of(first_row + row_of(slot)));

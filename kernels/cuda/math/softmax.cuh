@@ -5,6 +5,7 @@
 #include "kernels/common/visibility.hpp"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/log_sum.cuh"
+#include "kernels/cuda/named_keys.hpp"
 
 namespace sdpa::kernels::cuda {
 
@@ -17,6 +18,7 @@ struct SoftmaxArguments {
   Real* scores;       ///< Q K^T on entry; the weights, after dropout, on exit.
   Real* gradients;    ///< Backward only: dO V^T on entry; the gradient of Q K^T on exit.
   Real* derivatives;  ///< Backward under a softcap only: scratch space.
+  NamedKeys named_keys{};
 };
 
 /// Gives every thread of the block the same result.
@@ -46,14 +48,16 @@ SDPA_DEVICE Real sum_block(Real value) {
 template <class Real>
 class ScoreRow {
  public:
-  SDPA_DEVICE ScoreRow(const ForwardParams& params, Origin origin)
+  SDPA_DEVICE ScoreRow(const ForwardParams& params, const NamedKeys& named_keys, Origin origin)
       : params_(params),
+ named_keys_(named_keys),
         shape_(params.shape),
         sequence_(sequence_at(params, origin.entry())),
         head_(origin.head()),
         query_(static_cast<int>(blockIdx.x)),
         visible_(query_ < sequence_.seq_len ? visible_keys(shape_, sequence_, query_) : Range{}),
         kept_blocks_(shape_.sparse_block != 0 ? kept_blocks_of(params, head_, query_) : nullptr),
+        named_row_(named_keys.row_of(sequence_, head_ / static_cast<int>(shape_.heads / shape_.kv_heads), query_)),
         dropout_(dropout_row(shape_, sequence_.index, head_, query_)),
         threshold_(dropout_threshold(shape_.dropout)),
         keep_scale_(1 / static_cast<Real>(1 - shape_.dropout)),
@@ -85,6 +89,7 @@ class ScoreRow {
     derivative = scale_;
     if (kept_blocks_ != nullptr && kept_blocks_[key / static_cast<int>(shape_.sparse_block)] == 0)
       return -INFINITY;
+    if (shape_.top_k > 0 && !named_keys_.holds(named_row_, key)) return -INFINITY;
     if (softcap_ != 0) {
       const Real ratio = tanh(score / softcap_);
       score = ratio * softcap_;
@@ -122,12 +127,14 @@ class ScoreRow {
 
  private:
   const ForwardParams& params_;
+  const NamedKeys& named_keys_;
   const Shape& shape_;
   Sequence sequence_;
   int head_;
   int query_;
   Range visible_;
   const std::uint8_t* kept_blocks_;
+  const std::uint32_t* named_row_;
   DropoutRow dropout_;
   std::uint32_t threshold_;
   Real keep_scale_;
@@ -138,7 +145,7 @@ class ScoreRow {
 template <class Real>
 __global__ void __launch_bounds__(max_softmax_warps* warp_size)
     math_softmax(const SoftmaxArguments<Real> arguments, Origin origin) {
-  const ScoreRow<Real> row(arguments.params, origin);
+  const ScoreRow<Real> row(arguments.params, arguments.named_keys, origin);
   Real* scores = row.in(arguments.scores);
   row.clear_hidden(scores);
   Real maximum = -INFINITY;
@@ -154,7 +161,7 @@ __global__ void __launch_bounds__(max_softmax_warps* warp_size)
 template <class Real>
 __global__ void __launch_bounds__(max_softmax_warps* warp_size)
     math_backward_softmax(const SoftmaxArguments<Real> arguments, Origin origin) {
-  const ScoreRow<Real> row(arguments.params, origin);
+  const ScoreRow<Real> row(arguments.params, arguments.named_keys, origin);
   const bool capped = arguments.derivatives != nullptr;
   Real* scores = row.in(arguments.scores);
   Real* gradients = row.in(arguments.gradients);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/tile/divisor.hpp"
+#include "kernels/cuda/tile/picked_rows.cuh"
 
 namespace sdpa::kernels::cuda {
 
@@ -22,11 +22,14 @@ struct GlobalRows {
   Element stored = element_of<T>;  ///< It may be narrower than T, the type of its tiles.
   int first_live =
       0;  ///< Rows in runs before this one may hold anything, so load_tile repeats this one there.
+  bool is_nvfp4 = false;  ///< Apart from `stored`, so that most kernels know it to be false.
+  PickedRows picked{};    ///< With these, the matrix's rows are their slots.
 
-  SDPA_DEVICE bool is_narrow() const { return stored != element_of<T>; }
+  SDPA_DEVICE bool is_narrow() const { return stored != element_of<T> && !is_nvfp4; }
 
   /// In elements.
   SDPA_DEVICE std::int64_t offset(int index) const {
+    index = picked.row_to_read(index);
     if (!in_runs) return index * stride;
     const int run = run_length.quotient(index);
     const int place = run_table != nullptr ? __ldg(run_table + run) : run;
@@ -97,9 +100,36 @@ SDPA_DEVICE void load_narrow_tile(Tile tile, const GlobalRows<T>& source, int fi
   }
 }
 
+/// Blocks of 9 bytes are not aligned for cp.async, so they pass through registers, and need no widen_tile.
+template <int Threads, class Tile, class T>
+SDPA_DEVICE void load_nvfp4_tile(Tile tile, const GlobalRows<T>& source, int first_row, int first_column) {
+  constexpr int per_word = 4 / Tile::element_bytes;
+  constexpr int row_vectors = Tile::width / Tile::vector_size;
+#pragma unroll 1
+  for (int vector = thread_index(); vector < Tile::height * row_vectors; vector += Threads) {
+    const int row = vector / row_vectors;
+    const int column = vector % row_vectors * Tile::vector_size;
+    std::uint32_t words[4] = {};
+    if (first_row + row < source.height && first_column + column < source.width) {
+      const std::int64_t from = source.offset(first_row + row) + first_column + column;
+#pragma unroll
+      for (int word = 0; word < 4; ++word) {
+        const float value = load_nvfp4(source.base, from + word * per_word);
+        if constexpr (per_word == 1) {
+          words[word] = __float_as_uint(value);
+        } else {
+          words[word] = ptx::pack<T>(value, load_nvfp4(source.base, from + word * per_word + 1));
+        }
+      }
+    }
+    tile.template at<uint4>(Tile::offset(row, column)) = {words[0], words[1], words[2], words[3]};
+  }
+}
+
 /// The whole block starts to fill `tile` from a row that exists. What lies outside the matrix becomes zeros.
 template <int Threads, class Tile, class T>
 SDPA_DEVICE void load_tile(Tile tile, const GlobalRows<T>& source, int first_row, int first_column) {
+  if (source.is_nvfp4) return load_nvfp4_tile<Threads>(tile, source, first_row, first_column);
   if (source.is_narrow()) return load_narrow_tile<Threads>(tile, source, first_row, first_column);
   using Share = LoadShare<Threads, Tile>;
   const Share share;
@@ -113,7 +143,7 @@ SDPA_DEVICE void load_tile(Tile tile, const GlobalRows<T>& source, int first_row
     }
   };
 
-  if (source.aligned && !source.in_runs && first_row + Tile::height <= source.height) {
+  if (source.aligned && !source.in_runs && !source.picked && first_row + Tile::height <= source.height) {
     const T* from = source.row(first_row + share.row) + first_column + share.column;
 #pragma unroll
     for (int down = 0; down < Tile::height; down += Share::rows_at_once) {

@@ -42,6 +42,7 @@ void add_extent_refusals(const Problem& problem, std::vector<std::string>& reaso
   check("heads", problem.heads, cuda::max_extent);
   check("head_dim", problem.head_dim, cuda::max_extent);
   check("value_dim", problem.value_dim, cuda::max_extent);
+  check("top_k * top_k_block", problem.top_k * problem.top_k_block, cuda::max_extent);
 }
 
 void add_flash_refusals(const Problem& problem, Variant::Kind kind, std::vector<std::string>& reasons) {
