@@ -116,6 +116,8 @@ TEST_CASE("CUDA: keys split across blocks, some of which get none", "[backward]"
     decode.sinks = true;
     check(backend, decode);
     decode.value_dim = 8;
+    // efficient splits no ragged batch.
+    if (backend == Backend::efficient) decode.ragged.reset();
     decode.dropout = 0.5;
     decode.page_size = 16;
     check(backend, decode);
@@ -201,6 +203,48 @@ TEST_CASE("CUDA: structured masks together, and block masks whose blocks are not
     decode.kv_len = 600;
     decode.block_sparsity = BlockSparsity{1, 0.01};
     check(backend, decode);
+  }
+}
+
+TEST_CASE("CUDA: selected keys in several tiles and splits, for more heads than a tile has", "[backward]") {
+  for (const Backend backend : {Backend::efficient, Backend::math}) {
+    Problem problem = with_options(training(DType::float16, 16, 136));
+    problem.heads = 4;
+    problem.kv_heads = 2;
+    problem.seq_len = 3;
+    problem.top_k = 25;
+    problem.top_k_block = 3;
+    problem.top_k_per_head = true;
+    check(backend, problem, MaskKind::additive);
+
+    Problem decode = inference(DType::bfloat16, 32, 16);
+    decode.heads = 66;
+    decode.seq_len = 1;
+    decode.kv_len = 1100;
+    decode.top_k = 270;
+    decode.shared_kv = decode.sinks = true;
+    decode.page_size = 16;
+    decode.kv_dtype = DType::nvfp4;
+    check(backend, decode);
+
+    Problem ragged = training(DType::float32, 8, 8);
+    ragged.batch = 3;
+    ragged.seq_len = 4;
+    ragged.kv_len = 1200;
+    ragged.ragged = Ragged{{2, 0, 4}, {1200, 5, 2}};
+    ragged.top_k = 40;
+    check(backend, ragged);
+  }
+}
+
+TEST_CASE("CUDA efficient: nvfp4 beside another type, in heads wider than a tile", "[forward]") {
+  for (const DType dtype : {DType::float16, DType::float32}) {
+    Problem problem = inference(dtype, 144, 160);
+    problem.seq_len = 3;
+    problem.kv_len = 40;
+    problem.kv_dtype = dtype == DType::float16 ? DType::nvfp4 : DType::int8;
+    problem.v_dtype = dtype == DType::float16 ? DType::int8 : DType::nvfp4;
+    check(Backend::efficient, problem);
   }
 }
 

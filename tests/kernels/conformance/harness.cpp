@@ -16,7 +16,7 @@ namespace sdpa::test {
 namespace {
 
 bool cuda_flash_refuses(const Problem& problem, int widest_backward) {
-  return !is_half(problem.dtype) || (problem.kv_dtype && !has_scale(*problem.kv_dtype)) ||
+  return !is_half(problem.dtype) || (problem.kv_dtype && size_of(*problem.kv_dtype) != 1) ||
          problem.head_dim % 8 != 0 || problem.value_dim % 8 != 0 || !problem.aligned ||
          (problem.has_backward() && std::max(problem.head_dim, problem.value_dim) > widest_backward);
 }
@@ -39,9 +39,11 @@ std::vector<std::string> backends_under_test() {
 }
 
 bool may_refuse(const std::string& backend, const Problem& problem) {
-  if (backend == "flash:hopper") return hopper_refuses(problem);
   const bool on_cuda = device().id().kind == DeviceKind::cuda;
-  if (on_cuda && (has_blocks(problem.cache_dtype()) || problem.top_k > 0 || problem.v_dtype || problem.kv_rotation)) return true;
+  if (on_cuda && backend.starts_with("flash") && (problem.top_k > 0 || problem.v_dtype || problem.kv_rotation)) return true;
+  if (backend == "flash:hopper") return hopper_refuses(problem);
+  const auto is_ggmls = [](DType cache) { return has_blocks(cache) && cache != DType::nvfp4; };
+  if (on_cuda && (is_ggmls(problem.cache_dtype()) || is_ggmls(problem.value_dtype()))) return true;
   if (backend == "math") return false;
   if (on_cuda && device().compute_capability() < 80) return true;
   if (problem.dtype == DType::float64) return true;
