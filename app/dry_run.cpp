@@ -5,8 +5,7 @@
 #include <unistd.h>
 #include <cmath>
 
-#include "core/work.hpp"
-#include "inputs/kept_blocks.hpp"
+#include "inputs/case_work.hpp"
 #include "report/progress.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"
@@ -30,7 +29,7 @@ void print_dry_run(const Setup& setup, const RunOutput& output) {
     const Case& item = setup.sweep.cases[position];
     std::vector<Cell> cells{
         case_label({.id = case_id(item), .item = item}),
-        format_figure(flop_count(item.problem, kept_blocks(item, setup.trial.seed)) * 1e-9), ""};
+        format_figure(work_of(item, setup.trial.seed).flops * 1e-9), ""};
     double seconds = 0;
     for (Contender& contender : contenders) {
       const Reply reply = contender.assess(item);

@@ -10,7 +10,7 @@
 #include "device/devices.hpp"
 #include "inputs/case_tensors.hpp"
 #include "inputs/generate.hpp"
-#include "inputs/kept_blocks.hpp"
+#include "inputs/case_work.hpp"
 #include "support/errors.hpp"
 #include "support/host.hpp"
 #include "sweep/read_sweep.hpp"
@@ -84,7 +84,7 @@ void measure(benchmark::State& state, const Implementation& backend, const Case&
       state.SetIterationTime(timer->time(call) * 1e-3);
     }
   }
-  state.counters["FLOP/s"] = {flop_count(problem, kept_blocks(item, seed)),
+  state.counters["FLOP/s"] = {work_of(item, seed).flops,
                               benchmark::Counter::kIsIterationInvariantRate};
 }
 

@@ -130,6 +130,8 @@ class Resolver {
     if (!asked.problem.is_quantised()) fix({"dtype"}, source);
     if (item_.problem.alibi) fix({"alibi"}, source);
     if (item_.problem.sinks) fix({"sinks"}, source);
+    if (item_.problem.top_k > 0) fix({"top_k"}, source);
+    if (item_.problem.top_k_per_head) fix({"top_k_per_head"}, source);
     if (const auto& mask = item_.problem.mask) {
       item_.mask = mask->dtype == DType::boolean ? MaskKind::boolean : MaskKind::additive;
       fix({"mask"}, source);

@@ -31,6 +31,7 @@ Problem in_float32(const Problem& given) {
   problem.dtype = DType::float32;
   problem.kv_dtype.reset();
   if (!given.has_backward() && cache != DType::float32 && cache != DType::float64) problem.kv_dtype = cache;
+  if (problem.v_dtype == DType::float64) problem.v_dtype = DType::float32;
   return problem;
 }
 
