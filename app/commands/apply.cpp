@@ -1,8 +1,7 @@
 #include <fmt/format.h>
 
+#include "app/cache_arguments.hpp"
 #include "app/sweep_arguments.hpp"
-#include "backends/applicable.hpp"
-#include "core/dtype.hpp"
 #include "report/wording.hpp"
 #include "run/program/observed_run.hpp"
 #include "support/errors.hpp"
@@ -12,7 +11,7 @@ namespace {
 
 struct ApplyArguments {
   std::vector<Candidate> kernels;
-  std::optional<std::string> kv_dtype;
+  CacheArguments cache;
   std::vector<std::string> command;
 };
 
@@ -32,7 +31,9 @@ void report_routing(const ObservedRun& run) {
 Exit apply_to_program(const ApplyArguments& arguments) {
   if (arguments.kernels.size() != 1) throw InputError("give either --backend NAME or --plugin PLUGIN");
   Candidate candidate = arguments.kernels[0];
-  candidate.kv_dtype = arguments.kv_dtype;
+  const std::vector<CacheForm> caches = arguments.cache.forms();
+  if (caches.size() > 1) throw InputError("apply takes one cache, and the flags list several; try compares them");
+  if (!caches.empty()) candidate.cache = caches[0];
   const ObservedRun run(arguments.command, request_to_route(candidate, false), ProgramOutput::shown);
   run.check_request();
   report_routing(run);
@@ -45,8 +46,7 @@ Action define_apply(Arguments& arguments) {
                   [=](const std::string& value) { given->kernels.push_back(backend_candidate(value)); });
   arguments.value("--plugin", "PLUGIN", "A kernel of your own: LIB.so, FILE.py:FUNCTION or MODULE:FUNCTION",
                   [=](const std::string& value) { given->kernels.push_back(plugin_candidate(value)); });
-  arguments.value("--kv-dtype", "TYPE", "Round K and V as a cache of this type would",
-                  [=](const std::string& value) { given->kv_dtype = name_of(cache_dtype_named(value)); });
+  given->cache.add_to(arguments, /*takes_lists=*/false);
   arguments.values("command", "-- COMMAND", "The program and its arguments",
                    [=](const std::string& word) { given->command.push_back(word); });
   return [given] { return apply_to_program(*given); };

@@ -3,9 +3,8 @@
 
 #include <algorithm>
 
+#include "app/cache_arguments.hpp"
 #include "app/sweep_arguments.hpp"
-#include "backends/applicable.hpp"
-#include "core/dtype.hpp"
 #include "report/progress.hpp"
 #include "report/tryout_formats.hpp"
 #include "support/errors.hpp"
@@ -17,20 +16,20 @@ enum class TryFormat : std::uint8_t { table, markdown, json };
 
 struct TryArguments {
   TryoutPlan plan;
-  std::vector<std::string> kv_dtypes;
+  CacheArguments caches;
   TryFormat format = TryFormat::table;
   bool quiet = false;
 };
 
 std::vector<Candidate> candidates_of(const TryArguments& arguments) {
   std::vector<Candidate> kernels = arguments.plan.candidates;
-  if (arguments.kv_dtypes.empty())
+  const std::vector<CacheForm> caches = arguments.caches.forms();
+  if (caches.empty())
     return kernels.empty() ? std::vector<Candidate>{{"flash"}, {"efficient"}} : kernels;
   if (kernels.empty()) kernels = {{"auto"}};
   std::vector<Candidate> candidates;
   for (const Candidate& kernel : kernels) {
-    for (const std::string& kv_dtype : arguments.kv_dtypes)
-      candidates.emplace_back(kernel).kv_dtype = kv_dtype;
+    for (const CacheForm& cache : caches) candidates.emplace_back(kernel).cache = cache;
   }
   return candidates;
 }
@@ -77,15 +76,7 @@ Action define_try(Arguments& arguments) {
   arguments.values(
       "--plugin", "PLUGIN", "A kernel of your own: LIB.so, FILE.py:FUNCTION or MODULE:FUNCTION",
       [=](const std::string& value) { given->plan.candidates.push_back(plugin_candidate(value)); });
-  arguments.values("--kv-dtype", "T,U", "Types of cache to try, or all; alone, on our fastest backend",
-                   [=](const std::string& value) {
-                     for (const std::string& name : listed_names(value, "a type, such as q8_0")) {
-                       const bool is_all = lowercase(name) == "all";
-                       for (const DType dtype : is_all ? std::vector(cache_dtypes.begin(), cache_dtypes.end())
-                                                       : std::vector{cache_dtype_named(name)})
-                         given->kv_dtypes.emplace_back(name_of(dtype));
-                     }
-                   });
+  given->caches.add_to(arguments, /*takes_lists=*/true);
   arguments.value("--runs", "N", "Timed runs of each side (default: 5, and 1 with --kv-dtype)",
                   [=](const std::string& value) { given->plan.runs = as_integer(value, 1, 1000); });
   arguments.value("--format", "table|markdown|json", "Default: table", [=](const std::string& value) {
@@ -101,7 +92,7 @@ const bool try_added = add_command(
     {192, "try", "Run a PyTorch program with other backends or caches, for its speed and its drift",
      "  sdpa-bench try -- python generate.py\n"
      "  sdpa-bench try --backends flash --plugin my.py:mine --runs 9 -- python generate.py\n"
-     "  sdpa-bench try --kv-dtype q8_0,q4_0 -- python generate.py",
+     "  sdpa-bench try --kv-dtype q8_0,q4_0 --kv-rotation false,true -- python generate.py",
      define_try});
 
 }  // namespace

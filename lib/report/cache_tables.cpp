@@ -20,12 +20,13 @@ Table cache_table(const CacheComparison& comparison) {
   });
   if (base == costs.end()) base = std::ranges::find_if(costs, is_complete);
   Table table{{{"cache"},
+               {"bits", Align::right},
                {"fastest", Align::left, 0, 2},
                {"traffic", Align::right, 0, 3},
                {"time", Align::right},
                {base == costs.end() ? "speed" : "vs " + base->cache, Align::right},
                {"kernel error", Align::right, 0, 1},
-               {"total error", Align::right}}};
+               {"total error", Align::right}, {}}};
   for (const CacheCost& cost : costs) {
     if (!is_complete(cost)) {
       table.add({cost.cache,
@@ -34,12 +35,13 @@ Table cache_table(const CacheComparison& comparison) {
       continue;
     }
     table.add({cost.cache,
+               {fmt::format("{:.3g}", cost.bits), Tone::plain, cost.bits},
                join(cost.backends, ", "),
                {format_bytes(cost.bytes), Tone::plain, cost.bytes},
                {format_time(cost.ms), Tone::plain, cost.ms},
                {format_figure(base->ms / cost.ms) + "×", Tone::plain, base->ms / cost.ms},
                {format_error(cost.kernel_error), Tone::plain, cost.kernel_error},
-               {format_error(cost.total_error), Tone::strong, cost.total_error}});
+               {format_error(cost.total_error), Tone::strong, cost.total_error}, cost.is_best_for_its_bits ? "*" : ""});
   }
   return table;
 }

@@ -17,7 +17,6 @@ std::vector<CacheTable> cache_tables(const Results& results);
 
 inline constexpr const char* cache_tables_note =
     "Errors are relative (L2) to float64 attention: the kernel's on the stored values, and the total on the "
-    "values "
-    "before quantising.";
+    "values before quantising. A * marks the least total error for its bits.";
 
 }  // namespace sdpa

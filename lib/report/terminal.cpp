@@ -123,7 +123,7 @@ std::string render_caches(const Results& results, TerminalStyle style) {
   if (setting(settings_of(results), "program").empty()) return text;
   return text +
          paragraph(
-             "→ See what that does to the model's output: sdpa-bench try --kv-dtype q8_0,q4_0 -- COMMAND",
+             "→ See what that does to the model's output: sdpa-bench try --kv-dtype q8_0,q4_0 --kv-rotation -- COMMAND",
              Tone::plain, style, 2);
 }
 

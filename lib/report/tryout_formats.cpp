@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/dtype.hpp"
 #include "report/markup.hpp"
 #include "report/wording.hpp"
 #include "support/private_text.hpp"
@@ -72,10 +73,16 @@ std::string plugin_word(const PluginArgument& plugin) {
          (plugin.function.empty() ? "" : ":" + plugin.function);
 }
 
+std::string cache_flags(const CacheForm& cache) {
+  return fmt::format(" --kv-dtype {}{}{}", name_of(cache.keys),
+                     cache.values == cache.keys ? "" : fmt::format(" --v-dtype {}", name_of(cache.values)),
+                     cache.is_rotated ? " --kv-rotation" : "");
+}
+
 std::string applying_line(const Candidate& candidate) {
   return fmt::format("sdpa-bench apply --{} {}{} -- COMMAND", candidate.plugin ? "plugin" : "backend",
                      shell_word(candidate.plugin ? plugin_word(*candidate.plugin) : candidate.backends),
-                     candidate.kv_dtype ? " --kv-dtype " + *candidate.kv_dtype : "");
+                     candidate.cache ? cache_flags(*candidate.cache) : "");
 }
 
 struct Advice {
@@ -132,7 +139,7 @@ Advice advice_on_caches(const std::vector<const CandidateOutcome*>& outcomes, do
   return {
       fmt::format("Pick {}: the cache is {:.0f}% of its size, with {}. This gives the program that output, "
                   "though it still keeps its own cache:",
-                  *best->candidate.kv_dtype, 100 * *best->cache_bytes / plain_bytes, drift_text(best->drift)),
+                  best->candidate.cache->name(), 100 * *best->cache_bytes / plain_bytes, drift_text(best->drift)),
       applying_line(best->candidate)};
 }
 
@@ -140,7 +147,7 @@ Advice advice_of(const Tryout& tryout) {
   std::vector<const CandidateOutcome*> outcomes;
   outcomes.reserve(tryout.candidates.size());
   for (const CandidateOutcome& outcome : tryout.candidates) outcomes.push_back(&outcome);
-  return outcomes[0]->candidate.kv_dtype ? advice_on_caches(outcomes, tryout.cache_bytes.value_or(0))
+  return outcomes[0]->candidate.cache ? advice_on_caches(outcomes, tryout.cache_bytes.value_or(0))
                                          : advice_on_speed(outcomes);
 }
 
@@ -178,8 +185,9 @@ std::string tryout_json(const Tryout& tryout) {
   Json candidates = Json::array();
   for (const CandidateOutcome& outcome : tryout.candidates) {
     const auto& speedup = outcome.speedup;
+    const auto& cache = outcome.candidate.cache;
     Json& entry = candidates.emplace_back(Json{{"backend", outcome.candidate.name()},
-                                               {"kv_dtype", or_null(outcome.candidate.kv_dtype)},
+                                               {"kv_dtype", cache ? Json(name_of(cache->keys)) : Json()},
                                                {"seconds", or_null(outcome.seconds)},
                                                {"speedup", speedup ? Json(speedup->ratio) : Json()},
                                                {"ci95", speedup ? or_null(speedup->ci95) : Json()},
@@ -188,7 +196,9 @@ std::string tryout_json(const Tryout& tryout) {
                                                {"kl", or_null(outcome.drift.kl)},
                                                {"top1_agreement", or_null(outcome.drift.top1_agreement)},
                                                {"relative_l2", or_null(outcome.drift.relative_l2)}});
-    if (!outcome.candidate.kv_dtype) continue;
+    if (!cache) continue;
+    entry["v_dtype"] = name_of(cache->values);
+    entry["kv_rotation"] = cache->is_rotated;
     entry["cache_bytes"] = or_null(outcome.cache_bytes);
     entry["attention_seconds"] = or_null(outcome.attention_seconds);
   }

@@ -204,7 +204,9 @@ void read_cases(Sweep& sweep, const Json* entries, const CaseGrid& defaults, con
           const auto [first, is_new] = seen.try_emplace(case_key(item), sweep.cases.size());
           if (!from_this_grid.insert(first->second).second) {
             // A list of caches may well have the dtype twice, by its name and as the default.
-            repeats += grid.fields.contains("kv_dtype") && !item.problem.kv_dtype ? 0 : 1;
+            const bool is_default_cache = (grid.fields.contains("kv_dtype") && !item.problem.kv_dtype) ||
+                                          (grid.fields.contains("v_dtype") && !item.problem.v_dtype);
+            repeats += is_default_cache ? 0 : 1;
           } else if (is_new) {
             sweep.cases.push_back(std::move(item));
           } else {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/dtype.hpp"
+#include "core/rotation.hpp"
 #include "core/validate.hpp"
 #include "inputs/source_values.hpp"
 #include "support/errors.hpp"
@@ -17,7 +18,9 @@ CacheLayout::CacheLayout(const PackedCall& packed)
                .head_dim = packed.k.shape[3],
                .value_dim = packed.v.shape[3],
                .dtype = static_cast<DType>(packed.k.dtype)} {
-  problem_.kv_dtype = static_cast<DType>(packed.cache_dtype);
+  if (packed.key_dtype != packed.k.dtype) problem_.kv_dtype = static_cast<DType>(packed.key_dtype);
+  if (packed.value_dtype != packed.key_dtype) problem_.v_dtype = static_cast<DType>(packed.value_dtype);
+  problem_.kv_rotation = packed.is_rotated != 0;
   if (const auto fault = find_fault(problem_)) throw Unsupported({*fault});
   if (!std::equal(packed.k.shape.begin(), packed.k.shape.begin() + 3, packed.v.shape.begin()))
     throw Unsupported({"k and v differ in more than their last dimension"});
@@ -49,6 +52,7 @@ void CacheLayout::restore(const TensorView& k, const TensorView& v, ThreadPool& 
       row.resize(static_cast<std::size_t>(stored.shape[3]));
       load_elements(stored.data, stored.dtype, offset, row);
       for (double& value : row) value *= scale;
+      rotate_row(row, member == &Tensors::k ? problem_.key_rotation() : problem_.value_rotation());
       store_elements(target.data, target.dtype, index * target.shape[3], row);
     });
   }

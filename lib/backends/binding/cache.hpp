@@ -15,6 +15,7 @@ class CacheLayout {
   const Tensors& tensors() const { return tensors_; }
   /// These two need the block, k and v on the host, and the last two contiguous.
   void store(const TensorView& k, const TensorView& v, ThreadPool& pool) const;
+  /// It also turns a rotated cache back.
   void restore(const TensorView& k, const TensorView& v, ThreadPool& pool) const;
 
  private:

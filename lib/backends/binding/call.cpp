@@ -21,12 +21,13 @@ LibraryCall unpack(const PackedCall& packed) {
     *by_role.at(static_cast<std::size_t>(extra.role)) = packed.view(extra.tensor);
   }
   TensorView k = packed.view(packed.k), v = packed.view(packed.v);
-  if (packed.cache_dtype >= 0) {
+  if (packed.key_dtype >= 0) {
     const Tensors stored = CacheLayout(packed).tensors();
     k = stored.k;
     v = stored.v;
     options.k_scale = stored.k_scale;
     options.v_scale = stored.v_scale;
+    options.kv_rotation = packed.is_rotated != 0;
   }
   try {
     LibraryCall call = describe_call(packed.view(packed.q), k, v, packed.view(packed.out),

@@ -26,7 +26,8 @@ struct PackedCall {
   double dropout;
   std::uint64_t seed;
   void* row_statistics;      ///< Two numbers for each row, if a backward pass follows or this is one.
-  std::int64_t cache_dtype;  ///< Negative, unless K and V are to be read from `cache`.
+  std::int64_t key_dtype;  ///< Negative, unless K and V are to be read from `cache`.
+  std::int64_t value_dtype, is_rotated;
   void* cache;
   std::int64_t extra_count;  ///< They follow this struct.
   PackedTensor q, k, v, out;

@@ -6,7 +6,7 @@ import dataclasses
 import json
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -62,14 +62,14 @@ def describe_failure(backend: str, failure: dict[str, Any]) -> list[str]:
     ]
 
 
-def failure_of(report: CheckReport, rest_of_call: str) -> CheckFailed:
+def failure_of(report: CheckReport, reproduce: Callable[[dict[str, Any]], str]) -> CheckFailed:
     lines, cases = [], []
     for backend in report.backends:
         for failure in backend["failures"]:
             lines += describe_failure(backend["backend"], failure)
             if failure["file"]:
                 cases.append(read_reproducer(Path(failure["file"])))
-                lines.append(f"  reproduce  sdpa_bench.run({cases[-1]!r}, {rest_of_call})")
+                lines.append(f"  reproduce  sdpa_bench.{reproduce(cases[-1])}")
         lines.append("{backend}: {passed} passed, {refused} refused, {failed} failed".format(**backend))
         lines += [f"  refused {one['cases']}: {one['reason']}" for one in backend["refusals"][:3]]
     return CheckFailed("\n".join(lines), cases, report)
@@ -104,4 +104,6 @@ def check(
     keywords = "".join(f", {key}={value!r}" for key, value in options.items() if key in DECIDING_OPTIONS)
     if mask_mod := options.get("mask_mod"):
         keywords += f", mask_mod={name_of(mask_mod) if callable(mask_mod) else repr(mask_mod)}"
-    raise failure_of(report, f"[{name}]{keywords}")
+    if options.get("invariance"):  # A run would not compare the batch with its sequences.
+        raise failure_of(report, lambda case: f"check({name}, {case!r}, invariance=True{keywords})")
+    raise failure_of(report, lambda case: f"run({case!r}, [{name}]{keywords})")

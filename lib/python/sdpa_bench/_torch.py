@@ -13,6 +13,7 @@ import torch
 from sdpa_capture import dispatcher
 from sdpa_capture.arguments import Arguments, Refusal, on_pytorch
 from sdpa_capture.dispatcher import PLAIN_TYPES, count_modes, is_transformed
+from sdpa_capture.routing.library import cache_form
 from sdpa_capture.routing.operators import operators
 from sdpa_capture.routing.router import Router, attend_on
 from sdpa_capture.routing.shortcut import kernels_for_shortcut, take_shortcut
@@ -164,16 +165,16 @@ class Routing:
 
 
 @contextlib.contextmanager
-def apply(backend: Kernel | Sequence[Kernel] = "auto", *, kv_dtype: str | None = None) -> Iterator[Routing]:
+def apply(backend: Kernel | Sequence[Kernel] = "auto", *, kv_dtype: str | None = None, v_dtype: str | None = None, kv_rotation: bool = False) -> Iterator[Routing]:
     """Routes all attention of PyTorch's, on every thread, until the block ends.
 
     `backend` is a name, a function as for `run`, or a list of them in order of priority. A call that all
     refuse goes to PyTorch, and a warning at the end gives the reasons. `kv_dtype` rounds K and V as a cache
-    of that type would; the program still keeps its own.
+    of that type would; the program still keeps its own. `v_dtype` and `kv_rotation` vary it, as in a sweep.
     """
     routing = Routing()
     try:
-        router = Router(targets_of(backend), None if kv_dtype is None else str(kv_dtype), routing._count)
+        router = Router(targets_of(backend), cache_form(kv_dtype, v_dtype, kv_rotation), routing._count)
     except ValueError as error:
         raise InputError(str(error)) from None
     dispatcher.add_listener(router)

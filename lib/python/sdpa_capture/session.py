@@ -33,6 +33,7 @@ def record(journal: Journal, request: dict[str, Any]) -> dispatcher.Listener:
 
 def route(journal: Journal, request: dict[str, Any]) -> dispatcher.Listener:
     from .outputs import Outputs
+    from .routing.library import cache_form
     from .routing.router import Router
     from .routing.targets import LatePlugin, Target, targets_of
 
@@ -40,7 +41,7 @@ def route(journal: Journal, request: dict[str, Any]) -> dispatcher.Listener:
         targets: list[Target] = [LatePlugin(plugin, lambda message: journal.write("error", message))]
     else:
         targets = targets_of(request["backends"])
-    router = Router(targets, request.get("kv_dtype"), journal.count)
+    router = Router(targets, cache_form(**request.get("cache", {})), journal.count)
     if not request["measures"]:
         return router
     outputs = Outputs(journal)

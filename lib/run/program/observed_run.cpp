@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "backends/applicable.hpp"
+#include "core/dtype.hpp"
 #include "support/errors.hpp"
 #include "support/resources.hpp"
 
@@ -61,7 +62,9 @@ Json request_to_route(const Candidate& candidate, bool measures) {
   Json request{{"records", false}, {"measures", measures}, {"backends", candidate.backends}};
   if (const auto& plugin = candidate.plugin)
     request["plugin"] = {{"name", candidate.name()}, {"file", plugin->file}, {"function", plugin->function}};
-  if (candidate.kv_dtype) request["kv_dtype"] = *candidate.kv_dtype;
+  if (const auto& cache = candidate.cache) {
+    request["cache"] = {{"kv_dtype", name_of(cache->keys)}, {"v_dtype", name_of(cache->values)}, {"kv_rotation", cache->is_rotated}};
+  }
   return request;
 }
 

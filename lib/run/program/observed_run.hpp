@@ -1,8 +1,8 @@
 // The one way into a user's program, for capture, apply and try.
 #pragma once
 
+#include "results/cache_costs.hpp"
 #include "run/backend_names.hpp"
-#include "support/scratch_folder.hpp"
 #include "support/foreground.hpp"
 #include "support/scratch_folder.hpp"
 #include "sweep/models/journals.hpp"
@@ -13,11 +13,11 @@ namespace sdpa {
 struct Candidate {
   std::string backends;  ///< Names in order of priority, unless there is a plugin.
   std::optional<PluginArgument> plugin;
-  std::optional<std::string> kv_dtype;
+  std::optional<CacheForm> cache;
 
   /// Never a path.
   std::string name() const;
-  std::string label() const { return name() + (kv_dtype ? " " + *kv_dtype : ""); }
+  std::string label() const { return name() + (cache ? " " + cache->name() : ""); }
 };
 
 /// Throw an InputError for what cannot run inside a program.

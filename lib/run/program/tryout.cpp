@@ -46,7 +46,7 @@ std::optional<double> cache_size(const Journals& journals, const char* form) {
 }
 
 bool changes_nothing(const Candidate& candidate) {
-  return candidate.backends == "torch:auto" && !candidate.kv_dtype;
+  return candidate.backends == "torch:auto" && !candidate.cache;
 }
 
 void withhold_figures(Drift& drift) { drift.kl = drift.top1_agreement = drift.relative_l2 = std::nullopt; }
@@ -56,7 +56,7 @@ class Rounds {
   explicit Rounds(const TryoutPlan& plan) : plan_(plan), times_(plan.candidates.size()) {
     for (const Candidate& candidate : plan.candidates) {
       tryout_.candidates.push_back({candidate});
-      runs_left_.push_back(plan.runs.value_or(candidate.kv_dtype ? 1 : usual_runs));
+      runs_left_.push_back(plan.runs.value_or(candidate.cache ? 1 : usual_runs));
       all_runs_ += runs_left_.back();
     }
     all_runs_ += 1 + std::ranges::max(runs_left_);
@@ -150,7 +150,7 @@ class Rounds {
     for (const std::string& reason : watched.reasons_for_calls_left())
       outcome.notes.push_back("left to PyTorch, " + reason);
     if (const auto takers = journals.counts_of("routed");
-        outcome.candidate.kv_dtype && takers.size() == 1 && outcome.candidate.backends == "auto") {
+        outcome.candidate.cache && takers.size() == 1 && outcome.candidate.backends == "auto") {
       outcome.candidate.backends = takers.begin()->first;
     }
     outcome.cache_bytes = cache_size(journals, "stored");
@@ -194,7 +194,7 @@ class Rounds {
         continue;
       }
       outcome.attention_seconds = typical_seconds(times_[i].attention);
-      if (outcome.candidate.kv_dtype) continue;
+      if (outcome.candidate.cache) continue;
       outcome.seconds = typical_seconds(times_[i].program);
       outcome.speedup = speedup_of(unchanged_.program, times_[i].program);
     }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import math
 import os
 import struct
@@ -16,7 +15,7 @@ from ..arguments import Arguments, Refusal
 REFUSED, BAD_INPUT, OUT_OF_MEMORY = -1, -2, -3
 MASK, LSE, GRAD_OUT, DQ, DK, DV = range(6)
 TENSOR = "10q"
-pack_call = struct.Struct(f"5q2d5q{4 * TENSOR}").pack
+pack_call = struct.Struct(f"5q2d7q{4 * TENSOR}").pack
 pack_extra = struct.Struct(f"q{TENSOR}").pack
 
 library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "..", "..", "libsdpa_worker.so"))
@@ -84,7 +83,7 @@ def describe(
         dropout,
         seed,
         0 if statistics is None else words(statistics)[0],
-        cache.dtype if cache else -1,
+        *(cache.form if cache else (-1, -1, 0)),
         cache.stored.data_ptr() if cache else 0,
         len(extras) if extras else 0,
         *words(q),
@@ -109,30 +108,43 @@ def with_dense_rows(tensor: Any) -> Any:
     return tensor if tensor.stride()[3] == 1 else tensor.clone(memory_format=torch.contiguous_format)
 
 
-@functools.cache
-def cache_dtype_named(name: str) -> int:
-    return checked(find_cache_dtype(name.encode()))
+class CacheForm(NamedTuple):
+    """The types of K and V, by their numbers in the library."""
+
+    keys: int
+    values: int
+    is_rotated: bool
+
+
+def cache_form(kv_dtype: Any = None, v_dtype: Any = None, kv_rotation: bool = False) -> CacheForm | None:
+    """Raises a ValueError for a name that is no type of cache."""
+    if kv_dtype is None:
+        if v_dtype is not None or kv_rotation:
+            raise ValueError("v_dtype and kv_rotation vary a type of cache; give kv_dtype too")
+        return None
+    keys, values = (checked(find_cache_dtype(str(name).encode())) for name in (kv_dtype, v_dtype or kv_dtype))
+    return CacheForm(keys, values, bool(kv_rotation))
 
 
 class Cache(NamedTuple):
     """K and V as a quantised cache would hold them."""
 
-    dtype: int
+    form: CacheForm
     stored: Any
 
 
-def quantised(call: Arguments, dtype: int) -> Cache:
+def quantised(call: Arguments, form: CacheForm) -> Cache:
     k, v = (one.detach().cpu().contiguous() for one in (call.k, call.v))
-    size = checked(cache_bytes(describe(0, Arguments(k, k, v), v, cache=Cache(dtype, k))))
-    cache = Cache(dtype, torch.empty(size, dtype=torch.uint8, device="cpu"))
+    size = checked(cache_bytes(describe(0, Arguments(k, k, v), v, cache=Cache(form, k))))
+    cache = Cache(form, torch.empty(size, dtype=torch.uint8, device="cpu"))
     checked(store_cache(describe(0, Arguments(k, k, v), v, cache=cache)))
-    return Cache(dtype, cache.stored.to(call.k.device))
+    return Cache(form, cache.stored.to(call.k.device))
 
 
 def with_values_of(cache: Cache, call: Arguments) -> Arguments:
     """For a kernel that cannot read the cache. Gradients pass through the rounding."""
     k, v = (torch.empty(one.shape, dtype=one.dtype, device="cpu") for one in (call.k, call.v))
-    on_host = Cache(cache.dtype, cache.stored.cpu())
+    on_host = Cache(cache.form, cache.stored.cpu())
     checked(restore_cache(describe(0, Arguments(k, k, v), v, cache=on_host)))
     k, v = (new.to(old.device) + (old - old.detach()) for new, old in ((k, call.k), (v, call.v)))
     return call._replace(k=k, v=v)

@@ -12,7 +12,7 @@ from ..dispatcher import Listener, Run
 from ..fused_layer import FusedLayer
 from ..written_out import Found
 from . import library
-from .library import DTYPES, Cache
+from .library import DTYPES, Cache, CacheForm
 from .shortcut import kernels_for_shortcut, take_shortcut
 from .targets import LatePlugin, Target
 
@@ -53,13 +53,13 @@ def attend_on(
 class Router(Listener):
     """`count` gets "routed: TARGET" or "left: REASON"."""
 
-    def __init__(self, targets: Sequence[Target], kv_dtype: str | None, count: Callable[[str], None]) -> None:
+    def __init__(self, targets: Sequence[Target], cache_form: CacheForm | None, count: Callable[[str], None]) -> None:
         self.targets, self.count = targets, count
-        self.kv_dtype = None if kv_dtype is None else library.cache_dtype_named(kv_dtype)
-        self.changes_nothing = targets[0].name == "torch:auto" and kv_dtype is None
+        self.cache_form = cache_form
+        self.changes_nothing = targets[0].name == "torch:auto" and cache_form is None
         self.cache_bytes = self.plain_cache_bytes = 0
         self.kernels = kernels_for_shortcut(targets)
-        if self.kernels and kv_dtype is None:
+        if self.kernels and cache_form is None:
             self.shortcut = self.attend_by_shortcut
 
     def attend_by_shortcut(self, q: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -78,12 +78,12 @@ class Router(Listener):
 
     def cache_for(self, call: Arguments) -> Cache | None:
         """It also adds the call to the cache's size, without the copies of its KV heads."""
-        if self.kv_dtype is None:
+        if self.cache_form is None:
             return None
         check_call(call)
         call = in_four_dimensions(call)[0]
-        is_same = DTYPES[call.k.dtype] == self.kv_dtype
-        cache = None if is_same else library.quantised(call, self.kv_dtype)
+        is_same = self.cache_form == (DTYPES[call.k.dtype], DTYPES[call.v.dtype], False)
+        cache = None if is_same else library.quantised(call, self.cache_form)
         plain_bytes = (call.k.numel() + call.v.numel()) * call.k.element_size()
         copies = repeats_of_a_head(call.k.detach(), call.v.detach())
         self.plain_cache_bytes += plain_bytes // copies

@@ -71,7 +71,7 @@ def take_shortcut(
         # fmt: off
         words = (
             *(library.place_of(q) if gpu >= 0 else (-1, 0)), get_num_threads(), is_causal,
-            nan if scale is None else scale, 0.0, 0, 0, -1, 0, mask is not None,
+            nan if scale is None else scale, 0.0, 0, 0, -1, -1, 0, 0, mask is not None,
             q.data_ptr(), code, *q_shape, *q.stride(),
             k.data_ptr(), code, *k_shape, *k.stride(),
             v.data_ptr(), code, *v_shape, *v.stride(),

@@ -302,6 +302,28 @@ class Head {
       for (float& value : partial.out) value = to_half(value);
   }
 
+  /// Zero unless the keys are split. Both ways are right, and only --invariance tells them apart, so their
+  /// names are kept from zoo_test.cpp.
+  Index keys_in_a_split() const {
+    constexpr const char* by_the_batch = "keys are split to fill the machine";
+    constexpr const char* fixed_twin = "keys are split in fixed runs";
+    constexpr Index processors = 16;
+    const Index splits = std::max<Index>(processors / (problem_.batch * problem_.kv_heads), 1);
+    if (planted(by_the_batch)) return (keys_ / tile / splits + 1) * tile;
+    return planted(fixed_twin) ? 4 * tile : 0;
+  }
+
+  void add_splits(Partial& whole, const std::vector<Score>& scores, Index length) const {
+    for (Index start = 0; start < keys_; start += length) {
+      Partial part{.out = Vector(problem_.value_dim)};
+      for (Index first = start; first < std::min(start + length, keys_); first += tile) add_tile(part, scores, first);
+      whole.raise(part.max);
+      const float weight = part.max == -INFINITY ? 0 : std::exp(part.max - whole.max);
+      whole.sum += weight * part.sum;
+      add_scaled(whole.out, weight, part.out);
+    }
+  }
+
   /// What each weight of a row is multiplied by.
   void draw_dropout(Index head, Index query, bool backward) {
     kept_.assign(keys_, 1);
@@ -351,6 +373,7 @@ class Head {
 
     draw_dropout(head, query, false);
     Partial whole{.out = Vector(problem_.value_dim)};
+    const Index split_length = keys_in_a_split();
     for (Index first = 0; first < std::max<Index>(keys_, 1); first += tile) {
       if (tensors_.sinks != nullptr &&
           (first == 0 || (first % split == 0 && planted("sink in each split")))) {
@@ -361,8 +384,9 @@ class Head {
         whole.raise(sink);
         whole.sum += std::exp(sink - whole.max);
       }
-      add_tile(whole, scores, first);
+      if (split_length == 0) add_tile(whole, scores, first);
     }
+    if (split_length != 0) add_splits(whole, scores, split_length);
     add_unused_slots(whole.out);
     if (tensors_.lse != nullptr) write_lse(place, whole);
     if (planted("epsilon in the denominator")) whole.sum += 1e-4F;

@@ -98,7 +98,7 @@ def test_a_forward_and_a_later_backward_pass_on_slices_of_one_buffer(library, ba
 
 def test_a_quantised_cache_and_a_refusal(library):
     q, k, v = inputs()
-    cache = library.quantised(library.Arguments(q, k, v), library.cache_dtype_named("int8"))
+    cache = library.quantised(library.Arguments(q, k, v), library.cache_form("int8"))
     rounded = library.with_values_of(cache, library.Arguments(q.double(), k, v))
     call, out = library.Arguments(*map(OnGpu, (q, k, v))), OnGpu(library.empty_output(q, v), False)
     run(library, "flash", call, out, cache=cache._replace(stored=OnGpu(cache.stored)))
