@@ -2,28 +2,18 @@
 
 import csv
 import json
-import sys
 
 import gguf
 import numpy as np
 import pytest
 import torch
+from cache_helpers import stored_caches
 from plugin_helpers import not_sanitized
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 pytestmark = not_sanitized
 CASE = {"heads": 2, "seq_len": 3, "kv_len": 70, "head_dim": 64, "dtype": "bfloat16"}
-CACHES = ["bfloat16", "float16", "float8_e4m3", "float8_e5m2", "int8", "q8_0", "q4_0"]
-KEEPS_ITS_CACHE = """
-import numpy
-import torch
-
-def keep(q, k, v, kv_dtype=None, k_scale=None, v_scale=None):
-    if not hasattr(keep, kv_dtype):  # Later calls get other inputs.
-        setattr(keep, kv_dtype, True)
-        numpy.savez(kv_dtype, k=k.view(torch.uint8).numpy(), scale=float(k_scale or 1))
-    return q
-"""
+CACHES = ["bfloat16", "float16", "float8_e4m3", "float8_e5m2", "int8", "q8_0", "q4_0", "mxfp4", "nvfp4"]
 
 
 def attention(q, k, v):
@@ -31,29 +21,20 @@ def attention(q, k, v):
 
 
 def test_the_stored_bits_are_pytorchs_and_ggufs(bench):
-    generator = torch.Generator().manual_seed(5)
-    sizes = torch.logspace(-7, 0, 4000).view(1, 1, -1, 1)  # Down into each type's subnormal numbers.
-    k = torch.randn(1, 1, 4000, 64, generator=generator) * sizes
-    k[0, 0, :100] = torch.randint(-16, 17, (100, 64), generator=generator) / 16  # Ties, and equal extremes.
-    k[0, 0, 100] = 0
-    save_file({"q": k[:, :, :1].clone(), "k": k, "v": k.clone()}, bench.folder / "real.safetensors")
-    (bench.folder / "keep.py").write_text(KEEPS_ITS_CACHE)
-    sweep = {"tensors": "real.safetensors", "kv_dtype": CACHES[2:]}
-    bench.run(sweep, "--plugin", "keep.py:keep", "--backends", "keep", "--python", sys.executable, code=1)
-
+    k, kept = stored_caches(bench, CACHES[2:7])
     for name, dtype in [
         ("float8_e4m3", torch.float8_e4m3fn),
         ("float8_e5m2", torch.float8_e5m2),
         ("int8", torch.int8),
     ]:
-        stored = np.load(bench.folder / f"{name}.npz")
+        stored = kept[name]
         scale = k.abs().max() / (127 if name == "int8" else torch.finfo(dtype).max)
         scaled = (k / scale).round() if name == "int8" else k / scale
         assert stored["scale"] == scale.item()
         assert np.array_equal(stored["k"], scaled.to(dtype).view(torch.uint8).numpy()), name
     for name in ("q8_0", "q4_0"):
         theirs = gguf.quantize(k.numpy(), gguf.GGMLQuantizationType[name.upper()])
-        assert np.array_equal(np.load(bench.folder / f"{name}.npz")["k"], theirs), name
+        assert np.array_equal(kept[name]["k"], theirs), name
 
 
 def test_each_row_has_the_kernels_error_and_the_total(bench):
@@ -73,7 +54,8 @@ def test_each_row_has_the_kernels_error_and_the_total(bench):
             assert row[key]["rmse"] == pytest.approx(error, rel=1e-3), (row["id"], key)
     query_and_out = 2 * (2 * 3 * 64 * 2)
     assert rows[4]["bytes"] == query_and_out + 2 * (2 * 70 * 2 * 18)
-    assert rows[6]["bytes"] == query_and_out * 3 / 4 + 2 * 70 * 2 * 18
+    assert [row["bytes"] - query_and_out for row in rows[5:7]] == [2 * 2 * 70 * 2 * 17, 2 * 2 * 70 * 4 * 9]
+    assert rows[8]["bytes"] == query_and_out * 3 / 4 + 2 * 70 * 2 * 18
     flat = list(csv.DictReader((bench.out / "results.csv").open()))
     assert float(flat[0]["total_rmse"]) == pytest.approx(rows[0]["total_deviation"]["rmse"])
 
@@ -90,7 +72,7 @@ def test_one_command_sets_time_against_total_error(bench, calls):
     assert {row["case"]["calls"] for row in rows} == {calls} and "repeat" not in bench.last.stderr
     tables = bench.last.stdout.split("Each cache")[1:]
     assert len(tables) == (2 if calls == 1 else 1) and "Pick " not in bench.last.stdout
-    lines = {line.split()[0]: line.split() for line in tables[-1].splitlines() if line.strip()}
+    lines = {line.split()[0]: line.rstrip(" *").split() for line in tables[-1].splitlines() if line.strip()}
     errors = [row["total_deviation"]["relative_l2"] for row in rows if row["case"]["kv_dtype"] == "q4_0"]
     assert float(lines["q4_0"][-1]) == pytest.approx(max(errors) if calls > 1 else errors[-1], rel=0.05)
     assert "1.00×" in lines["bfloat16"]
@@ -117,6 +99,13 @@ def test_a_chart_that_cannot_be_drawn_says_why(bench):
         ({"dtype": "int8"}, "set kv_dtype"),
         ({"kv_dtype": "fp8", "pass": "backward"}, "pass must be forward"),
         ({"shared_kv": True, "value_dim": 128}, "cannot exceed"),
+        ({"kv_dtype": "mxfp4", "head_dim": 48}, "blocks of 32"),
+        ({"v_dtype": "nvfp4", "value_dim": 24}, "value_dim is 24; nvfp4 has blocks of 16"),
+        ({"v_dtype": "int8", "pass": "backward"}, "v_dtype is int8"),
+        ({"v_dtype": "int8", "shared_kv": True}, "cannot have a v_dtype"),
+        ({"kv_rotation": True, "head_dim": 7}, "must be even"),
+        ({"kv_rotation": True, "pass": "backward"}, "pass must be forward"),
+        ({"kv_rotation": True, "dtype": "fp8"}, "set kv_dtype and not dtype"),
         ({"prefix_len": 2}, "set causal"),
         ({"documents": [1, 2]}, "equal lengths"),
         ({"documents": [30, 30], "seq_len": 70}, "add up to 60"),
@@ -129,7 +118,7 @@ def test_what_makes_no_sense_is_refused(bench, fields, words):
     assert words in bench("run", bench.sweep({**CASE, **fields}), code=2).stderr
 
 
-@pytest.mark.parametrize("name", ["serving", "kv-cache", "mla", "masks", "diffusion"])
+@pytest.mark.parametrize("name", ["serving", "kv-cache", "mla", "masks", "diffusion", "top-k"])
 def test_a_presets_small_cases_run(bench, name):
     quickly = ["--warmup", 0, "--iterations", 1, "--repetitions", 1, "--budget-ms", 0, "--backends", "flash"]
     bench("run", name, "--filter", "small", "--device", "cpu", "--strict", *quickly)

@@ -223,7 +223,7 @@ class FlashAttention3(FlashAttention):
 
 
 class FlashAttention4(FlashAttention):
-    features = HALF_TENSORS | IN_EVERY_VERSION | Feature.SINKS | Feature.FLOAT8_E4M3
+    features = HALF_TENSORS | IN_EVERY_VERSION | Feature.SINKS | Feature.FLOAT8_E4M3 | Feature.TOP_K
     refusing_errors = (AssertionError, ValueError)
     unbounded = None
 
@@ -237,9 +237,18 @@ class FlashAttention4(FlashAttention):
         version = version_of(self.library, "flash-attn-4")
         return f"FlashAttention-4 {version}, CuTe DSL {compiler}, {self.arrays.version}"
 
+    def refusals(self, case: Case) -> list[str]:
+        reasons = super().refusals(case)
+        if case.top_k and (not is_latent(case) or case.page_size or case.documents or case.top_k % 128):
+            reasons.append(
+                f"top_k is {case.top_k}; accepted: multiples of 128, in latent attention without pages or documents"
+            )
+        return reasons
+
     def extras(self, case: Case, inputs: dict[str, Any]) -> dict[str, Any]:
+        indices = to_rows(case, "q", inputs["key_indices"]).squeeze(-2) if case.top_k else None
         scales = self.library.TensorwiseScales(*self.descales(case, inputs)) if "q_scale" in inputs else None
-        return {"learnable_sink": inputs.get("sinks"), "scales": scales, **splitting(case)}
+        return {"learnable_sink": inputs.get("sinks"), "scales": scales, "gather_kv_indices": indices, **splitting(case)}
 
     def lse_keyword(self, case: Case) -> str:
         return "return_lse"

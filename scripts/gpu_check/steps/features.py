@@ -26,8 +26,15 @@ def search(bench: Bench, name: str, budget: Budget) -> Iterator[Outcome]:
     yield outcome_of(name, bench.run(name, [*command, "--out", bench.place(name)], budget))
 
 
+def check_invariance(bench: Bench, name: str, budget: Budget) -> Iterator[Outcome]:
+    flags = ["--backends", "efficient", "--invariance", "--max-seconds", f"{0.6 * budget.left():.1f}"]
+    command = bench.command("check", *flags, "--dtypes", "float16,float32", "--passes", "forward")
+    yield outcome_of(name, bench.run(name, [*command, "--out", bench.place(name)], budget))
+
+
 def tasks(bench: Bench) -> list[Task]:
     return [
         Task("features/views", 20, partial(judge_views, bench)),
         Task("features/search", 28, partial(search, bench)),
+        *([Task("features/invariance", 10, partial(check_invariance, bench))] if bench.runs_flash else []),
     ]

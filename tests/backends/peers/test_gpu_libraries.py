@@ -3,7 +3,9 @@
 from plugin_helpers import (
     GPU_CASES,
     KERNELS,
+    LATENT,
     PYTHON,
+    RAGGED,
     SERVING_CASES,
     SHAPE,
     assert_outcomes,
@@ -35,11 +37,11 @@ NO_FLASH_ATTENTION_HAS = {
 }
 
 
-def run_on_stand_in(bench, backend):
+def run_on_stand_in(bench, backend, cases=CASES):
     path = [KERNELS, KERNELS / "gpu_libraries", bench.build / "lib/sdpa-bench/python"]
     env = {"PYTHONPATH": ":".join(map(str, path)), "PYTHONDONTWRITEBYTECODE": "1"}
     shared = {**SHAPE, "dtype": "float16"}
-    return run_named(bench, shared, CASES, "--backends", backend, *PYTHON, env=env)[backend]
+    return run_named(bench, shared, cases, "--backends", backend, *PYTHON, env=env)[backend]
 
 
 def test_flash_attention_3(bench):
@@ -55,6 +57,19 @@ def test_flash_attention_4(bench):
         rows, refused({**NO_FLASH_ATTENTION_HAS, **without("chunks"), "odd head": "must be divisible by 8"})
     )
     assert rows["plain"]["implementation"].startswith("FlashAttention-4 4.0.1, CuTe DSL 4.stand-in, PyTorch")
+
+
+def test_flash_attention_4_gathers_the_keys_of_latent_attention(bench):
+    latent = {**LATENT, "top_k": 128, "kv_len": 200}
+    cases = {
+        "decode": latent,
+        "padded": {**latent, "seq_len": 3, "kv_len": 129, "layout": "bshd", "return_lse": True},
+        "ragged": {**latent, "seq_len": None, "kv_len": None, "ragged": {**RAGGED, "kv_lens": [7, 140]}},
+        "few": {**latent, "top_k": 100},
+        "not latent": {"top_k": 128},
+    }
+    rows = run_on_stand_in(bench, "flash-attn:4", cases)
+    assert_outcomes(rows, refused(dict.fromkeys(["few", "not latent"], "multiples of 128, in latent")))
 
 
 def test_flashinfer(bench):

@@ -3,10 +3,35 @@
 import torch
 
 
-def dequantised(tensor, scale, kv_dtype, dtype):
-    if kv_dtype in ("q8_0", "q4_0"):
-        raise NotImplementedError("no blocks")
-    return tensor.to(dtype) * (1 if scale is None else scale)
+FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+
+
+def from_fp4(tensor, name):
+    blocks = tensor.unflatten(-1, (-1, 17 if name == "mxfp4" else 9))
+    first, halves = blocks[..., :1], torch.stack([blocks[..., 1:] & 15, blocks[..., 1:] >> 4], -1).long()
+    if name == "nvfp4":
+        return (FP4[halves].flatten(-2) * first.view(torch.float8_e4m3fn).float()).flatten(-2)
+    return (FP4[halves.mT].flatten(-2) * first.view(torch.float8_e8m0fnu).float()).flatten(-2)
+
+
+def dequantised(tensor, scale, name, dtype):
+    if name in ("q8_0", "q4_0"):
+        raise NotImplementedError("no blocks of integers")
+    values = from_fp4(tensor, name) if name in ("mxfp4", "nvfp4") else tensor
+    return values.to(dtype) * (1 if scale is None else scale)
+
+
+def turned(tensor, size):
+    matrix = torch.ones(1, 1, dtype=tensor.dtype)
+    while len(matrix) < size:
+        matrix = torch.kron(matrix, torch.tensor([[1, 1], [1, -1]]))
+    return (tensor.unflatten(-1, (-1, size)) @ matrix / size**0.5).flatten(-2)
+
+
+def named_keys(key_indices, block, heads, keys):
+    named = torch.zeros(*key_indices.shape[:3], keys // block + 2, dtype=torch.bool)
+    named = named.scatter(3, key_indices.long() + 1, True)[..., 1 + torch.arange(keys) // block]
+    return named.repeat_interleave(heads // named.shape[1], 1)
 
 
 def visible_keys(queries, keys, causal, window_left, window_right, prefix_len, chunk_size, documents):
@@ -27,7 +52,7 @@ def visible_keys(queries, keys, causal, window_left, window_right, prefix_len, c
     return visible, centre, key
 
 
-def attend(q, k, v, mask, scale, softcap, alibi_slopes, sinks, dropout, block_sparsity, structure):
+def attend(q, k, v, mask, key_indices, top_k_block, scale, softcap, alibi_slopes, sinks, dropout, block_sparsity, structure):
     visible, centre, key = visible_keys(q.shape[2], k.shape[2], *structure)
     # Zero times NaN is NaN, so keys that no query sees must not take part.
     k, v = (tensor.where(visible.any(0)[:, None], 0) for tensor in (k, v))
@@ -40,6 +65,8 @@ def attend(q, k, v, mask, scale, softcap, alibi_slopes, sinks, dropout, block_sp
     if block_sparsity:
         rows, columns = (torch.arange(size) // block_sparsity["block"] for size in visible.shape)
         visible = visible & block_sparsity["mask"][:, :, rows][..., columns]
+    if key_indices is not None:
+        visible = visible & named_keys(key_indices, top_k_block, q.shape[1], k.shape[2])
     if mask is not None and mask.dtype == torch.bool:
         visible = visible & mask
     elif mask is not None:
@@ -81,17 +108,22 @@ def everything(
     chunk_size=None,
     block_sparsity=None,
     return_lse=False,
+    v_dtype=None,
+    kv_rotation=None,
+    key_indices=None,
+    top_k_block=1,
 ):
     result_type = q.dtype if q_scale is None else torch.bfloat16
     wide = torch.promote_types(result_type, torch.float32)
     q = dequantised(q, q_scale, None, wide)
-    k, v = dequantised(k, k_scale, kv_dtype, wide), dequantised(v, v_scale, kv_dtype, wide)
+    k, v = dequantised(k, k_scale, kv_dtype, wide), dequantised(v, v_scale, v_dtype or kv_dtype, wide)
+    q = turned(q, kv_rotation[0]) if kv_rotation else q
     structure = (causal, window_left, window_right, prefix_len, chunk_size, documents)
-    options = (scale, softcap, alibi_slopes, sinks, dropout, block_sparsity, structure)
+    options = (top_k_block, scale, softcap, alibi_slopes, sinks, dropout, block_sparsity, structure)
     if block_table is not None:
         k, v = (pages[block_table.long()].transpose(1, 2).flatten(2, 3) for pages in (k, v))
     if q_offsets is None:
-        out, lse = attend(q, k[:, :, :kv_len], v[:, :, :kv_len], mask, *options)
+        out, lse = attend(q, k[:, :, :kv_len], v[:, :, :kv_len], mask, key_indices, *options)
     else:
         counts = [offsets.diff().tolist() for offsets in (q_offsets, kv_offsets)]
         keys, values = (one.split(counts[1], 2) if block_table is None else one.split(1) for one in (k, v))
@@ -99,10 +131,12 @@ def everything(
         for entry, queries in enumerate(q.split(counts[0], 2)):
             length = counts[1][entry]
             own = None if mask is None else mask[entry % len(mask), None, :, : queries.shape[2], :length]
+            named = None if key_indices is None else key_indices.split(counts[0], 2)[entry]
             parts.append(
-                attend(queries, keys[entry][:, :, :length], values[entry][:, :, :length], own, *options)
+                attend(queries, keys[entry][:, :, :length], values[entry][:, :, :length], own, named, *options)
             )
         out, lse = (torch.cat(tensors, 2) for tensors in zip(*parts, strict=True))
+    out = turned(out, kv_rotation[1]) if kv_rotation else out
     return (out.to(result_type), lse.float()) if return_lse else out.to(result_type)
 
 

@@ -12,7 +12,7 @@ import pytest
 import torch
 from conftest import BUILD
 from plugin_helpers import library, not_sanitized
-from tiny_model import LAYERS, STEPS, Model, generate, through_gguf
+from tiny_model import LAYERS, STEPS, Model, generate, through_gguf, through_rotated_gguf
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 from torch.testing import assert_close
 
@@ -248,6 +248,19 @@ def test_a_cache_type_rounds_as_it_does_by_hand(kv_dtype, backend):
         found = [sdpa(q, k, v), sdpa(q, k, v, q[..., :9])]  # flash leaves the second to PyTorch.
     assert routing.calls_routed == (1 if backend == "flash" else 2)
     assert_close(found, [sdpa(q, rounded(k), rounded(v), mask) for mask in (None, q[..., :9])])
+
+
+@pytest.mark.parametrize("backend", ["flash", "torch:math"])
+def test_a_type_for_v_and_rotation_round_as_they_do_by_hand(backend):
+    q, k, v = inputs(*[(2, 4, 9, 32)] * 3)
+    with sdpa_bench.apply(backend, kv_dtype="q8_0", v_dtype="q4_0", kv_rotation=True):
+        rotated = sdpa(q, k, v)
+    with sdpa_bench.apply(backend, kv_dtype="float32", v_dtype="q4_0"):
+        only_v = sdpa(q, k, v)
+    assert_close(rotated, sdpa(q, through_rotated_gguf(k, "q8_0"), through_rotated_gguf(v, "q4_0")))
+    assert_close(only_v, sdpa(q, k, through_gguf(v, "q4_0")))
+    with pytest.raises(sdpa_bench.InputError, match="give kv_dtype"), sdpa_bench.apply(kv_rotation=True):
+        pass
 
 
 def test_the_checks_for_a_gpu_pass_on_the_cpu(bench):

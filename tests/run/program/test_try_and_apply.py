@@ -8,7 +8,7 @@ import pytest
 import tiny_model
 import torch
 from plugin_helpers import not_sanitized
-from tiny_model import LAYERS, PROMPT, STEPS, Model, generate, through_gguf
+from tiny_model import LAYERS, PROMPT, STEPS, Model, generate, through_gguf, through_rotated_gguf
 
 pytestmark = not_sanitized
 PROGRAM = ("--", sys.executable, "tiny_model.py", "--token", "SECRET")
@@ -61,9 +61,9 @@ def test_try_gives_the_speed_and_the_drift_of_each_candidate(bench):
     assert "SECRET" not in done.stdout + done.stderr and str(bench.folder) not in done.stdout
 
 
-def drift_by_hand(kv_dtype):
+def drift_by_hand(kv_dtype, v_dtype=None, through=through_gguf):
     def attend(q, k, v, **options):
-        rounded = (through_gguf(tensor, kv_dtype) for tensor in (k, v))
+        rounded = through(k, kv_dtype), through(v, v_dtype or kv_dtype)
         return torch.nn.functional.scaled_dot_product_attention(q, *rounded, **options)
 
     pairs = []
@@ -93,6 +93,17 @@ def test_a_caches_drift_is_that_of_one_quantised_by_hand_and_it_has_no_time(benc
         assert drift == pytest.approx(drift_by_hand(kv_dtype), rel=0.02)
 
 
+def test_try_takes_each_form_of_a_cache(bench):
+    flags = "--kv-dtype", "q8_0", "--v-dtype", "q4_0", "--kv-rotation", "false,true"
+    plain, rotated = json.loads(bench("try", *flags, "--format", "json", *PROGRAM).stdout)["candidates"]
+    for entry, through in [(plain, through_gguf), (rotated, through_rotated_gguf)]:
+        assert (entry["v_dtype"], entry["kv_rotation"]) == ("q4_0", entry is rotated)
+        assert entry["cache_bytes"] == LAYERS * 2 * (PROMPT + STEPS - 1) * (34 + 18)
+        assert entry["relative_l2"] == pytest.approx(drift_by_hand("q8_0", "q4_0", through)[2], rel=0.02)
+    table = bench("try", "--kv-dtype", "q8_0", "--v-dtype", "int8", "--kv-rotation", *PROGRAM).stdout
+    assert "Pick q8_0/int8 rotated" in table and "--kv-dtype q8_0 --v-dtype int8 --kv-rotation --" in table
+
+
 def test_a_program_that_varies_gets_no_drift(bench):
     code = "import torch; torch.nn.TransformerEncoderLayer(8, 2, dropout=0)(torch.randn(5, 1, 8))"
     done = bench("try", "--backends", "math", "--runs", 1, "--format", "markdown", *python(code))
@@ -116,6 +127,9 @@ def test_bad_input_is_named(bench):
         ("apply", "--backend", "flash", "--kv-dtype", "q9"): "q8_0",
         ("try", "--backends", "openvino:cpu"): "as a function",
         ("try", "--plugin", "nowhere.py:f"): "nowhere.py",
+        ("apply", "--backend", "flash", "--kv-dtype", "q8_0,q4_0"): "apply takes one cache",
+        ("try", "--kv-rotation"): "give --kv-dtype too",
+        ("try", "--kv-dtype", "q4_0", "--kv-rotation", "maybe"): "--kv-rotation",
         ("try", "--runs", "0"): "--runs",
         ("apply", "--plugin", "kernels.py:absent"): "cannot load the plugin absent",
     }.items():

@@ -48,6 +48,14 @@ def generate(model):
     return steps
 
 
+def through_rotated_gguf(tensor, kv_dtype):
+    """For a head size that is a power of two, up to 64."""
+    from scipy.linalg import hadamard
+
+    matrix = torch.tensor(hadamard(tensor.shape[-1]) / tensor.shape[-1] ** 0.5)
+    return (through_gguf((tensor.double() @ matrix).float(), kv_dtype).double() @ matrix).float()
+
+
 def through_gguf(tensor, kv_dtype):
     from gguf import GGMLQuantizationType, quants
 

@@ -24,15 +24,20 @@ CASES = {
     "q8_0": {**OPTIONS["decode"], "dtype": "bfloat16", "kv_dtype": "q8_0"},
     "q4_0": {**OPTIONS["decode"], "dtype": "bfloat16", "kv_dtype": "q4_0", "layout": "bshd"},
     "q8_0 prefill": {"seq_len": 64, "kv_dtype": "q8_0"},
+    "mxfp4": {**OPTIONS["decode"], "dtype": "bfloat16", "kv_dtype": "mxfp4"},
+    "two types": {**OPTIONS["decode"], "dtype": "bfloat16", "kv_dtype": "q8_0", "v_dtype": "q4_0"},
+    "rotated": {**OPTIONS["decode"], "dtype": "bfloat16", "kv_dtype": "q4_0", "kv_rotation": True},
+    "rotated float32": {"kv_rotation": True, "layout": "bshd"},
 }
+CACHE_FORMS = {"mxfp4", "two types", "rotated"}
 DECODE = {"decode", "long decode", "float16"}
 # What each must take. Whatever else it takes must be right too.
 FORMS = {
     "ggml": {
-        "flash_attn_ext": DECODE | {"plain", "bool mask", "window", "softcap", "sinks", "q8_0", "q4_0"},
-        "flash_attn_ext-folded": DECODE | {"top left", "q8_0"},
+        "flash_attn_ext": DECODE | {"plain", "bool mask", "window", "softcap", "sinks", "q8_0", "q4_0"} | CACHE_FORMS,
+        "flash_attn_ext-folded": DECODE | {"top left", "q8_0", "rotated"},
         "flash_attn_ext-cast": {"q8_0 prefill"},
-        "mul_mat": DECODE | {"plain", "top left", "window"},
+        "mul_mat": DECODE | {"rotated float32", "plain", "top left", "window"},
         "mul_mat-folded": DECODE | {"bottom right"},
     },
     "openvino": {

@@ -33,8 +33,10 @@ def attend(q, k, v, causal, window, q_offsets=None, kv_offsets=None, table=None,
     return out.to(torch.bfloat16 if q.dtype == torch.float8_e4m3fn else q.dtype), lse
 
 
-def attend_to_one(entry, q, k, v, descales=None, chunk=0, masks=None, **options):
+def attend_to_one(entry, q, k, v, descales=None, chunk=0, masks=None, indices=None, **options):
     mask = None if masks is None else masks[entry].view(q.shape[1], k.shape[1])
+    if indices is not None:
+        mask = (indices[entry][..., None] == torch.arange(k.shape[1])).any(1)
     if chunk:
         centre = torch.arange(q.shape[1]) + k.shape[1] - q.shape[1]
         mask = centre[:, None] // chunk == torch.arange(k.shape[1]) // chunk

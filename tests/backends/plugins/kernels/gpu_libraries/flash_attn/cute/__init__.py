@@ -22,9 +22,14 @@ def run(
     qv=None,
     return_lse=False,
     scales=None,
+    gather_kv_indices=None,
 ):
     assert q.shape[-1] % 8 == 0, "head_dim must be divisible by 8"
     options = {"scale": softmax_scale, "softcap": softcap, "sinks": learnable_sink}
+    if gather_kv_indices is not None:
+        assert qv is not None and gather_kv_indices.shape[:-1] == qv.shape[:-2]
+        offsets = packing.get("q_offsets")
+        options["indices"] = gather_kv_indices if offsets is None else gather_kv_indices.split(offsets.diff().tolist())
     if qv is not None:
         assert scales is None or scales.k is scales.v
         q, k = with_qv(q, k, v, qv)
