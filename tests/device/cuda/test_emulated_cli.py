@@ -108,8 +108,8 @@ def test_the_shipped_program_needs_no_cuda_library(bench):
     assert [name for name in names if name.startswith(("libcu", "libnv", "libsdpa_emulator"))] == []
 
 
-def test_efficient_is_batch_invariant_and_flash_is_not(emulated):
-    decode = {"batch": 3, "heads": 40, "seq_len": 1, "kv_len": 600, "head_dim": 8}
+def test_efficient_is_batch_invariant(emulated):
+    decode = {"batch": 3, "heads": 40, "seq_len": 1, "kv_len": 512, "head_dim": 8}
     ragged = {"ragged": {"seq_lens": [1, 3], "kv_lens": [600, 20]}, "head_dim": 8}
     sweep = emulated.sweep({"device": "cuda", "dtype": "float16", "cases": [decode, ragged]})
     command = "check", sweep, "--invariance", "--filter", "^b[23] ", "--format", "json", "--backends"

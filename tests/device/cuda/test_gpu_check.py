@@ -213,7 +213,7 @@ def test_every_part_on_an_emulated_h100_with_a_slow_and_a_broken_library(bench, 
         **named("verdict", "flash efficient math flash:atomic flash:hopper ours-in-a-graph"),
         **named("verdict", "torch:flash torch:efficient torch:cudnn torch:auto torch:math torch-in-a-graph"),
         **named("verdict", "zeroes_a_row waits_on_the_host takes_64_mib"),
-        **named("features", "views search"),
+        **named("features", "views search invariance"),
     }
     for log in ("forward", "backward", "hopper-forward", "hopper-backward"):
         assert "All tests passed" in archived(bench, f"conformance/{log}.log")

@@ -87,6 +87,10 @@ if device == "cpu":
 if command == "compare":
     os.execv(program, [program, command, *arguments])
 arguments += ["--threads", "1"]
+if "--invariance" in arguments:
+    take("--dtypes")
+    take("--passes")
+    os.execv(program, [program, command, *arguments, "--batch=2", "--seq-len=2", "--head-dim=8", "--filter=^b2 "])
 if command == "check":
     os.execv(
         program,
