@@ -33,20 +33,21 @@ void CacheArguments::add_to(Arguments& arguments, bool takes_lists) {
                        }
                      }
                    });
-  arguments.values("--v-dtype", placeholder, "A type for V alone (default: kv_dtype)",
-                   [this](const std::string& value) {
-                     for (const std::string& name : cache_words_in(value, "a type, such as q4_0")) {
-                       const bool follows_keys = name == "kv_dtype" || name == "null";
-                       of_values_.push_back(follows_keys ? std::nullopt : std::optional(cache_dtype_named(name)));
-                     }
-                   });
+  arguments.values(
+      "--v-dtype", placeholder, "A type for V alone (default: kv_dtype)", [this](const std::string& value) {
+        for (const std::string& name : cache_words_in(value, "a type, such as q4_0")) {
+          const bool follows_keys = name == "kv_dtype" || name == "null";
+          of_values_.push_back(follows_keys ? std::nullopt : std::optional(cache_dtype_named(name)));
+        }
+      });
   // The command comes after --, so any other word is the value.
   arguments.switch_with_value(
       "--kv-rotation",
       std::string("Turn K and V by a Hadamard matrix before they are rounded") +
           (takes_lists ? "; false,true tries both" : ""),
       [this](const std::string& value) {
-        for (const std::string& word : cache_words_in(value, "true or false")) rotations_.push_back(as_boolean(word));
+        for (const std::string& word : cache_words_in(value, "true or false"))
+          rotations_.push_back(as_boolean(word));
       },
       [](const std::string& word) { return !word.starts_with('-'); });
 }

@@ -32,7 +32,8 @@ Exit apply_to_program(const ApplyArguments& arguments) {
   if (arguments.kernels.size() != 1) throw InputError("give either --backend NAME or --plugin PLUGIN");
   Candidate candidate = arguments.kernels[0];
   const std::vector<CacheForm> caches = arguments.cache.forms();
-  if (caches.size() > 1) throw InputError("apply takes one cache, and the flags list several; try compares them");
+  if (caches.size() > 1)
+    throw InputError("apply takes one cache, and the flags list several; try compares them");
   if (!caches.empty()) candidate.cache = caches[0];
   const ObservedRun run(arguments.command, request_to_route(candidate, false), ProgramOutput::shown);
   run.check_request();

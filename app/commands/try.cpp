@@ -24,8 +24,7 @@ struct TryArguments {
 std::vector<Candidate> candidates_of(const TryArguments& arguments) {
   std::vector<Candidate> kernels = arguments.plan.candidates;
   const std::vector<CacheForm> caches = arguments.caches.forms();
-  if (caches.empty())
-    return kernels.empty() ? std::vector<Candidate>{{"flash"}, {"efficient"}} : kernels;
+  if (caches.empty()) return kernels.empty() ? std::vector<Candidate>{{"flash"}, {"efficient"}} : kernels;
   if (kernels.empty()) kernels = {{"auto"}};
   std::vector<Candidate> candidates;
   for (const Candidate& kernel : kernels) {

@@ -31,7 +31,8 @@ template <class T, int Width>
 BackwardKernels kernels_with() {
   using Tiles = Tiling<T, Level::any, Width, 4, 16, 32, 2>;
   return {describe_backward<Tiles>(efficient_backward_queries<Tiles>),
-          describe_backward<Tiles>(efficient_backward_keys<Tiles>), efficient_backward_clear_pages, efficient_backward_mark_keys};
+          describe_backward<Tiles>(efficient_backward_keys<Tiles>), efficient_backward_clear_pages,
+          efficient_backward_mark_keys};
 }
 
 template <class T>

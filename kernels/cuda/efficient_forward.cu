@@ -37,7 +37,8 @@ FusedKernel choose_tiles(const Shape& shape) {
   const auto is_other_half = [&](Element cache) {
     return (cache == Element::float16 || cache == Element::bfloat16) && cache != shape.element;
   };
-  if (shape.element == Element::float32 || is_other_half(shape.cache_element) || is_other_half(shape.value_element))
+  if (shape.element == Element::float32 || is_other_half(shape.cache_element) ||
+      is_other_half(shape.value_element))
     return choose_width<float>(shape);
   return shape.element == Element::float16 ? choose_width<Float16>(shape) : choose_width<BFloat16>(shape);
 }

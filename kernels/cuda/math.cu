@@ -151,6 +151,9 @@ void backward(const BackwardParams& params, void* workspace, const Gpu& /*gpu*/,
 
 }  // namespace
 
-Kernel math() { return with_rotation({forward_workspace, forward, backward_workspace, backward}, {math_turn<float>, math_turn<double>}); }
+Kernel math() {
+  return with_rotation({forward_workspace, forward, backward_workspace, backward},
+                       {math_turn<float>, math_turn<double>});
+}
 
 }  // namespace sdpa::kernels::cuda

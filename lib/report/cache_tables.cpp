@@ -26,7 +26,8 @@ Table cache_table(const CacheComparison& comparison) {
                {"time", Align::right},
                {base == costs.end() ? "speed" : "vs " + base->cache, Align::right},
                {"kernel error", Align::right, 0, 1},
-               {"total error", Align::right}, {}}};
+               {"total error", Align::right},
+               {}}};
   for (const CacheCost& cost : costs) {
     if (!is_complete(cost)) {
       table.add({cost.cache,
@@ -41,7 +42,8 @@ Table cache_table(const CacheComparison& comparison) {
                {format_time(cost.ms), Tone::plain, cost.ms},
                {format_figure(base->ms / cost.ms) + "×", Tone::plain, base->ms / cost.ms},
                {format_error(cost.kernel_error), Tone::plain, cost.kernel_error},
-               {format_error(cost.total_error), Tone::strong, cost.total_error}, cost.is_best_for_its_bits ? "*" : ""});
+               {format_error(cost.total_error), Tone::strong, cost.total_error},
+               cost.is_best_for_its_bits ? "*" : ""});
   }
   return table;
 }

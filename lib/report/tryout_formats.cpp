@@ -136,11 +136,11 @@ Advice advice_on_caches(const std::vector<const CandidateOutcome*>& outcomes, do
                     "logits, a relative error of {}.",
                     most_kl, most_relative_l2)};
   }
-  return {
-      fmt::format("Pick {}: the cache is {:.0f}% of its size, with {}. This gives the program that output, "
-                  "though it still keeps its own cache:",
-                  best->candidate.cache->name(), 100 * *best->cache_bytes / plain_bytes, drift_text(best->drift)),
-      applying_line(best->candidate)};
+  return {fmt::format(
+              "Pick {}: the cache is {:.0f}% of its size, with {}. This gives the program that output, "
+              "though it still keeps its own cache:",
+              best->candidate.cache->name(), 100 * *best->cache_bytes / plain_bytes, drift_text(best->drift)),
+          applying_line(best->candidate)};
 }
 
 Advice advice_of(const Tryout& tryout) {
@@ -148,7 +148,7 @@ Advice advice_of(const Tryout& tryout) {
   outcomes.reserve(tryout.candidates.size());
   for (const CandidateOutcome& outcome : tryout.candidates) outcomes.push_back(&outcome);
   return outcomes[0]->candidate.cache ? advice_on_caches(outcomes, tryout.cache_bytes.value_or(0))
-                                         : advice_on_speed(outcomes);
+                                      : advice_on_speed(outcomes);
 }
 
 std::optional<double> share_of_attention(const Tryout& tryout) {

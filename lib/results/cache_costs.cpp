@@ -19,11 +19,14 @@ double bits_per_value(const Problem& problem) {
 }
 
 void mark_best_for_their_bits(CacheComparison& comparison) {
-  const auto is_known = [&](const CacheCost& cost) { return cost.cases == comparison.cases.size() && cost.total_error; };
+  const auto is_known = [&](const CacheCost& cost) {
+    return cost.cases == comparison.cases.size() && cost.total_error;
+  };
   for (CacheCost& cost : comparison.costs) {
-    cost.is_best_for_its_bits = is_known(cost) && std::ranges::none_of(comparison.costs, [&](const CacheCost& other) {
-      return is_known(other) && other.bits <= cost.bits && other.total_error < cost.total_error;
-    });
+    cost.is_best_for_its_bits =
+        is_known(cost) && std::ranges::none_of(comparison.costs, [&](const CacheCost& other) {
+          return is_known(other) && other.bits <= cost.bits && other.total_error < cost.total_error;
+        });
   }
 }
 
@@ -53,9 +56,9 @@ std::string CacheForm::name() const {
 }
 
 std::string cache_name(const Problem& problem) {
-  const std::string cache = CacheForm{problem.cache_dtype(), problem.value_dtype(), problem.kv_rotation}.name();
-  return is_quantised(problem.dtype) ? fmt::format("{} q, {}", name_of(problem.dtype), cache)
-                                     : cache;
+  const std::string cache =
+      CacheForm{problem.cache_dtype(), problem.value_dtype(), problem.kv_rotation}.name();
+  return is_quantised(problem.dtype) ? fmt::format("{} q, {}", name_of(problem.dtype), cache) : cache;
 }
 
 Case source_case(const Row& row) {

@@ -37,7 +37,10 @@ def test_fp4_blocks_worked_out_by_hand(bench):
     assert nvfp4["k"].tobytes().hex(" ", 9) == "7e10325476a8caecfe 6e1032547600000000"
     mxfp4 = stored_caches(bench, ["mxfp4"], k / 448 * 8)[1]["mxfp4"]
     # The scale is 2^3. A tie goes to the smaller magnitude, and zero has no sign.
-    assert mxfp4["k"].tobytes().hex(" ", -1).split() == "82 00 01 02 13 14 15 26 37 00 09 0a 0b 0c 0d 0e 0f".split()
+    assert (
+        mxfp4["k"].tobytes().hex(" ", -1).split()
+        == ["82", "00", "01", "02", "13", "14", "15", "26", "37", "00", "09", "0a", "0b", "0c", "0d", "0e", "0f"]
+    )
 
 
 @pytest.mark.parametrize(("head_dim", "of_k", "value_dim", "of_v"), [(128, 128, 128, 64), (96, 32, 32, 32)])
@@ -54,7 +57,10 @@ def test_a_rotated_cache_of_two_types_is_what_llama_cpp_stores(bench, head_dim, 
         torch.testing.assert_close(saved["out"], wanted.float())
         total = (saved["out"] - attention(*map(saved.get, "qkv"))).square().mean().sqrt()
         assert row["total_deviation"]["rmse"] == pytest.approx(total.item(), rel=1e-3)
-        assert row["bytes"] == 2 * 3 * 4 * (head_dim + value_dim) + 2 * 70 * (34 * head_dim + 18 * value_dim) / 32
+        assert (
+            row["bytes"]
+            == 2 * 3 * 4 * (head_dim + value_dim) + 2 * 70 * (34 * head_dim + 18 * value_dim) / 32
+        )
 
 
 def test_a_saved_row_with_scales_runs_again(bench):
@@ -63,7 +69,9 @@ def test_a_saved_row_with_scales_runs_again(bench):
     path = bench.out / row["saved_tensors"]
     saved = load_file(path)
     assert saved["v_scale_used"] == pytest.approx(saved["v_dequantized"].abs().max() / 127)
-    assert bench.run({"tensors": str(path), **form})["results"][0]["total_deviation"] == row["total_deviation"]
+    assert (
+        bench.run({"tensors": str(path), **form})["results"][0]["total_deviation"] == row["total_deviation"]
+    )
 
 
 def test_a_files_scale_is_used_and_must_suit_the_type(bench):

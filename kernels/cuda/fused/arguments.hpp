@@ -67,7 +67,7 @@ struct FusedArguments {
   Structure structure;
   BlockMaskLayout block_mask;
   NamedKeys named_keys;  ///< Only the backward pass has its words.
-  Divisor group{};  ///< The query heads that a block serves together.
+  Divisor group{};       ///< The query heads that a block serves together.
   Divisor groups_per_kv_head{};
   Divisor page_size;
   bool aligned = false;  ///< Every row of every tensor starts and ends on a whole vector.
@@ -76,8 +76,8 @@ struct FusedArguments {
   // The grid's x is (tile, split, slice).
   int tiles = 1;
   Divisor tiles_per_query{};  ///< In a forward pass under top_k, where no tile has two queries.
-  Divisor splits;  ///< Blocks that share the keys of one tile of queries.
-  Divisor slices;  ///< Blocks that share the columns of one tile of the output.
+  Divisor splits;             ///< Blocks that share the keys of one tile of queries.
+  Divisor slices;             ///< Blocks that share the columns of one tile of the output.
 
   // Rows are numbered (head, query of the whole batch).
   PartialSoftmax* partial_softmax = nullptr;  ///< (row, split)

@@ -10,9 +10,9 @@ namespace sdpa::kernels::cuda {
 
 /// What a kernel can do. Each level includes those before it, and costs registers.
 enum class Level : std::uint8_t {
-  plain,    ///< Causal masks, windows, sinks, ragged batches; a positive scale.
-  options,  ///< Any scale, softcap, ALiBi, dropout, pages, structured masks, 8-bit caches.
-  any,      ///< Mask tensors, any head size, any alignment, any narrower type, a type for V.
+  plain,      ///< Causal masks, windows, sinks, ragged batches; a positive scale.
+  options,    ///< Any scale, softcap, ALiBi, dropout, pages, structured masks, 8-bit caches.
+  any,        ///< Mask tensors, any head size, any alignment, any narrower type, a type for V.
   gathering,  ///< In a forward pass: top_k and nvfp4.
 };
 
@@ -253,8 +253,19 @@ struct Block {
         shape().ragged ? sequence.first_key * rows.row_stride : sequence.index * rows.batch_stride;
     char* base = address_in(rows, kv_head() * rows.head_stride + (paged ? 0 : start), stored);
     const std::int32_t* pages = params().block_table + sequence.index * params().block_table_stride;
-    return {base,  rows.row_stride, end, width, aligned(), paged, arguments.page_size, rows.batch_stride,
-            pages, stored, 0, is_nvfp4(stored), picked_keys()};
+    return {base,
+            rows.row_stride,
+            end,
+            width,
+            aligned(),
+            paged,
+            arguments.page_size,
+            rows.batch_stride,
+            pages,
+            stored,
+            0,
+            is_nvfp4(stored),
+            picked_keys()};
   }
 
   /// Writes the warp's part of the result for the owned rows, from `first_row`. Overwrites its part of

@@ -90,9 +90,10 @@ int count_splits(const Shape& shape, const ForwardKernels& kernels, const Gpu& g
   if (kernels.is_batch_invariant && (shape.ragged || group_height(shape) > most_decoded_rows)) return 1;
   const std::int64_t min_keys_per_split = std::max(4 * kernel.streamed, 128);
   std::int64_t splits = std::int64_t{gpu.multiprocessors} * resident_blocks(kernel, gpu);
-  for (const std::int64_t blocks : {kernels.is_batch_invariant ? 1 : shape.batch, shape.heads / group_size(shape),
- divide_up<std::int64_t>(tiled_height(shape, kernel), kernel.owned),
-                                    divide_up<std::int64_t>(shape.value_dim, kernel.slice)}) {
+  for (const std::int64_t blocks :
+       {kernels.is_batch_invariant ? 1 : shape.batch, shape.heads / group_size(shape),
+        divide_up<std::int64_t>(tiled_height(shape, kernel), kernel.owned),
+        divide_up<std::int64_t>(shape.value_dim, kernel.slice)}) {
     splits /= std::max<std::int64_t>(blocks, 1);
   }
   const std::int64_t before =
@@ -118,7 +119,8 @@ void forward(const ForwardParams& params, void* workspace, const Gpu& gpu, void*
   FusedArguments arguments = arguments_of({params});
   SplitLayout(shape, count_splits(shape, kernels, gpu)).bind(arguments, workspace);
   arguments.tiles_per_query = Divisor::of(divide_up<std::int64_t>(group_size(shape), kernels.attend.owned));
-  launch_tiles(kernels.attend, arguments, group_size(shape), tiled_height(shape, kernels.attend), shape.value_dim, stream);
+  launch_tiles(kernels.attend, arguments, group_size(shape), tiled_height(shape, kernels.attend),
+               shape.value_dim, stream);
   merge_splits(kernels.combine, arguments, stream);
 }
 
@@ -247,7 +249,8 @@ Kernel flash_atomic() {
 
 Kernel efficient() {
   return with_rotation({forward_workspace<efficient_forward_kernels>, forward<efficient_forward_kernels>,
-          backward_workspace, backward<efficient_backward_kernels>}, efficient_turn_kernels());
+                        backward_workspace, backward<efficient_backward_kernels>},
+                       efficient_turn_kernels());
 }
 
 }  // namespace sdpa::kernels::cuda

@@ -50,14 +50,15 @@ class ScoreRow {
  public:
   SDPA_DEVICE ScoreRow(const ForwardParams& params, const NamedKeys& named_keys, Origin origin)
       : params_(params),
- named_keys_(named_keys),
+        named_keys_(named_keys),
         shape_(params.shape),
         sequence_(sequence_at(params, origin.entry())),
         head_(origin.head()),
         query_(static_cast<int>(blockIdx.x)),
         visible_(query_ < sequence_.seq_len ? visible_keys(shape_, sequence_, query_) : Range{}),
         kept_blocks_(shape_.sparse_block != 0 ? kept_blocks_of(params, head_, query_) : nullptr),
-        named_row_(named_keys.row_of(sequence_, head_ / static_cast<int>(shape_.heads / shape_.kv_heads), query_)),
+        named_row_(
+            named_keys.row_of(sequence_, head_ / static_cast<int>(shape_.heads / shape_.kv_heads), query_)),
         dropout_(dropout_row(shape_, sequence_.index, head_, query_)),
         threshold_(dropout_threshold(shape_.dropout)),
         keep_scale_(1 / static_cast<Real>(1 - shape_.dropout)),

@@ -19,7 +19,8 @@ struct PickedRows {
   /// -1 for padding, and for a row that does not count.
   SDPA_DEVICE int row_in(int slot) const {
     if (slot >= slots) return -1;
-    const std::int64_t row = std::int64_t{__ldg(indices + run.quotient(slot))} * run.value + run.remainder(slot);
+    const std::int64_t row =
+        std::int64_t{__ldg(indices + run.quotient(slot))} * run.value + run.remainder(slot);
     return row >= begin && row < end ? static_cast<int>(row) : -1;
   }
 

@@ -25,7 +25,7 @@ struct PackedCall {
   double scale;  ///< NaN for the default.
   double dropout;
   std::uint64_t seed;
-  void* row_statistics;      ///< Two numbers for each row, if a backward pass follows or this is one.
+  void* row_statistics;    ///< Two numbers for each row, if a backward pass follows or this is one.
   std::int64_t key_dtype;  ///< Negative, unless K and V are to be read from `cache`.
   std::int64_t value_dtype, is_rotated;
   void* cache;

@@ -11,9 +11,9 @@
 #include "device/cuda/check.hpp"
 #include "device/cuda/gpu_info.hpp"
 #include "kernels/cuda/kernels.hpp"
+#include "kernels/cuda/math/cublas.hpp"
 #include "support/errors.hpp"
 #include "support/text.hpp"
-#include "kernels/cuda/math/cublas.hpp"
 
 namespace sdpa {
 namespace {

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Callable, Union
 
 import torch
+from torch.compiler import is_compiling
+
 from sdpa_capture import dispatcher
 from sdpa_capture.arguments import Arguments, Refusal, on_pytorch
 from sdpa_capture.dispatcher import PLAIN_TYPES, count_modes, is_transformed
@@ -18,7 +20,6 @@ from sdpa_capture.routing.operators import operators
 from sdpa_capture.routing.router import Router, attend_on
 from sdpa_capture.routing.shortcut import kernels_for_shortcut, take_shortcut
 from sdpa_capture.routing.targets import LibraryKernel, Target, targets_of
-from torch.compiler import is_compiling
 
 from ._program import InputError
 
@@ -165,7 +166,13 @@ class Routing:
 
 
 @contextlib.contextmanager
-def apply(backend: Kernel | Sequence[Kernel] = "auto", *, kv_dtype: str | None = None, v_dtype: str | None = None, kv_rotation: bool = False) -> Iterator[Routing]:
+def apply(
+    backend: Kernel | Sequence[Kernel] = "auto",
+    *,
+    kv_dtype: str | None = None,
+    v_dtype: str | None = None,
+    kv_rotation: bool = False,
+) -> Iterator[Routing]:
     """Routes all attention of PyTorch's, on every thread, until the block ends.
 
     `backend` is a name, a function as for `run`, or a list of them in order of priority. A call that all

@@ -248,7 +248,12 @@ class FlashAttention4(FlashAttention):
     def extras(self, case: Case, inputs: dict[str, Any]) -> dict[str, Any]:
         indices = to_rows(case, "q", inputs["key_indices"]).squeeze(-2) if case.top_k else None
         scales = self.library.TensorwiseScales(*self.descales(case, inputs)) if "q_scale" in inputs else None
-        return {"learnable_sink": inputs.get("sinks"), "scales": scales, "gather_kv_indices": indices, **splitting(case)}
+        return {
+            "learnable_sink": inputs.get("sinks"),
+            "scales": scales,
+            "gather_kv_indices": indices,
+            **splitting(case),
+        }
 
     def lse_keyword(self, case: Case) -> str:
         return "return_lse"

@@ -63,7 +63,9 @@ Json request_to_route(const Candidate& candidate, bool measures) {
   if (const auto& plugin = candidate.plugin)
     request["plugin"] = {{"name", candidate.name()}, {"file", plugin->file}, {"function", plugin->function}};
   if (const auto& cache = candidate.cache) {
-    request["cache"] = {{"kv_dtype", name_of(cache->keys)}, {"v_dtype", name_of(cache->values)}, {"kv_rotation", cache->is_rotated}};
+    request["cache"] = {{"kv_dtype", name_of(cache->keys)},
+                        {"v_dtype", name_of(cache->values)},
+                        {"kv_rotation", cache->is_rotated}};
   }
   return request;
 }

@@ -40,7 +40,9 @@ std::vector<std::string> backends_under_test() {
 
 bool may_refuse(const std::string& backend, const Problem& problem) {
   const bool on_cuda = device().id().kind == DeviceKind::cuda;
-  if (on_cuda && backend.starts_with("flash") && (problem.top_k > 0 || problem.v_dtype || problem.kv_rotation)) return true;
+  if (on_cuda && backend.starts_with("flash") &&
+      (problem.top_k > 0 || problem.v_dtype || problem.kv_rotation))
+    return true;
   if (backend == "flash:hopper") return hopper_refuses(problem);
   const auto is_ggmls = [](DType cache) { return has_blocks(cache) && cache != DType::nvfp4; };
   if (on_cuda && (is_ggmls(problem.cache_dtype()) || is_ggmls(problem.value_dtype()))) return true;

@@ -101,7 +101,8 @@ TEST_CASE("refusals of caches and wide heads on CUDA") {
   problem.kv_dtype = DType::q8_0;
   for (const Backend backend : {Backend::efficient, Backend::math}) {
     CHECK(refusals(backend, problem) ==
-          "kv_dtype is q8_0; accepted on CUDA: that of q, float16, bfloat16, float8_e4m3, float8_e5m2, int8, nvfp4");
+          "kv_dtype is q8_0; accepted on CUDA: that of q, float16, bfloat16, float8_e4m3, float8_e5m2, int8, "
+          "nvfp4");
   }
   problem.kv_dtype.reset();
   problem.pass = Pass::backward;

@@ -2,7 +2,6 @@
 
 import torch
 
-
 FP4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
@@ -52,7 +51,21 @@ def visible_keys(queries, keys, causal, window_left, window_right, prefix_len, c
     return visible, centre, key
 
 
-def attend(q, k, v, mask, key_indices, top_k_block, scale, softcap, alibi_slopes, sinks, dropout, block_sparsity, structure):
+def attend(
+    q,
+    k,
+    v,
+    mask,
+    key_indices,
+    top_k_block,
+    scale,
+    softcap,
+    alibi_slopes,
+    sinks,
+    dropout,
+    block_sparsity,
+    structure,
+):
     visible, centre, key = visible_keys(q.shape[2], k.shape[2], *structure)
     # Zero times NaN is NaN, so keys that no query sees must not take part.
     k, v = (tensor.where(visible.any(0)[:, None], 0) for tensor in (k, v))
@@ -133,7 +146,9 @@ def everything(
             own = None if mask is None else mask[entry % len(mask), None, :, : queries.shape[2], :length]
             named = None if key_indices is None else key_indices.split(counts[0], 2)[entry]
             parts.append(
-                attend(queries, keys[entry][:, :, :length], values[entry][:, :, :length], own, named, *options)
+                attend(
+                    queries, keys[entry][:, :, :length], values[entry][:, :, :length], own, named, *options
+                )
             )
         out, lse = (torch.cat(tensors, 2) for tensors in zip(*parts, strict=True))
     out = turned(out, kv_rotation[1]) if kv_rotation else out

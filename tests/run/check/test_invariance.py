@@ -26,7 +26,9 @@ def test_a_split_that_depends_on_the_batch_fails_and_is_shrunk(bench):
     (failure,) = check(bench, *zoo(bench), sweep, "--invariance", env=BY_THE_BATCH, code=1)["failures"]
     (case,) = json.loads((bench.folder / failure["file"]).read_text())["cases"]
     assert case["batch"] <= 5 and case["kv_len"] < 700 and case["seq_len"] == 1
-    assert "not batch-invariant: sequence" in failure["reasons"][0] and "alone is b1 " in failure["reasons"][0]
+    assert (
+        "not batch-invariant: sequence" in failure["reasons"][0] and "alone is b1 " in failure["reasons"][0]
+    )
     command = shlex.split(failure["reproduce"])[1:]
     bench(*command, code=1, env=BY_THE_BATCH)
     bench(*command, env=FIXED_TWIN)

@@ -53,7 +53,9 @@ def attend_on(
 class Router(Listener):
     """`count` gets "routed: TARGET" or "left: REASON"."""
 
-    def __init__(self, targets: Sequence[Target], cache_form: CacheForm | None, count: Callable[[str], None]) -> None:
+    def __init__(
+        self, targets: Sequence[Target], cache_form: CacheForm | None, count: Callable[[str], None]
+    ) -> None:
         self.targets, self.count = targets, count
         self.cache_form = cache_form
         self.changes_nothing = targets[0].name == "torch:auto" and cache_form is None

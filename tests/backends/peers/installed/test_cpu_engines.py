@@ -34,7 +34,9 @@ DECODE = {"decode", "long decode", "float16"}
 # What each must take. Whatever else it takes must be right too.
 FORMS = {
     "ggml": {
-        "flash_attn_ext": DECODE | {"plain", "bool mask", "window", "softcap", "sinks", "q8_0", "q4_0"} | CACHE_FORMS,
+        "flash_attn_ext": DECODE
+        | {"plain", "bool mask", "window", "softcap", "sinks", "q8_0", "q4_0"}
+        | CACHE_FORMS,
         "flash_attn_ext-folded": DECODE | {"top left", "q8_0", "rotated"},
         "flash_attn_ext-cast": {"q8_0 prefill"},
         "mul_mat": DECODE | {"rotated float32", "plain", "top left", "window"},

@@ -90,7 +90,9 @@ arguments += ["--threads", "1"]
 if "--invariance" in arguments:
     take("--dtypes")
     take("--passes")
-    os.execv(program, [program, command, *arguments, "--batch=2", "--seq-len=2", "--head-dim=8", "--filter=^b2 "])
+    os.execv(
+        program, [program, command, *arguments, "--batch=2", "--seq-len=2", "--head-dim=8", "--filter=^b2 "]
+    )
 if command == "check":
     os.execv(
         program,

@@ -159,8 +159,8 @@ class Head {
       return {k_[key].end() - problem_.value_dim, k_[key].end()};
     DLTensor v = *tensors_.v;
     // Only between types of one size, so that it reads nothing outside V.
-    if (has(SDPA_V_DTYPE) && v.dtype.bits == tensors_.k->dtype.bits && v.dtype.code != kDLUInt && tensors_.k->dtype.code != kDLUInt &&
-        planted("V is read in K's type"))
+    if (has(SDPA_V_DTYPE) && v.dtype.bits == tensors_.k->dtype.bits && v.dtype.code != kDLUInt &&
+        tensors_.k->dtype.code != kDLUInt && planted("V is read in K's type"))
       v.dtype = tensors_.k->dtype;
     Vector value = read_cache(
         v, problem_.v_type, key,
@@ -247,7 +247,8 @@ class Head {
       if (index < 0 && planted("indices end at the first padding")) break;
       if (index < 0 && planted("padding is read as index 0")) index = 0;
       const Index block = problem_.top_k_block;
-      const Index first = block > 1 && planted("index of a block is taken for its first key") ? index : index * block;
+      const Index first =
+          block > 1 && planted("index of a block is taken for its first key") ? index : index * block;
       for (Index key = first; index >= 0 && key < std::min(first + block, keys_); ++key) named[key] = true;
     }
     return named;
@@ -316,7 +317,8 @@ class Head {
   void add_splits(Partial& whole, const std::vector<Score>& scores, Index length) const {
     for (Index start = 0; start < keys_; start += length) {
       Partial part{.out = Vector(problem_.value_dim)};
-      for (Index first = start; first < std::min(start + length, keys_); first += tile) add_tile(part, scores, first);
+      for (Index first = start; first < std::min(start + length, keys_); first += tile)
+        add_tile(part, scores, first);
       whole.raise(part.max);
       const float weight = part.max == -INFINITY ? 0 : std::exp(part.max - whole.max);
       whole.sum += weight * part.sum;
@@ -362,12 +364,14 @@ class Head {
 
   void attend(Index head, Index read_head, Index query) {
     const Place place = query_place(head, query);
-    const Vector q = turned(read_query(read_head, query), has(SDPA_KV_ROTATION) && planted("q is not turned") ? 0 : problem_.k_rotation);
+    const Vector q = turned(read_query(read_head, query),
+                            has(SDPA_KV_ROTATION) && planted("q is not turned") ? 0 : problem_.k_rotation);
     const std::vector<bool> named = named_keys(head, query);
     std::vector<Score> scores(keys_, {-INFINITY, 0, -INFINITY});
     for (Index key = 0; key < keys_; ++key) {
       if (named[key]) scores[key] = score(q, head, query, key);
-      if (named[key] && has(SDPA_TOP_K) && scores[key].value == -INFINITY && planted("a named key is never hidden"))
+      if (named[key] && has(SDPA_TOP_K) && scores[key].value == -INFINITY &&
+          planted("a named key is never hidden"))
         scores[key].value = scores[key].unmasked;
     }
 
@@ -396,10 +400,12 @@ class Head {
         std::ranges::all_of(scores, [](const Score& one) { return one.value == -INFINITY; }) &&
         planted("empty row with a low sink is NaN");
     const bool is_all_padding = has(SDPA_TOP_K) && whole.sum == 0 && std::ranges::count(named, true) == 0;
-    const float inverse =
-        divides_by_zero || (is_all_padding && planted("row of padding is NaN")) ? INFINITY : (whole.sum == 0 && !planted("empty row is NaN") ? 0 : 1 / whole.sum);
+    const float inverse = divides_by_zero || (is_all_padding && planted("row of padding is NaN"))
+                              ? INFINITY
+                              : (whole.sum == 0 && !planted("empty row is NaN") ? 0 : 1 / whole.sum);
     for (float& value : whole.out) value *= inverse;
-    if (has(SDPA_KV_ROTATION) && !planted("rotation is not turned back")) whole.out = turned(whole.out, problem_.v_rotation);
+    if (has(SDPA_KV_ROTATION) && !planted("rotation is not turned back"))
+      whole.out = turned(whole.out, problem_.v_rotation);
     if (inverse != 0 || !planted("empty row is not written")) write(tensors_.out, place, whole.out);
     draw_dropout(head, query, true);
     if (tensors_.dq != nullptr) differentiate(query, place, q, scores, whole, inverse);
@@ -494,7 +500,8 @@ const SdpaPlugin* sdpa_plugin() {
                   SDPA_KV_FLOAT8_E4M3 | SDPA_KV_FLOAT8_E5M2 | SDPA_KV_INT8 | SDPA_KV_Q8_0 | SDPA_KV_Q4_0 |
                   SDPA_SHARED_KV | SDPA_DOCUMENTS | SDPA_PREFIX_LEN | SDPA_CHUNK_SIZE | SDPA_BLOCK_SPARSITY |
                   SDPA_RETURN_LSE | SDPA_VIEW_FUSED | SDPA_VIEW_OFFSET | SDPA_VIEW_STRIDED | SDPA_VIEW_MIXED |
-                  SDPA_VIEW_FAR | SDPA_BIAS_GRAD | SDPA_KV_MXFP4 | SDPA_KV_NVFP4 | SDPA_V_DTYPE | SDPA_KV_ROTATION | SDPA_TOP_K | SDPA_TOP_K_BLOCK | SDPA_TOP_K_PER_HEAD,
+                  SDPA_VIEW_FAR | SDPA_BIAS_GRAD | SDPA_KV_MXFP4 | SDPA_KV_NVFP4 | SDPA_V_DTYPE |
+                  SDPA_KV_ROTATION | SDPA_TOP_K | SDPA_TOP_K_BLOCK | SDPA_TOP_K_PER_HEAD,
       .run = run,
       .supports = supports};
   return &plugin;

@@ -29,7 +29,9 @@ def run(
     if gather_kv_indices is not None:
         assert qv is not None and gather_kv_indices.shape[:-1] == qv.shape[:-2]
         offsets = packing.get("q_offsets")
-        options["indices"] = gather_kv_indices if offsets is None else gather_kv_indices.split(offsets.diff().tolist())
+        options["indices"] = (
+            gather_kv_indices if offsets is None else gather_kv_indices.split(offsets.diff().tolist())
+        )
     if qv is not None:
         assert scales is None or scales.k is scales.v
         q, k = with_qv(q, k, v, qv)
