@@ -37,10 +37,7 @@ def test_fp4_blocks_worked_out_by_hand(bench):
     assert nvfp4["k"].tobytes().hex(" ", 9) == "7e10325476a8caecfe 6e1032547600000000"
     mxfp4 = stored_caches(bench, ["mxfp4"], k / 448 * 8)[1]["mxfp4"]
     # The scale is 2^3. A tie goes to the smaller magnitude, and zero has no sign.
-    assert (
-        mxfp4["k"].tobytes().hex(" ", -1).split()
-        == ["82", "00", "01", "02", "13", "14", "15", "26", "37", "00", "09", "0a", "0b", "0c", "0d", "0e", "0f"]
-    )
+    assert mxfp4["k"].tobytes().hex(" ", 8) == "82 0001021314152637 00090a0b0c0d0e0f"
 
 
 @pytest.mark.parametrize(("head_dim", "of_k", "value_dim", "of_v"), [(128, 128, 128, 64), (96, 32, 32, 32)])

@@ -241,7 +241,8 @@ class FlashAttention4(FlashAttention):
         reasons = super().refusals(case)
         if case.top_k and (not is_latent(case) or case.page_size or case.documents or case.top_k % 128):
             reasons.append(
-                f"top_k is {case.top_k}; accepted: multiples of 128, in latent attention without pages or documents"
+                f"top_k is {case.top_k}; accepted: multiples of 128, in latent attention"
+                " without pages or documents"
             )
         return reasons
 
