@@ -50,5 +50,5 @@ def test_a_function_gets_them_only_if_it_names_them(bench):
 @not_sanitized
 def test_pytorch_gets_selected_keys_as_a_mask(bench):
     rows = run_named(bench, SHAPE, SELECTIONS, "--backends", "torch:auto,torch:flex-eager", *PYTHON)
-    assert_outcomes(rows["torch:auto"], refused({"ragged": "ragged", "paged": "page_size"}))
+    assert_outcomes(rows["torch:auto"], refused({"ragged": "jagged", "paged": "page_size"}))
     assert_outcomes(rows["torch:flex-eager"], {})

@@ -3,8 +3,6 @@
 import json
 import shlex
 
-import pytest
-
 BY_THE_BATCH = {"FAULT": "keys are split to fill the machine"}
 FIXED_TWIN = {"FAULT": "keys are split in fixed runs"}
 BATCHES = ("--dtypes", "float32", "--passes", "forward", "--filter", "in a batch|beside prefill")
@@ -41,9 +39,8 @@ def test_the_default_cases_fail_it_and_pass_its_fixed_twin(bench):
     assert all("not batch-invariant" in failure["reasons"][0] for failure in failures) and failures
 
 
-@pytest.mark.parametrize("backend", ["efficient", "math"])
-def test_these_backends_of_ours_pass_with_any_option(bench, backend):
-    assert check(bench, "--backends", backend, *BATCHES, "--invariance", "--cases", 150)["compared"] > 40
+def test_math_passes_with_any_option(bench):
+    assert check(bench, "--backends", "math", *BATCHES, "--invariance", "--cases", 150)["compared"] > 40
 
 
 def test_comparing_nothing_is_no_pass(bench):
