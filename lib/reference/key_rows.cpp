@@ -15,6 +15,8 @@ struct KeySums {
   double dv_squared_terms = 0;
   TruncatedSum truncated_dk, truncated_dv;
   std::vector<double> dk_bias;  ///< From each query's delta_bias.
+  /// The terms whose weights may be flushed to zero. Those losses add up, and do not average out.
+  std::vector<double> flushed_dk, flushed_dv;
 };
 
 struct SeenQuery {
@@ -61,6 +63,10 @@ void add_pair(const Roundings& roundings, const SeenQuery& query, const Pair& pa
   key.result.dk.variance +=
       (gradient.variance + variance_through_maximum(roundings, query, pair, key.keys_before)) * query.q_norm;
   key.dk_squared_terms += square(gradient.value) * query.q_norm;
+
+  if (score.value - query.softmax.max >= roundings.flushed) return;
+  add_scaled(key.flushed_dv, kept * weight.value, query.grad_out);
+  add_scaled(key.flushed_dk, gradient.value, query.q);
 }
 
 void truncate_pair(const SeenQuery& query, const Pair& pair, KeySums& key) {
@@ -116,6 +122,8 @@ std::vector<KeyResult> compute_keys(const Definition& definition, std::span<cons
     definition.load(&Tensors::v, position, key.v);
     key.result.dk.values.resize(key.k.size());
     key.result.dv.values.resize(key.v.size());
+    key.flushed_dk.resize(key.k.size());
+    key.flushed_dv.resize(key.v.size());
   }
 
   for_each_pair(definition, queries, softmaxes, block, std::bind_front(add_pair, definition.roundings()));
@@ -136,6 +144,8 @@ std::vector<KeyResult> compute_keys(const Definition& definition, std::span<cons
   for (KeySums& key : block) {
     key.result.dk.variance += definition.sum_variance(key.terms, key.dk_squared_terms, key.result.dk.values);
     key.result.dv.variance += definition.sum_variance(key.terms, key.dv_squared_terms, key.result.dv.values);
+    key.result.dk.variance += squared_norm(key.flushed_dk);
+    key.result.dv.variance += squared_norm(key.flushed_dv);
     results.push_back(std::move(key.result));
   }
   return results;

@@ -1,7 +1,9 @@
 import json
 import shlex
 
+import numpy as np
 from plugin_helpers import PYTHON, library, not_sanitized
+from safetensors.numpy import save_file
 
 QUICK = ("--device", "cpu", "--threads", 1, "--out", "found")
 SAME_MASK = """
@@ -51,6 +53,13 @@ def test_our_backends_pass(bench):
     assert [line.split(":")[0] for line in tallies] == ["flash", "efficient", "math"]
     assert all(int(line.split()[1]) > 40 and line.endswith(" 0 failed") for line in tallies)
     assert not (bench.folder / "found").exists()
+
+
+def test_a_tiny_weight_that_is_flushed_for_every_query_is_no_fault(bench):
+    ones = np.ones((1, 1, 200, 1), np.float32)
+    k, v = np.array([[0, -85], [1, 2]], np.float32).reshape(2, 1, 1, 2, 1)
+    save_file({"q": ones, "k": k, "v": v, "grad_out": ones}, bench.folder / "steep.safetensors")
+    bench.run({"tensors": "steep.safetensors", "pass": "forward_backward"}, "--strict")
 
 
 def test_a_fault_when_kv_len_mod_64_is_1_is_found_shrunk_and_shown_once(bench):
