@@ -37,9 +37,9 @@ std::set<std::string> faults_missed(const SearchPlan& search, std::set<std::stri
   int taken = 0;
   const auto try_probe = [&](const Probe& probe) {
     if (faults.empty()) return ProbeOutcome::stop;
-    // This saves time: what is left by then needs a large case.
+    // This saves time: what is left by then needs a large case, or a large page.
     if (const Problem& problem = probe.item.problem;
-        taken > 600 && std::max(problem.batch, problem.kv_len) < 2048)
+        taken > 600 && std::max(problem.batch, problem.kv_len) < 2048 && problem.page_size.value_or(0) <= 128)
       return zoo.assess(probe.item).row.status == Status::ok ? ProbeOutcome::taken : ProbeOutcome::refused;
     plant("");
     const Row row = prober.run(probe);
