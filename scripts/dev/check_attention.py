@@ -1,6 +1,7 @@
 """Holds sdpa_bench.attention and apply to PyTorch on one device: check_attention.py [cuda | cpu].
 
-It prints a line for each check, and exits with 1 if any fails. sdpa_bench must be importable.
+It prints a line for each check, and exits with 1 if any fails, or with 77 if PyTorch has no GPU.
+sdpa_bench must be importable. scripts/gpu-check runs it.
 """
 
 from __future__ import annotations
@@ -93,6 +94,9 @@ def cuda_graph(device: str) -> None:
 
 
 def main(device: str = "cuda") -> int:
+    if device == "cuda" and not torch.cuda.is_available():
+        print("this PyTorch finds no GPU")
+        return 77
     warnings.filterwarnings("error", "sdpa_bench")  # A call that is left to PyTorch checks nothing of ours.
     torch.manual_seed(0)
     failures = 0

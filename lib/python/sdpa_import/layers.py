@@ -25,6 +25,7 @@ IDLE_ARGUMENTS = (
     *("use_cache", "deterministic"),
     *("output_attentions", "output_hidden_states", "output_router_logits", "return_dict", "logits_to_keep"),
 )
+GROUP_SIZES = ("block_size", "compress_ratio", "index_kpool")
 
 
 class LikeTheLastToken(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -46,17 +47,32 @@ def is_in_attention() -> bool:
 def compressed_fields(compressor: Any, queries: int, keys: int, window: int) -> dict[str, Any]:
     """The layer sees a window, and after those keys one more for each `compress_rate` tokens."""
     rate = compressor.compress_rate
-    if keys != queries + queries // rate:
+    if keys - queries not in (queries // rate, -(-queries // rate)):  # A last, partial group is masked.
         raise Refusal(f"its compressed keys are not one for each {rate} tokens")
     picked = getattr(getattr(compressor, "indexer", None), "index_topk", None)
     fields = {"kv_len": queries, "causal": True, "window_left": window - 1, "compression": rate}
-    return {**fields, **({"picked_keys": picked * rate} if picked else {})}
+    return {**fields, **({"top_k": picked} if picked else {})}
+
+
+def selection_fields(indexer: Any, indices: Any, are_blocks: bool, kv_heads: int) -> dict[str, Any]:
+    """Some indexers pick groups of keys, and give each key's index."""
+    block = next((getattr(indexer, name) for name in GROUP_SIZES if hasattr(indexer, name)), 1)
+    index_heads = indices.shape[1] if indices.dim() == 4 else 1
+    if index_heads not in (1, kv_heads):
+        raise Refusal(f"it picks keys for {index_heads} heads, and has {kv_heads} KV heads")
+    return {
+        "causal": True,
+        "top_k": indices.shape[-1] if are_blocks else max(indices.shape[-1] // block, 1),
+        **({"top_k_block": block} if block > 1 else {}),
+        **({"top_k_per_head": True} if index_heads > 1 else {}),
+    }
 
 
 class LayerRecorder(Recorder):
     def __init__(self, values: Weightless) -> None:
         super().__init__(sees_meta_tensors=True)
         self.values = values
+        self.indexer: Any = None
         self.mask_fields: dict[int, tuple[Any, Callable[[], dict[str, Any]]]] = {}
 
     def saw_written_out(self, _found: Any) -> None:
@@ -127,8 +143,14 @@ class LayerRecorder(Recorder):
         fields.update(self.visibility(attention_mask, bool(is_causal) and query.shape[2] > 1))
         if is_causal and (indices is not None or block_indices is not None):
             fields.pop("own_mask", None)  # It spells the indices out.
-            picked = indices.shape[-1] if block_indices is None else block_indices.shape[-1] * module.indexer.block_size
-            fields.update(causal=True, picked_keys=picked)
+            # A layer without an indexer takes the indices of an earlier one.
+            self.indexer = getattr(module, "indexer", None) or self.indexer
+            picked = indices if block_indices is None else block_indices
+            fields.update(selection_fields(self.indexer, picked, picked is block_indices, fields["kv_heads"]))
+        elif indices is not None or block_indices is not None:
+            raise Refusal("it picks keys without being causal")
+        if key is value:
+            fields["shared_kv"] = True
         if is_causal and "own_mask" in fields and (compressor := getattr(module, "compressor", None)):
             del fields["own_mask"]
             fields.update(compressed_fields(compressor, query.shape[2], key.shape[2], others["sliding_window"]))

@@ -22,7 +22,7 @@ TOKENS, DECODER_TOKENS = 23, 19
 MANY_TOKENS = 16_411
 AUDIO_SAMPLES = 160_000
 # These are no case fields.
-OF_THE_LAYER = ("calls", "dropout", "latent", "picked_keys", "compression")
+OF_THE_LAYER = ("calls", "dropout", "latent", "compression")
 
 
 def inputs_for(model: Any, tokens: int) -> dict[str, Any]:
@@ -97,6 +97,6 @@ def record_model(path: Path) -> dict[str, Any]:
     register(LayerRecorder(Weightless()))  # A model is built only with an implementation that exists.
     model = build_model(load_config(path))
     layers = run(model, TOKENS)
-    if any("picked_keys" in layer for layer in layers):
+    if any("top_k" in layer["fields"] for layer in layers):
         layers = run(model, MANY_TOKENS)
     return {"version": transformers.__version__, "layers": layers}

@@ -7,6 +7,7 @@
 
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "sweep/models/model_cases.hpp"
 
 namespace sdpa {
 namespace {
@@ -34,6 +35,11 @@ void doubt_the_family(const ModelConfig& config, Doubts& doubts) {
   }
 }
 
+bool limits_the_lengths(const std::string& key) {
+  return std::ranges::count(context_length_names(), key) > 0 || key == "max_source_positions" ||
+         key == "max_target_positions";
+}
+
 /// The survey has seen what a family's own keys do at their defaults, and nothing else.
 ModelConfig::Names ignored_keys(const ModelConfig& config) {
   const Json& defaults = config.family().defaults;
@@ -41,7 +47,7 @@ ModelConfig::Names ignored_keys(const ModelConfig& config) {
   all.update(config.given());
   ModelConfig::Names keys;
   for (const auto& [key, value] : all.items()) {
-    if (config.was_asked_for(key) || !bears_on_attention(key)) continue;
+    if (config.was_asked_for(key) || !bears_on_attention(key) || limits_the_lengths(key)) continue;
     const Json usual = is_never_ignored(key) ? Json() : defaults.value(key, Json());
     if (value != usual && (is_switched_on(value) || is_switched_on(usual))) keys.push_back(key);
   }

@@ -78,9 +78,6 @@ std::vector<std::string> warnings_of(const ModelConfig& config, const ModelReadi
   if (!warnings.empty()) warnings.emplace_back(capture_advice);
   if (config.has_section("vision_config") || config.has_section("audio_config"))
     warnings.emplace_back("the cases are the text model's, and leave out the image or audio encoder");
-  const auto picks = [](const auto& kind) { return kind.first.picked_keys.has_value(); };
-  if (std::ranges::any_of(reading.layers, picks))
-    warnings.emplace_back("another operator picks each query's keys, so no case has more keys than it picks");
   if (stated_dtype(config).empty())
     warnings.emplace_back(
         "the config names no dtype, so the cases have float32; `run --dtype bf16` overrides it");

@@ -33,9 +33,9 @@ std::vector<Json> cases_of(const ModelLayer& layer, const ModelConfig& config,
                            const std::string& cache_dtype) {
   const bool is_causal = layer.fields.contains("causal");
   const auto longest_of = [&](const char* own) {
-    const auto stated =
-        config.count({own, "max_position_embeddings", "n_positions", "n_ctx", "max_seq_len", "seq_length"});
-    return std::min(stated.value_or(INT32_MAX), layer.picked_keys.value_or(INT32_MAX));
+    ModelConfig::Names names = context_length_names();
+    names.insert(names.begin(), own);
+    return config.count(names).value_or(INT32_MAX);
   };
   const std::int64_t source = longest_of("max_source_positions");
   const std::int64_t target = longest_of("max_target_positions");
@@ -60,21 +60,31 @@ std::vector<Json> cases_of(const ModelLayer& layer, const ModelConfig& config,
   return cases;
 }
 
-/// The keys are the tokens and then the compressed ones, so each length needs a case of its own.
+/// The keys are the tokens and then the compressed ones, so each length needs a case of its own. A server
+/// names a query's keys by their indices; top_k is as many as the queries see on average.
 std::vector<Json> with_compressed_keys(const std::vector<Json>& usual_cases, const ModelLayer& layer) {
   const std::int64_t rate = layer.compression.value_or(1);
   const std::int64_t window = layer.fields.value("window_left", std::int64_t{0}) + 1;
+  const std::int64_t picked = layer.fields.value("top_k", std::int64_t{INT32_MAX});
+  const auto keys_seen = [&](std::int64_t tokens) {
+    return std::min(window, tokens) + std::min(picked, tokens / rate);
+  };
   std::vector<Json> cases;
   for (const Json& usual : usual_cases) {
     const bool decodes = usual.contains("kv_len");
     // A single value iterates as a list of one.
     for (const std::int64_t tokens : usual[decodes ? "kv_len" : "seq_len"]) {
-      Json& item = cases.emplace_back(usual);
-      item.update({{"name", fmt::format("{} compressed {} to 1", usual["name"].get<std::string>(), rate)},
-                   {"kv_len", (decodes ? std::min(window, tokens) : tokens) + tokens / rate},
-                   {"causal", false},
-                   {"window_left", nullptr}});
-      if (!decodes) item.update({{"seq_len", tokens}, {"mask", "bool"}});
+      const std::int64_t queries = decodes ? 1 : tokens;
+      const std::int64_t keys = (decodes ? std::min(window, tokens) : tokens) + tokens / rate;
+      std::int64_t pairs = 0;
+      for (std::int64_t query = 0; query < queries; ++query) pairs += keys_seen(tokens - query);
+      cases.emplace_back(usual).update(
+          {{"name", fmt::format("{} compressed {} to 1", usual["name"].get<std::string>(), rate)},
+           {"seq_len", queries},
+           {"kv_len", keys},
+           {"causal", false},
+           {"window_left", nullptr},
+           {"top_k", pairs < queries * keys ? Json((pairs + queries / 2) / queries) : Json()}});
     }
   }
   return cases;
@@ -90,6 +100,10 @@ Json shared_fields(const ModelLayers& layers) {
 }
 
 }  // namespace
+
+ModelConfig::Names context_length_names() {
+  return {"max_position_embeddings", "n_positions", "n_ctx", "max_seq_len", "seq_length"};
+}
 
 Json model_cases(const ModelLayers& layers, const ModelConfig& config, const std::string& cache_dtype) {
   Json sweep = shared_fields(layers);

@@ -27,9 +27,7 @@ struct ModelLayer {
   Json fields;
   double dropout = 0;
   std::optional<Latent> latent;
-  /// Each query attends to at most so many keys, which another operator picks.
-  std::optional<std::int64_t> picked_keys;
-  /// The layer also sees the tokens before its window, so many to a key.
+  /// The layer also sees the tokens before its window, so many to a key. A top_k picks among those keys.
   std::optional<std::int64_t> compression;
 
   bool operator==(const ModelLayer&) const = default;

@@ -78,8 +78,7 @@ std::optional<std::int64_t> compression_of(const ModelConfig& config, std::int64
                                  0);
   if (rate.value_or(0) <= 1) return std::nullopt;
   doubts.insert(
-      "the compressed layers' cases have every compressed key, under a seeded mask; the model picks among "
-      "them");
+      "the compressed layers' cases see every compressed key, though the model may pick among them");
   return rate;
 }
 

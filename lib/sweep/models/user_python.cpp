@@ -28,7 +28,6 @@ ModelLayer layer_from_json(const Json& recorded) {
   if (role != "self") layer.role = role == "cross" ? LayerRole::cross : LayerRole::encoder;
   if (layer.fields.at("value_dim") == layer.fields.at("head_dim")) layer.fields.erase("value_dim");
   if (recorded.contains("latent")) layer.latent = {recorded["latent"].at(0), recorded["latent"].at(1)};
-  if (recorded.contains("picked_keys")) layer.picked_keys = recorded["picked_keys"].get<std::int64_t>();
   if (recorded.contains("compression")) layer.compression = recorded["compression"].get<std::int64_t>();
   return layer;
 }

@@ -16,7 +16,10 @@ from typing import Any
 import torch
 import transformers
 
+from sdpa_capture.recording.call import Call
+from sdpa_capture.recording.masks import HIDING_BIAS
 from sdpa_capture.recording.recorder import Recorder
+from sdpa_import.building import load_config
 
 TOKENS, DECODER_TOKENS = 24, 20
 LARGEST_REAL_TENSOR = 200_000
@@ -93,12 +96,21 @@ def inputs_for(model: Any) -> dict[str, Any]:
     return inputs
 
 
+class KeyCounter(Recorder):
+    """A mask of bools does not tell the size of its chunks, or how many keys were picked."""
+
+    def add(self, call: Call) -> None:
+        if call.fields.get("mask") == "bool":
+            call.fields["most_keys"] = int((call.mask > HIDING_BIAS).sum(-1).max())
+        super().add(call)
+
+
 def real_calls(folder: Path) -> list[dict[str, Any]]:
     """It changes PyTorch for good, so call it in a process that then ends."""
     torch.manual_seed(0)
     random.seed(0)
     torch.set_grad_enabled(False)
-    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    config = load_config(folder / "config.json")
     name = (config.architectures or [""])[0]
     is_named = "Classification" not in name and hasattr(transformers, name)
     build = getattr(transformers, name)._from_config if is_named else transformers.AutoModel.from_config
@@ -107,11 +119,13 @@ def real_calls(folder: Path) -> list[dict[str, Any]]:
     skip_initialisation()
     model = build(config, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager").eval()
     torch.empty, torch.zeros = plain
+    if hasattr(model, "get_text_features") and hasattr(model, "text_model"):
+        model = model.text_model
     for module in model.modules():
         if type(module).__name__.endswith("Experts"):
             module.forward = lambda hidden, *_, **__: noise(*hidden.shape)
         elif type(module).__name__ == "FalconLinear":
             module.forward = functools.partial(torch.nn.functional.linear, weight=module.weight)
-    with Recorder() as recorder:
+    with KeyCounter() as recorder:
         model(**inputs_for(model))
     return recorder.cases()

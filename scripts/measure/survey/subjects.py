@@ -1,4 +1,4 @@
-"""The configs that the survey tries. Windows are narrowed, so that a short input reaches past them."""
+"""The configs that the survey tries. Windows and picks are narrowed, so that a short input reaches past them."""
 
 from __future__ import annotations
 
@@ -7,11 +7,15 @@ import json
 from typing import Any
 
 import transformers
+from real_calls import TOKENS
 
 WINDOWS = (
     *("sliding_window", "sliding_window_size", "attention_window_size", "local_attention", "attention_chunk_size"),
 )
 NARROW = 8
+PICKED = {"index_topk": 4, "indexer_budget": 8, "index_block_size": 4, "index_topk_blocks": 2}
+PICKED |= {"sparse_block_size": 4, "sparse_topk_blocks": 2}
+COMPRESSION = {"compressed_sparse_attention": 4, "heavily_compressed_attention": 12}
 FEW_LAYERS = 9
 
 
@@ -21,6 +25,13 @@ def narrowed(config: Any) -> Any:
     names = (*WINDOWS, "window_size") if config.get("model_type") == "gpt_neo" else WINDOWS
     if "num_mel_bins" in config:  # A real run on all of a sound's frames takes long.
         config = {**config, **{name: 100 for name in ("max_source_positions", "max_length") if name in config}}
+    if "num_detection_tokens" in config:  # Nor is there time for a detector's large image.
+        config = {**config, "image_size": [64, 96]}
+    if config.get("time_step_limit"):  # Some are too large for float32.
+        config = {**config, "time_step_limit": [0.0, 1e30]}
+    config = {**config, **{name: size for name, size in PICKED.items() if config.get(name)}}
+    if config.get("model_type") == "deepseek_v4":  # Its cases differ with their length.
+        config.update(compress_rates=COMPRESSION, max_position_embeddings=TOKENS)
     return {
         name: NARROW if name in names and type(value) is int and value > NARROW else narrowed(value)
         for name, value in config.items()

@@ -214,6 +214,7 @@ def test_every_part_on_an_emulated_h100_with_a_slow_and_a_broken_library(bench, 
         **named("verdict", "torch:flash torch:efficient torch:cudnn torch:auto torch:math torch-in-a-graph"),
         **named("verdict", "zeroes_a_row waits_on_the_host takes_64_mib"),
         **named("features", "views search"),
+        "features/attention": "not run",
     }
     for log in ("forward", "backward", "hopper-forward", "hopper-backward"):
         assert "All tests passed" in archived(bench, f"conformance/{log}.log")
@@ -316,6 +317,24 @@ def test_the_tiles_are_ranked_against_the_default():
 def other_timers(times):
     """An interpreter that has Triton, and whose timers read these times."""
     return f"[[ $1 == -c ]] || echo '{json.dumps(times)}' >\"$3\""
+
+
+def test_attention_is_checked_with_the_bundles_package(bench):
+    def outcome_with(python):
+        (bench.folder / "python").write_text(f"#!/usr/bin/env bash\n{python}\n")
+        (bench.folder / "python").chmod(0o755)
+        machine = part_of_it("bench").Bench(bench.build, bench.folder, str(bench.folder / "python"))
+        task = part_of_it("steps.features").tasks(machine)[-1]
+        (outcome,) = task.run(task.name, part_of_it("budget").Budget(600))
+        return outcome.status.value, outcome.details
+
+    # The CPU takes the GPU's place.
+    checks = [f"{name}: ok" for name in ("each_backend", "quantised_cache", "compiled")]
+    assert outcome_with(f'exec "{sys.executable}" "$1" cpu') == ("passed", checks)
+    without_a_gpu = f'CUDA_VISIBLE_DEVICES= exec "{sys.executable}" "$@"'
+    assert outcome_with(without_a_gpu) == ("not run", ["this PyTorch finds no GPU"])
+    assert outcome_with("echo cuda_graph: failed; exit 1") == ("FAILED", ["cuda_graph: failed"])
+    assert outcome_with("true") == ("not run", [])
 
 
 def test_a_timer_that_disagrees_fails(bench):

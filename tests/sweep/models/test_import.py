@@ -1,4 +1,4 @@
-"""`import` without transformers. tests/peers/installed/test_transformers.py has it with."""
+"""`import` without transformers. tests/backends/peers/installed/test_transformers.py has it with."""
 
 import json
 import math
@@ -171,13 +171,31 @@ def test_recorded_layers_become_cases(bench):
     fields = {"heads": 4, "kv_heads": 4, "head_dim": 192, "value_dim": 128, "dtype": "float16", "causal": True}
     layers = [
         {"role": "self", "calls": 5, "fields": {**fields, "window_left": 7}, "dropout": 0.1},
-        {"role": "self", "calls": 2, "fields": fields, "latent": [512, 64], "picked_keys": 1500},
+        {"role": "self", "calls": 2, "fields": {**fields, "top_k": 16, "top_k_block": 4}, "latent": [512, 64]},
     ]
     sweep = imported(bench, {"model_type": "new"}, answer={"version": "9.1", "layers": layers})
     assert "transformers 9.1" in sweep["description"]
-    assert kinds(sweep, "seq_len", "dropout", "calls", name="training") == {(2048, 0.1, 5), (1500, None, 2)}
+    assert kinds(sweep, "seq_len", "dropout", "calls", name="training") == {(2048, 0.1, 5), (2048, None, 2)}
     windowed, latent = cases_of(sweep, "decode")
-    assert (windowed["kv_len"], windowed["window_left"], latent["kv_len"]) == ([1024, 8192], 7, [1024, 1500])
+    assert (windowed["window_left"], windowed.get("top_k")) == (7, None)
+    assert [latent[name] for name in ("kv_len", "top_k", "top_k_block", "shared_kv")] == [[1024, 8192], 16, 4, True]
+
+
+def test_compressed_layers_pick_as_many_keys_as_their_queries_see(bench):
+    fields = {"heads": 2, "kv_heads": 1, "head_dim": 16, "value_dim": 16, "dtype": "float32", "causal": True}
+    fields |= {"window_left": 7, "shared_kv": True, "sinks": True}
+    layers = [
+        {"role": "self", "calls": 1, "fields": {**fields, "top_k": 5}, "compression": 4},
+        {"role": "self", "calls": 1, "fields": fields, "compression": 16},
+    ]
+    config = {"model_type": "new", "max_position_embeddings": 64}
+    sweep = imported(bench, config, answer={"version": "9.1", "layers": layers})
+    for rate, picked, decoding in ((4, 5, (8 + 16, 8 + 5)), (16, 64, (8 + 4, None))):
+        seen = [min(8, tokens) + min(picked, tokens // rate) for tokens in range(1, 65)]
+        prefill = 64 + 64 // rate, round(sum(seen) / 64)
+        assert kinds(sweep, "kv_len", "top_k", name=f"prefill compressed {rate} to 1") == {prefill}
+        assert kinds(sweep, "kv_len", "top_k", name=f"decode compressed {rate} to 1") == {decoding}
+    bench.run(sweep, "--backends", "flash,efficient", "--strict")
 
 
 def test_latent_attention_decodes_from_the_latent(bench):
