@@ -29,8 +29,10 @@ void doubt_the_family(const ModelConfig& config, Doubts& doubts) {
   if (!family.is_checked || !family.text_model_type.empty()) doubt(config.text({"model_type"}));
   if (!config.prefix().empty() && model_family(outer_type(config)).text_model_type.empty())
     doubt(outer_type(config));
+  const bool has_no_window =
+      family.defaults.contains("use_sliding_window") && config.flag({"use_sliding_window"}) == false;
   for (const std::string& key : family.needed_keys) {
-    if (config.find({key}) == nullptr)
+    if (config.find({key}) == nullptr && !(key == "layer_types" && has_no_window))
       doubts.insert(fmt::format("{}{} is missing, and its default is not known", config.prefix(), key));
   }
 }
@@ -88,7 +90,7 @@ void doubt_the_class(const ModelConfig& config, Doubts& doubts) {
   for (const Json& name : config.root().value("architectures", Json())) {
     const std::string own = name.is_string() ? letters_and_digits(name.get<std::string>()) : "";
     const auto is_usual = [&](const char* ending) { return own.starts_with(type + ending); };
-    if (std::ranges::any_of(std::array{"for", "model", "lmhead", "withlmhead", "encodermodel"}, is_usual)) continue;
+    if (std::ranges::any_of(std::array{"for", "model", "lmhead", "withlmhead", "encodermodel", "mtmodel"}, is_usual)) continue;
     if (has_own_code || own.starts_with(type))
       doubts.insert(fmt::format("the class {} may be the repository's own code, which import never runs", dump_json(name)));
   }

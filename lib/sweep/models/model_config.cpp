@@ -48,6 +48,9 @@ ModelConfig::ModelConfig(const Json& root) : root_(&root), given_(root) {
     if (!text_model_type.empty()) given_.emplace("model_type", text_model_type);
     break;
   }
+  // These were first published with the text model's keys at the top.
+  if (prefix_.empty() && (text_model_type == "qwen2_vl_text" || text_model_type == "qwen2_5_vl_text"))
+    given_["model_type"] = text_model_type;
   family_ = std::make_shared<ModelFamily>(model_family(lowercase(text({"model_type"}))));
 }
 

@@ -49,6 +49,8 @@ std::optional<Json> own_fields(const ModelConfig& config, std::int64_t layer, bo
   for (const auto& [own, usual] : has_window ? with_window : without) {
     if (const Json* const value = config.find({own})) fields[usual] = *value;
   }
+  // Gemma 4's full layers have KV heads of their own only where V is made from K.
+  if (!has_window && config.flag({"attention_k_eq_v"}) == false) fields.erase("num_key_value_heads");
   if (const Json* const heads = item_for_layer(config, {"num_attention_heads_per_layer"}, layer))
     fields["num_attention_heads"] = *heads;
   if (const Json* const listed = config.find({"per_layer_config"});

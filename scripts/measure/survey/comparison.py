@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 
 from real_calls import DECODER_TOKENS, TOKENS
 
+# What a real run cannot show. Granite applies its sinks after the softmax, and beside Inkling's bias only the
+# usual scales can be told.
+UNSEEN = {"granite_swa": "sinks", "granitemoe_swa": "sinks", "inkling_text": "scale", "inkling_mm_model": "scale"}
+
 
 class Kind(NamedTuple):
     heads: int
@@ -51,9 +55,9 @@ def kind_of(case: dict[str, Any], is_cross: bool, is_fixed: bool) -> Kind:
     )
 
 
-def differences(real: list[dict[str, Any]], sweep: dict[str, Any], is_sound: bool) -> str:
+def differences(real: list[dict[str, Any]], sweep: dict[str, Any], config: dict[str, Any]) -> str:
     """Empty if there is none. The length of a sound is ours to choose, as is that of a text."""
-    is_text = is_sound or any(call["seq_len"] in (TOKENS, DECODER_TOKENS) for call in real)
+    is_text = "conv_stride" in config or any(call["seq_len"] in (TOKENS, DECODER_TOKENS) for call in real)
     made: collections.Counter[Kind] = collections.Counter()
     block = max({**sweep, **case}.get("top_k_block", 1) for case in sweep["cases"])
     picks = any({**sweep, **case}.get("top_k") for case in sweep["cases"])
@@ -67,6 +71,8 @@ def differences(real: list[dict[str, Any]], sweep: dict[str, Any], is_sound: boo
     imported: collections.Counter[Kind] = collections.Counter()
     for case in sweep["cases"]:
         whole = {**sweep, **case}
+        if sweep["description"].startswith("Recorded"):
+            whole.pop(UNSEEN.get(config["model_type"], ""), None)
         if case["name"].startswith("decode compressed"):  # It stands for the last query of the real call.
             whole["top_k"] = whole["top_k"] or whole["kv_len"]
         if case["name"] in ("prefill", "encoder", "cross prefill") or "decode compressed" in case["name"]:

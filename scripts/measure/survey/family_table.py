@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from subjects import class_defaults
+from subjects import class_defaults, takes_a_head_dim
 
 
 def bears_on_attention(key: str, table: dict[str, Any]) -> bool:
@@ -23,6 +23,7 @@ def candidate(family: str, folder: Path, table: dict[str, Any]) -> dict[str, Any
         return {"kind": kind, "text_model_type": saved["text_config"].get("model_type", "")}
     defaults = {key: value for key, value in class_defaults(family).items() if bears_on_attention(key, table)}
     derived = [key for key, value in defaults.items() if value is None and saved.get(key) and key not in short]
+    defaults.update({"head_dim": None} if takes_a_head_dim(family) else {})
     return {"kind": kind, "defaults": defaults, "needs": derived}
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import json
+from pathlib import Path
 from typing import Any
 
 import transformers
@@ -61,6 +63,14 @@ def class_defaults(family: str) -> dict[str, Any]:
     return {one.name: None if one.default is dataclasses.MISSING else one.default for one in fields}
 
 
+def takes_a_head_dim(family: str) -> bool:
+    """Some models' code reads one that their config class does not declare."""
+    defaults, source = class_defaults(family), Path(inspect.getfile(transformers.CONFIG_MAPPING[family]))
+    model = source.with_name(source.name.replace("configuration", "modeling"))
+    is_undeclared = "num_key_value_heads" in defaults and not defaults.keys() & {"head_dim", "qk_nope_head_dim"}
+    return is_undeclared and model.exists() and 'getattr(config, "head_dim"' in model.read_text()
+
+
 def variants_of(family: str) -> dict[str, dict[str, Any]]:
     """As a person would write them: only what differs from the defaults."""
     defaults = class_defaults(family)
@@ -72,10 +82,14 @@ def variants_of(family: str) -> dict[str, dict[str, Any]]:
         if defaults.get("num_key_value_heads", 0) in (None, heads):
             plain["num_key_value_heads"] = heads // 2
     # What a few default configs leave unset, and every real one has.
-    plain.update({"deepseek_v2": {"num_experts_per_tok": 2}, "ministral": {"head_dim": 128}}.get(family, {}))
+    plain.update({"deepseek_v2": {"num_experts_per_tok": 2}}.get(family, {}))
+    plain.update({"head_dim": 128} if family in ("ministral", "glm4_moe") else {})
     switches = {"use_sliding_window": True, "max_window_layers": 3, "sliding_window": NARROW}
     windowed = {**plain, **{name: value for name, value in switches.items() if name in defaults}}
-    return {family: plain, **({} if windowed == plain else {f"{family}+window": windowed})}
+    variants = {f"{family}+window": windowed}
+    if takes_a_head_dim(family):
+        variants[f"{family}+head_dim"] = {**plain, "head_dim": plain.get("head_dim", 48)}
+    return {family: plain, **{name: config for name, config in variants.items() if config != plain}}
 
 
 def as_saved(written: dict[str, Any]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def outcome_of(build: Path, config: Path, recording: str | None) -> tuple[str, s
     if not (folder / "real.json").exists():
         return "answered, but the real run failed", ""
     real = json.loads((folder / "real.json").read_text())
-    found = differences(real, json.loads(done.stdout), is_sound="conv_stride" in json.loads(config.read_text()))
+    found = differences(real, json.loads(done.stdout), json.loads(config.read_text()))
     return "DIFFERS" if found else "agrees", found
 
 

@@ -16,6 +16,7 @@ SMALL = {"hidden_size": 64, "num_attention_heads": 4}
 GEMMA3 = {"model_type": "gemma3_text", "sliding_window": 512, "num_hidden_layers": 12}
 YARN = {"type": "yarn", "factor": 40, "mscale_all_dim": 1.0}
 TWO_KINDS = {"layer_types": ["sliding_attention"] * 3 + ["full_attention"], "num_hidden_layers": 4}
+GEMMA4 = {"model_type": "gemma4_text", "num_global_key_value_heads": 2, **TWO_KINDS}
 
 
 def imported(bench, config, *flags, code=0, answer=None):
@@ -59,6 +60,12 @@ def kinds(sweep, *fields, name="prefill"):
         ({"model_type": "gemma3", "text_config": GEMMA3}, "kv_heads window_left calls", {(4, 511, 10), (4, None, 2)}),
         ({"model_type": "gpt_oss", **TWO_KINDS}, "window_left sinks calls", {(127, True, 3), (None, True, 1)}),
         ({"model_type": "llama4_text", "num_hidden_layers": 8}, "chunk_size calls", {(8192, 6), (None, 2)}),
+        ({**LLAMA, "model_type": "qwen3_moe", "head_dim": 256}, "head_dim", {(256,)}),
+        ({**LLAMA, "model_type": "qwen2_moe", "sliding_window": 9}, "window_left calls", {(None, 4)}),
+        ({**LLAMA, "model_type": "qwen2_5_vl"}, "heads kv_heads", {(32, 8)}),
+        ({**GEMMA4, "attention_k_eq_v": True}, "kv_heads head_dim", {(4, 256), (2, 512)}),
+        (GEMMA4, "kv_heads head_dim", {(4, 256), (4, 512)}),
+        ({"model_type": "gpt2", "n_positions": 128, "n_ctx": 128}, "seq_len", {(128,)}),
         ({"model_type": "bert"}, "heads causal dtype calls", {(12, None, "float32", 12)}),
         ({"model_type": "bloom", "n_embed": 1024, "n_head": 16}, "head_dim alibi", {(64, True)}),
         ({"model_type": "gpt2", "scale_attn_weights": False}, "scale", {(1,)}),

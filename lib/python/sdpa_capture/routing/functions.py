@@ -35,6 +35,7 @@ class CaseOfCall(Case):
             causal="top_left" if call.is_causal else None,
             scale=None if call.has_default_scale() else call.scale,
             dropout=call.dropout,
+            top_k_block=1,
             views={} if call.mask is None else {"mask": call.mask},
         )
 

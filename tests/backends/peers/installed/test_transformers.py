@@ -7,8 +7,8 @@ import subprocess
 from plugin_helpers import PEERS, needs_peers
 
 pytestmark = needs_peers
-READ = "llama bert whisper vit gemma2 gpt_oss bloom deepseek_v3"
-ONLY_RECORDED = "t5 zamba2 deepseek_v32 deepseek_v4 minimax_m3_vl_text"
+READ = "llama bert t5 whisper vit gemma2 gpt_oss bloom deepseek_v3"
+ONLY_RECORDED = "zamba2 deepseek_v32 deepseek_v4 minimax_m3_vl_text"
 
 
 def test_import_agrees_with_the_real_calls(bench):
