@@ -59,7 +59,9 @@ def overhead(_options: argparse.Namespace) -> None:
     q = torch.randn(1, 1, 1, 16)
 
     def microseconds(attend: Any) -> float:
-        return min(timeit.repeat(lambda: attend(q, q, q), number=1000, repeat=30)) * 1e3
+        return (
+            min(timeit.repeat(lambda: attend(q, q, q), timer=time.thread_time, number=1000, repeat=30)) * 1e3
+        )
 
     print(f"The smallest call, kernel included: PyTorch {microseconds(sdpa):.1f} µs", end="")
     print(f", sdpa_bench.attention {microseconds(sdpa_bench.attention):.1f} µs", end="")

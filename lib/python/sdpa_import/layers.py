@@ -31,11 +31,16 @@ GROUP_SIZES = ("block_size", "compress_ratio", "index_kpool")
 class LikeTheLastToken(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     """A mask's function may look tokens up, as to tell text from images, and the input has few."""
 
-    def __torch_function__(self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, _types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
         if function is torch.Tensor.__getitem__ and isinstance(arguments[1], tuple):
             table, indices = arguments
             if all(isinstance(index, torch.Tensor) for index in indices):
-                arguments = table, tuple(index.clamp(max=size - 1) for index, size in zip(indices, table.shape))
+                arguments = (
+                    table,
+                    tuple(index.clamp(max=size - 1) for index, size in zip(indices, table.shape)),
+                )
         return function(*arguments, **(keywords or {}))
 
 
@@ -153,7 +158,9 @@ class LayerRecorder(Recorder):
             fields["shared_kv"] = True
         if is_causal and "own_mask" in fields and (compressor := getattr(module, "compressor", None)):
             del fields["own_mask"]
-            fields.update(compressed_fields(compressor, query.shape[2], key.shape[2], others["sliding_window"]))
+            fields.update(
+                compressed_fields(compressor, query.shape[2], key.shape[2], others["sliding_window"])
+            )
         # T5's cross-attention adds zeros.
         if position_bias is not None and (not self.values.is_known(position_bias) or position_bias.any()):
             fields["mask"] = "additive"

@@ -38,12 +38,20 @@ def inputs_for(model: Any, tokens: int) -> dict[str, Any]:
     if main == "input_ids":
         inputs = {main: text(tokens)}
     elif main == "pixel_values" and (size := getattr(getattr(config, "encoder", config), "image_size", None)):
-        inputs = {main: signal(getattr(config, "num_channels", 3), *([size] * 2 if isinstance(size, int) else size))}
-    elif main == "input_features" and hasattr(config, "max_source_positions") and hasattr(config, "num_mel_bins"):
+        inputs = {
+            main: signal(getattr(config, "num_channels", 3), *([size] * 2 if isinstance(size, int) else size))
+        }
+    elif (
+        main == "input_features"
+        and hasattr(config, "max_source_positions")
+        and hasattr(config, "num_mel_bins")
+    ):
         inputs = {main: signal(config.num_mel_bins, 2 * config.max_source_positions)}
     elif main == "input_values":
         is_spectrogram = hasattr(config, "num_mel_bins")
-        inputs = {main: signal(config.max_length, config.num_mel_bins) if is_spectrogram else signal(AUDIO_SAMPLES)}
+        inputs = {
+            main: signal(config.max_length, config.num_mel_bins) if is_spectrogram else signal(AUDIO_SAMPLES)
+        }
     else:
         raise Refusal(f"the config does not tell the size of its {main}")
     if "decoder_input_ids" in accepted:
@@ -55,13 +63,21 @@ def layer_of(call: dict[str, Any], tokens: int, inputs: dict[str, Any]) -> dict[
     """Lengths that are those of the text are left out: the sweep chooses its own."""
     lengths, has_decoder = (call["seq_len"], call["kv_len"]), "decoder_input_ids" in inputs
     is_decoders = has_decoder and lengths[0] == DECODER_TOKENS
-    role = "self" if not has_decoder or lengths == (DECODER_TOKENS,) * 2 else "cross" if is_decoders else "encoder"
+    role = (
+        "self"
+        if not has_decoder or lengths == (DECODER_TOKENS,) * 2
+        else "cross"
+        if is_decoders
+        else "encoder"
+    )
     has_text = "input_ids" in inputs
     free = {"seq_len": has_text or is_decoders, "kv_len": has_text or (is_decoders and role == "self")}
     if any(free.values()):
         free["batch"] = True
         expected = {"self": (DECODER_TOKENS if has_decoder else tokens,) * 2, "encoder": (tokens, tokens)}
-        if call["batch"] != 1 or lengths != expected.get(role, (DECODER_TOKENS, tokens if has_text else lengths[1])):
+        if call["batch"] != 1 or lengths != expected.get(
+            role, (DECODER_TOKENS, tokens if has_text else lengths[1])
+        ):
             raise Refusal(f"its attention regroups the tokens: {lengths[0]} queries see {lengths[1]} keys")
     if own_mask := call.pop("own_mask", None):
         if any(free.values()) or own_mask != "additive":

@@ -73,7 +73,9 @@ class Weightless(TorchDispatchMode):  # type: ignore[misc]
             return meta_like(result)
         return tree_map_only(torch.Tensor, meta_like, result)
 
-    def __torch_dispatch__(self, operator: Any, _types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, operator: Any, _types: Any, arguments: Any = (), keywords: Any = None
+    ) -> Any:
         keywords = keywords or {}
         if operator.is_view or torch.Tag.inplace_view in operator.tags:
             return operator(*arguments, **keywords)

@@ -86,13 +86,17 @@ std::string letters_and_digits(const std::string& name) {
 /// A class such as LlamaBidirectionalModel changes its family's attention in code that the config only names.
 void doubt_the_class(const ModelConfig& config, Doubts& doubts) {
   const std::string type = letters_and_digits(outer_type(config));
-  const bool has_own_code = dump_json(config.root().value("auto_map", Json())).find("AutoModel") != std::string::npos;
+  const bool has_own_code =
+      dump_json(config.root().value("auto_map", Json())).find("AutoModel") != std::string::npos;
   for (const Json& name : config.root().value("architectures", Json())) {
     const std::string own = name.is_string() ? letters_and_digits(name.get<std::string>()) : "";
     const auto is_usual = [&](const char* ending) { return own.starts_with(type + ending); };
-    if (std::ranges::any_of(std::array{"for", "model", "lmhead", "withlmhead", "encodermodel", "mtmodel"}, is_usual)) continue;
+    if (std::ranges::any_of(std::array{"for", "model", "lmhead", "withlmhead", "encodermodel", "mtmodel"},
+                            is_usual))
+      continue;
     if (has_own_code || own.starts_with(type))
-      doubts.insert(fmt::format("the class {} may be the repository's own code, which import never runs", dump_json(name)));
+      doubts.insert(fmt::format("the class {} may be the repository's own code, which import never runs",
+                                dump_json(name)));
   }
 }
 

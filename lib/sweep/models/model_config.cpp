@@ -49,7 +49,8 @@ ModelConfig::ModelConfig(const Json& root) : root_(&root), given_(root) {
     break;
   }
   // These were first published with the text model's keys at the top.
-  if (prefix_.empty() && (text_model_type == "qwen2_vl_text" || text_model_type == "qwen2_5_vl_text"))
+  const bool is_flat = prefix_.empty() && root.contains("num_attention_heads");
+  if (is_flat && (text_model_type == "qwen2_vl_text" || text_model_type == "qwen2_5_vl_text"))
     given_["model_type"] = text_model_type;
   family_ = std::make_shared<ModelFamily>(model_family(lowercase(text({"model_type"}))));
 }

@@ -9,7 +9,12 @@ from real_calls import DECODER_TOKENS, TOKENS
 
 # What a real run cannot show. Granite applies its sinks after the softmax, and beside Inkling's bias only the
 # usual scales can be told.
-UNSEEN = {"granite_swa": "sinks", "granitemoe_swa": "sinks", "inkling_text": "scale", "inkling_mm_model": "scale"}
+UNSEEN = {
+    "granite_swa": "sinks",
+    "granitemoe_swa": "sinks",
+    "inkling_text": "scale",
+    "inkling_mm_model": "scale",
+}
 
 
 class Kind(NamedTuple):

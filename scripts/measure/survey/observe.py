@@ -37,7 +37,9 @@ def observe(folder: Path, config: dict[str, Any], is_short: bool) -> None:
         return
     try:
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_FOR_A_CONFIG,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (SECONDS_FOR_A_FAMILY if is_short else SECONDS_FOR_A_CONFIG,) * 2)
+        resource.setrlimit(
+            resource.RLIMIT_CPU, (SECONDS_FOR_A_FAMILY if is_short else SECONDS_FOR_A_CONFIG,) * 2
+        )
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         os.environ["HF_HUB_OFFLINE"] = "1"
@@ -47,7 +49,9 @@ def observe(folder: Path, config: dict[str, Any], is_short: bool) -> None:
         answer = answer_to("record", str(folder / "config.json"))
         save(folder / "recorded.json", answer)
         # Where transformers tells nothing, only the config of a plain stack of layers can.
-        may_be_read = answer.get("refusal", "").startswith(("it writes", "it makes a mask", "it has attention code"))
+        may_be_read = answer.get("refusal", "").startswith(
+            ("it writes", "it makes a mask", "it has attention code")
+        )
         may_be_read &= "depths" not in json.loads((folder / "config.json").read_text())
         if ("layers" in answer or may_be_read) and not (folder / "real.json").exists():
             save(folder / "real.json", real_calls(folder))
@@ -61,4 +65,6 @@ def observe_family(family: str, parent: Path) -> list[Path]:
     variants = variants_of(family)
     for name, config in variants.items():
         observe(parent / name, config, is_short=True)
-    return [parent / name for name in variants]
+    # Not every model that reads a head_dim runs with an unusual one.
+    folders = [parent / name for name in variants]
+    return [one for one in folders if not one.name.endswith("+head_dim") or (one / "real.json").exists()]

@@ -72,7 +72,15 @@ def skip_initialisation() -> None:
     torch.nn.Module.register_parameter = register_noise
     torch.empty, torch.zeros = without_memory(torch.empty), without_memory(torch.zeros)
     transformers.PreTrainedModel.init_weights = lambda _: None
-    for name in ("kaiming_uniform_", "uniform_", "normal_", "xavier_uniform_", "trunc_normal_", "zeros_", "ones_"):
+    for name in (
+        "kaiming_uniform_",
+        "uniform_",
+        "normal_",
+        "xavier_uniform_",
+        "trunc_normal_",
+        "zeros_",
+        "ones_",
+    ):
         setattr(torch.nn.init, name, lambda tensor, *_, **__: tensor)
     torch.nn.MultiheadAttention._reset_parameters = lambda _: None
     torch.nn.modules.conv._ConvNd.reset_parameters = lambda _: None
@@ -84,7 +92,11 @@ def inputs_for(model: Any) -> dict[str, Any]:
     main = "input_ids" if "input_ids" in accepted else next(iter(accepted))
     if main == "pixel_values":
         size = getattr(config, "encoder", config).image_size
-        inputs = {main: noise(1, getattr(config, "num_channels", 3), *([size] * 2 if isinstance(size, int) else size))}
+        inputs = {
+            main: noise(
+                1, getattr(config, "num_channels", 3), *([size] * 2 if isinstance(size, int) else size)
+            )
+        }
     elif main == "input_features":
         inputs = {main: noise(1, config.num_mel_bins, 2 * config.max_source_positions)}
     elif main == "input_values" and hasattr(config, "num_mel_bins"):
@@ -117,7 +129,9 @@ def real_calls(folder: Path) -> list[dict[str, Any]]:
     plain = torch.empty, torch.zeros
     skip_large_products()
     skip_initialisation()
-    model = build(config, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager").eval()
+    model = build(
+        config, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager"
+    ).eval()
     torch.empty, torch.zeros = plain
     if hasattr(model, "get_text_features") and hasattr(model, "text_model"):
         model = model.text_model

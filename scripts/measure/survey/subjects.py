@@ -12,7 +12,13 @@ import transformers
 from real_calls import TOKENS
 
 WINDOWS = (
-    *("sliding_window", "sliding_window_size", "attention_window_size", "local_attention", "attention_chunk_size"),
+    *(
+        "sliding_window",
+        "sliding_window_size",
+        "attention_window_size",
+        "local_attention",
+        "attention_chunk_size",
+    ),
 )
 NARROW = 8
 PICKED = {"index_topk": 4, "indexer_budget": 8, "index_block_size": 4, "index_topk_blocks": 2}
@@ -26,7 +32,10 @@ def narrowed(config: Any) -> Any:
         return config
     names = (*WINDOWS, "window_size") if config.get("model_type") == "gpt_neo" else WINDOWS
     if "num_mel_bins" in config:  # A real run on all of a sound's frames takes long.
-        config = {**config, **{name: 100 for name in ("max_source_positions", "max_length") if name in config}}
+        config = {
+            **config,
+            **{name: 100 for name in ("max_source_positions", "max_length") if name in config},
+        }
     if "num_detection_tokens" in config:  # Nor is there time for a detector's large image.
         config = {**config, "image_size": [64, 96]}
     if config.get("time_step_limit"):  # Some are too large for float32.
@@ -46,7 +55,11 @@ def smaller(config: Any) -> Any:
         return config
     config = dict(config)
     layers, patch = config.get("num_hidden_layers"), config.get("patch_size")
-    if type(layers) is int and layers > FEW_LAYERS and not any(map(config.get, ("per_layer_config", "num_kv_shared_layers", "num_mem_blocks"))):
+    if (
+        type(layers) is int
+        and layers > FEW_LAYERS
+        and not any(map(config.get, ("per_layer_config", "num_kv_shared_layers", "num_mem_blocks")))
+    ):
         for name, value in config.items():
             if isinstance(value, (list, tuple)) and len(value) == layers:
                 config[name] = value[:FEW_LAYERS]
@@ -67,7 +80,10 @@ def takes_a_head_dim(family: str) -> bool:
     """Some models' code reads one that their config class does not declare."""
     defaults, source = class_defaults(family), Path(inspect.getfile(transformers.CONFIG_MAPPING[family]))
     model = source.with_name(source.name.replace("configuration", "modeling"))
-    is_undeclared = "num_key_value_heads" in defaults and not defaults.keys() & {"head_dim", "qk_nope_head_dim"}
+    is_undeclared = "num_key_value_heads" in defaults and not defaults.keys() & {
+        "head_dim",
+        "qk_nope_head_dim",
+    }
     return is_undeclared and model.exists() and 'getattr(config, "head_dim"' in model.read_text()
 
 

@@ -72,7 +72,9 @@ def update_table(build: Path, folders: dict[str, list[Path]]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", help="model types (default: all)")
-    parser.add_argument("--configs", type=Path, help="a folder of configs, NAME.json, in place of the families")
+    parser.add_argument(
+        "--configs", type=Path, help="a folder of configs, NAME.json, in place of the families"
+    )
     parser.add_argument("--update", action="store_true", help=f"first write {TABLE.name} anew")
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the runs, for the next time too")
@@ -93,7 +95,9 @@ def main() -> int:
             for way, recording in WAYS.items():
                 has_config = (folder / "config.json").exists()
                 outcome, detail = (
-                    outcome_of(options.build, folder / "config.json", recording) if has_config else ("no config", "")
+                    outcome_of(options.build, folder / "config.json", recording)
+                    if has_config
+                    else ("no config", "")
                 )
                 counts[f"{way}: {outcome}"] += 1
                 print(f"{folder.name}, {way}: {outcome}", detail, flush=True)

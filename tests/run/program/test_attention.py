@@ -112,7 +112,7 @@ def test_what_pytorch_rejects_gets_its_error_and_a_refusal_its_result():
         assert torch.equal(
             sdpa_bench.attention(q, k, v, q[..., :9], backend="flash"), sdpa(q, k, v, q[..., :9])
         )
-    with pytest.warns(UserWarning, match="the mask needs a gradient"):
+    with pytest.warns(UserWarning, match="flash, efficient, math: the mask needs a gradient$"):
         tensors = [q, k, v, q[..., :9]]
         assert_close(with_gradients(sdpa_bench.attention, tensors), with_gradients(sdpa, tensors))
     with pytest.warns(UserWarning, match="vmap"):

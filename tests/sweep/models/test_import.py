@@ -22,7 +22,9 @@ GEMMA4 = {"model_type": "gemma4_text", "num_global_key_value_heads": 2, **TWO_KI
 def imported(bench, config, *flags, code=0, answer=None):
     """`answer` is what the user's Python says of the model."""
     (bench.folder / "config.json").write_text(json.dumps(config))
-    (bench.folder / "answer.json").write_text(json.dumps(answer or {"refusal": "this Python has no transformers"}))
+    (bench.folder / "answer.json").write_text(
+        json.dumps(answer or {"refusal": "this Python has no transformers"})
+    )
     python = bench.folder / "python"
     python.write_text("#!/bin/sh\ncat answer.json\n")
     python.chmod(0o755)
@@ -57,8 +59,16 @@ def kinds(sweep, *fields, name="prefill"):
             {(256, 4095, 50, 0.125, 13), (256, None, 50, 0.125, 13)},
         ),
         ({"model_type": "gemma2", "attn_logit_softcapping": None}, "softcap", {(None,)}),
-        ({"model_type": "gemma3", "text_config": GEMMA3}, "kv_heads window_left calls", {(4, 511, 10), (4, None, 2)}),
-        ({"model_type": "gpt_oss", **TWO_KINDS}, "window_left sinks calls", {(127, True, 3), (None, True, 1)}),
+        (
+            {"model_type": "gemma3", "text_config": GEMMA3},
+            "kv_heads window_left calls",
+            {(4, 511, 10), (4, None, 2)},
+        ),
+        (
+            {"model_type": "gpt_oss", **TWO_KINDS},
+            "window_left sinks calls",
+            {(127, True, 3), (None, True, 1)},
+        ),
         ({"model_type": "llama4_text", "num_hidden_layers": 8}, "chunk_size calls", {(8192, 6), (None, 2)}),
         ({**LLAMA, "model_type": "qwen3_moe", "head_dim": 256}, "head_dim", {(256,)}),
         ({**LLAMA, "model_type": "qwen2_moe", "sliding_window": 9}, "window_left calls", {(None, 4)}),
@@ -105,7 +115,9 @@ def test_a_checked_family_is_read(bench, config, fields, expected):
 )
 def test_a_doubt_is_a_refusal_or_with_guess_a_warning(bench, config, cause):
     message = imported(bench, config, code=2)
-    assert all(words in message for words in (cause, "sdpa-bench capture", "--guess")) and not bench.last.stdout
+    assert (
+        all(words in message for words in (cause, "sdpa-bench capture", "--guess")) and not bench.last.stdout
+    )
     assert imported(bench, config, "--guess")["description"] == "Guessed from the config."
     assert cause in bench.last.stderr and "warning" in bench.last.stderr
 
@@ -175,17 +187,34 @@ def test_a_path_is_no_title(bench, name):
 
 
 def test_recorded_layers_become_cases(bench):
-    fields = {"heads": 4, "kv_heads": 4, "head_dim": 192, "value_dim": 128, "dtype": "float16", "causal": True}
+    fields = {
+        "heads": 4,
+        "kv_heads": 4,
+        "head_dim": 192,
+        "value_dim": 128,
+        "dtype": "float16",
+        "causal": True,
+    }
     layers = [
         {"role": "self", "calls": 5, "fields": {**fields, "window_left": 7}, "dropout": 0.1},
-        {"role": "self", "calls": 2, "fields": {**fields, "top_k": 16, "top_k_block": 4}, "latent": [512, 64]},
+        {
+            "role": "self",
+            "calls": 2,
+            "fields": {**fields, "top_k": 16, "top_k_block": 4},
+            "latent": [512, 64],
+        },
     ]
     sweep = imported(bench, {"model_type": "new"}, answer={"version": "9.1", "layers": layers})
     assert "transformers 9.1" in sweep["description"]
     assert kinds(sweep, "seq_len", "dropout", "calls", name="training") == {(2048, 0.1, 5), (2048, None, 2)}
     windowed, latent = cases_of(sweep, "decode")
     assert (windowed["window_left"], windowed.get("top_k")) == (7, None)
-    assert [latent[name] for name in ("kv_len", "top_k", "top_k_block", "shared_kv")] == [[1024, 8192], 16, 4, True]
+    assert [latent[name] for name in ("kv_len", "top_k", "top_k_block", "shared_kv")] == [
+        [1024, 8192],
+        16,
+        4,
+        True,
+    ]
 
 
 def test_compressed_layers_pick_as_many_keys_as_their_queries_see(bench):
@@ -234,17 +263,25 @@ BLOCKS = [{"attention": {"n_heads_in_group": 8}}, {"attention": {"n_heads_in_gro
 @pytest.mark.parametrize(
     ("config", "expected"),
     [
-        ({**MIMO, **TWO_KINDS, "per_layer_config": {"03": {"head_dim": 64}}}, {(8, 192, 127, 3), (8, 64, None, 1)}),
+        (
+            {**MIMO, **TWO_KINDS, "per_layer_config": {"03": {"head_dim": 64}}},
+            {(8, 192, 127, 3), (8, 64, None, 1)},
+        ),
         (
             {**MIMO, "hybrid_layer_pattern": [0, 1, 1, 1], "swa_num_key_value_heads": 16},
             {(16, 192, 127, 3), (8, 192, None, 1)},
         ),
         ({**MIMO, "compress_ratios": [0, 4, 128, 4]}, {(8, 192, 127, 1)}),
-        ({**LLAMA, "model_type": "new", "num_hidden_layers": 2, "block_configs": BLOCKS}, {(4, 128, None, 1)}),
+        (
+            {**LLAMA, "model_type": "new", "num_hidden_layers": 2, "block_configs": BLOCKS},
+            {(4, 128, None, 1)},
+        ),
     ],
 )
 def test_a_guess_has_each_kind_of_layer(bench, config, expected):
-    assert kinds(imported(bench, config, "--guess"), "kv_heads", "head_dim", "window_left", "calls") == expected
+    assert (
+        kinds(imported(bench, config, "--guess"), "kv_heads", "head_dim", "window_left", "calls") == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -273,7 +310,9 @@ def test_pythons_infinity_matters_only_in_a_field_that_is_used(bench):
 
 
 def test_the_sweep_runs_to_an_answer_within_the_models_length(bench):
-    sweep = imported(bench, {"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_layer": 3, "n_positions": 48})
+    sweep = imported(
+        bench, {"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_layer": 3, "n_positions": 48}
+    )
     assert sweep["backends"] == ["torch:auto", "flash", "efficient"]
     rows = bench.run(sweep, "--backends", "flash,efficient", "--strict")["results"]
     fields = "name", "seq_len", "kv_len", "dropout", "calls"

@@ -39,15 +39,15 @@ def attend_on(
     """Raises a Refusal with the reasons of all."""
     check_call(call)
     call, leading = in_four_dimensions(call)
-    reasons = []
+    refusers: dict[str, list[str]] = {}
     for target in targets:
         try:
             out = attend(target, call) if attend else target.attend(call)
         except Refusal as refusal:
-            reasons.append(f"{target.name}: {refusal}")
+            refusers.setdefault(str(refusal), []).append(target.name)
         else:
             return out if leading is None else out.reshape(*leading, *out.shape[2:])
-    raise Refusal("; ".join(reasons))
+    raise Refusal("; ".join(f"{', '.join(names)}: {reason}" for reason, names in refusers.items()))
 
 
 class Router(Listener):
