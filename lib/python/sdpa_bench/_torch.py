@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Callable, Union
 
 import torch
+from torch.compiler import is_compiling
+
 from sdpa_capture import dispatcher
 from sdpa_capture.arguments import Arguments, Refusal, on_pytorch
 from sdpa_capture.dispatcher import PLAIN_TYPES, count_modes, is_transformed
@@ -17,7 +19,6 @@ from sdpa_capture.routing.operators import operators
 from sdpa_capture.routing.router import Router, attend_on
 from sdpa_capture.routing.shortcut import kernels_for_shortcut, take_shortcut
 from sdpa_capture.routing.targets import LibraryKernel, Target, targets_of
-from torch.compiler import is_compiling
 
 from ._program import InputError
 

@@ -1,4 +1,4 @@
-"""Stands in for the attention function and the masks of transformers, and records what each layer asks for."""
+"""Stands in for the attention and the masks of transformers, and records what each layer asks for."""
 
 from __future__ import annotations
 

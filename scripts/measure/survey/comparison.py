@@ -1,4 +1,4 @@
-"""Whether an imported sweep is what the model really called: each kind of call, and how many there are of it."""
+"""Whether an imported sweep is what the model really called: each kind of call, and its count."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Kind(NamedTuple):
 
 
 def kind_of(case: dict[str, Any], is_cross: bool, is_fixed: bool) -> Kind:
-    """`capture` calls chunks and picks a mask of bools, and ALiBi an additive one. It sees none past its input."""
+    """`capture` calls chunks and picks a mask of bools, and ALiBi an additive one. Long ones it misses."""
     left, right = (
         reach if reach is not None and reach < TOKENS else None
         for reach in (case.get("window_left"), case.get("window_right"))

@@ -15,9 +15,8 @@ from typing import Any
 
 import transformers.modeling_utils  # noqa: F401  Once, and not in each child.
 from real_calls import real_calls
-from subjects import as_saved, narrowed, variants_of
-
 from sdpa_import.__main__ import answer_to
+from subjects import as_saved, narrowed, variants_of
 
 SECONDS_FOR_A_FAMILY, SECONDS_FOR_A_CONFIG = 5, 20
 MEMORY_FOR_A_CONFIG = 12 << 30

@@ -15,7 +15,6 @@ from typing import Any
 
 import torch
 import transformers
-
 from sdpa_capture.recording.call import Call
 from sdpa_capture.recording.masks import HIDING_BIAS
 from sdpa_capture.recording.recorder import Recorder

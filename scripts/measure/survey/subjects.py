@@ -1,4 +1,4 @@
-"""The configs that the survey tries. Windows and picks are narrowed, so that a short input reaches past them."""
+"""The configs that the survey tries. Windows and picks are narrowed, so that a short input shows them."""
 
 from __future__ import annotations
 
@@ -94,9 +94,10 @@ def variants_of(family: str) -> dict[str, dict[str, Any]]:
     plain = {name: value for name, value in plain.items() if value != defaults.get(name)}
     # Where the two are equal by default, a reader that takes one for the other would pass.
     heads = defaults.get("num_attention_heads")
-    if family != "esmc" and "qk_nope_head_dim" not in defaults and type(heads) is int and heads % 2 == 0:
-        if defaults.get("num_key_value_heads", 0) in (None, heads):
-            plain["num_key_value_heads"] = heads // 2
+    may_group = family != "esmc" and "qk_nope_head_dim" not in defaults
+    is_equal = defaults.get("num_key_value_heads", 0) in (None, heads)
+    if may_group and is_equal and type(heads) is int and heads % 2 == 0:
+        plain["num_key_value_heads"] = heads // 2
     # What a few default configs leave unset, and every real one has.
     plain.update({"deepseek_v2": {"num_experts_per_tok": 2}}.get(family, {}))
     plain.update({"head_dim": 128} if family in ("ministral", "glm4_moe") else {})

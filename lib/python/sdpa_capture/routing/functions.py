@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import torch
+
 from sdpa_worker.case import Case
 from sdpa_worker.errors import Fault, first_line
 from sdpa_worker.function import attribute_of
