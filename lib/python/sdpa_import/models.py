@@ -91,7 +91,8 @@ def layer_of(call: dict[str, Any], tokens: int, inputs: dict[str, Any]) -> dict[
 
 def run(model: Any, tokens: int) -> list[dict[str, Any]]:
     values = Weightless()
-    with LayerRecorder(values) as recorder, torch.no_grad(), values:
+    recorder = LayerRecorder(values)
+    with recorder, torch.no_grad(), values:
         register(recorder)
         inputs = inputs_for(model, tokens)
         model(**inputs)
