@@ -31,6 +31,7 @@ from torch.nn import functional
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = "Attention lets each token look at those before it, and a cache keeps their keys and values."
+PROMPT = 2000
 sdpa = functional.scaled_dot_product_attention
 
 
@@ -40,10 +41,10 @@ def load(name: str, kind: str = "AutoModelForCausalLM", dtype: str = "float32") 
     return getattr(transformers, kind).from_pretrained(name, dtype=getattr(torch, dtype))
 
 
-def tokens_of(name: str) -> Any:
+def tokens_of(name: str, text: str = TEXT) -> Any:
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt").input_ids
+    return AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
 
 
 def bench(options: argparse.Namespace, *words: Any) -> str:
@@ -96,22 +97,29 @@ def models(_options: argparse.Namespace) -> None:
         print(f"  routed {dict(routing.routed)}, left {dict(routing.left)}")
 
 
-def smol_after_a_prompt(dtype: str = "float32") -> tuple[Any, Any]:
-    """The prompt's keys and values are noise, which saves computing them and changes no time."""
+@torch.no_grad()  # type: ignore[untyped-decorator]
+def read_the_prompt() -> tuple[Any, Any]:
+    """Its keys and values, and the tokens that follow. On noise, bfloat16 would make the output chaotic."""
+    tokens = tokens_of(SMOL, Path(argparse.__file__).read_text()[:20_000])
+    cache = load(SMOL)(tokens[:, :PROMPT], logits_to_keep=1).past_key_values
+    return [(layer.keys, layer.values) for layer in cache.layers], tokens[:, PROMPT:]
+
+
+def smol_after(layers: Any, dtype: str) -> tuple[Any, Any]:
     from transformers import DynamicCache
 
     model = load(SMOL, dtype=dtype)
     cache = DynamicCache(config=model.config)
-    torch.manual_seed(0)
-    for layer in range(model.config.num_hidden_layers):
-        cache.update(*torch.randn(2, 1, 3, 2000, 64, dtype=model.dtype), layer)
+    for index, (k, v) in enumerate(layers):
+        cache.update(k.to(model.dtype), v.to(model.dtype), index)
     return model, cache
 
 
 @torch.no_grad()  # type: ignore[untyped-decorator]
 def decoding(_options: argparse.Namespace) -> None:
+    layers = read_the_prompt()[0]
     for dtype in ("float32", "bfloat16"):
-        model, cache = smol_after_a_prompt(dtype)
+        model, cache = smol_after(layers, dtype)
         times: dict[str, list[float]] = {"PyTorch": [], "apply": [], "sdpa_bench.attention": []}
         for name in 12 * list(times):
 
@@ -135,10 +143,11 @@ def decoding(_options: argparse.Namespace) -> None:
 
 
 @torch.no_grad()  # type: ignore[untyped-decorator]
-def generating_program(_options: argparse.Namespace) -> None:
-    model, cache = smol_after_a_prompt("bfloat16")
-    for _ in range(40):
-        model(torch.tensor([[5]]), past_key_values=cache)
+def generating_program(options: argparse.Namespace) -> None:
+    layers, tokens = torch.load(options.prompt)
+    model, cache = smol_after(layers, "bfloat16")
+    for step in range(40):
+        model(tokens[:, step : step + 1], past_key_values=cache)
 
 
 @torch.no_grad()  # type: ignore[untyped-decorator]
@@ -182,12 +191,13 @@ def caches(options: argparse.Namespace) -> None:
 
 
 def promise(options: argparse.Namespace) -> None:
-    program = as_program("generating_program")
     with tempfile.TemporaryDirectory() as folder:
+        torch.save(read_the_prompt(), prompt := Path(folder, "prompt.pt"))
+        program = *as_program("generating_program"), "--prompt", prompt
         bench(options, "capture", "--out", folder, *program)
         flags = "--backends=torch:auto,flash", "--python", sys.executable, "--out", Path(folder, "results")
         answer = bench(options, "run", folder, *flags)
-    table = bench(options, "try", "--backends=flash", f"--runs={options.runs}", *program)
+        table = bench(options, "try", "--backends=flash", f"--runs={options.runs}", *program)
     print(answer, table, sep="\n")
     patterns = r"about\s+([\d.]+)×", r"flash .* ([\d.]+)×"
     if all(
@@ -228,6 +238,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=by_name, metavar="PART")
     parser.add_argument("--program", default="sdpa-bench")
     parser.add_argument("--runs", type=int, default=5, help="for try")
+    parser.add_argument("--prompt", help=argparse.SUPPRESS)
     given = parser.parse_args()
     for part in given.parts:
         by_name[part](given)

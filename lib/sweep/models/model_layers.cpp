@@ -23,6 +23,8 @@ std::int64_t count_layers(const ModelConfig& config, ModelKind side, Doubts& dou
   if (side == ModelKind::decoder) names = {"decoder_layers", "num_decoder_layers"};
   auto count = config.count(names);
   const auto general = config.count(layer_count_names());
+  if (side == ModelKind::encoder && count && general && *count != *general)
+    doubts.insert("encoder_layers and num_hidden_layers differ, and either may count the encoder's layers");
   if (!count) count = general;
   const Json* const list =
       config.find({"layer_types", "attention_layers", "hybrid_layer_pattern", "block_configs"});

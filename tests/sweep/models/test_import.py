@@ -107,6 +107,7 @@ def test_a_checked_family_is_read(bench, config, fields, expected):
         ({"model_type": "bert", "position_embedding_type": "relative_key"}, "position_embedding_type"),
         ({"model_type": "bert", "architectures": ["BertLMHeadModel"]}, "another kind of model"),
         ({"model_type": "bart", "architectures": ["BartForCausalLM"]}, "another kind of model"),
+        ({"model_type": "marian", "encoder_layers": 2, "num_hidden_layers": 6}, "num_hidden_layers differ"),
         ({**SMALL, "model_type": "big_bird"}, '"big_bird"'),
         ({**LLAMA, "architectures": ["LlamaBothWaysModel"], "auto_map": {"AutoModel": "m.M"}}, "own code"),
         ({**LLAMA, "quantization_config": {"kv_cache_scheme": {"num_bits": 3}}}, "kv_cache_scheme"),
