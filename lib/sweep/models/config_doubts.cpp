@@ -7,6 +7,7 @@
 
 #include "support/errors.hpp"
 #include "support/text.hpp"
+#include "sweep/models/model_cases.hpp"
 
 namespace sdpa {
 namespace {
@@ -28,10 +29,17 @@ void doubt_the_family(const ModelConfig& config, Doubts& doubts) {
   if (!family.is_checked || !family.text_model_type.empty()) doubt(config.text({"model_type"}));
   if (!config.prefix().empty() && model_family(outer_type(config)).text_model_type.empty())
     doubt(outer_type(config));
+  const bool has_no_window =
+      family.defaults.contains("use_sliding_window") && config.flag({"use_sliding_window"}) == false;
   for (const std::string& key : family.needed_keys) {
-    if (config.find({key}) == nullptr)
+    if (config.find({key}) == nullptr && !(key == "layer_types" && has_no_window))
       doubts.insert(fmt::format("{}{} is missing, and its default is not known", config.prefix(), key));
   }
+}
+
+bool limits_the_lengths(const std::string& key) {
+  return std::ranges::count(context_length_names(), key) > 0 || key == "max_source_positions" ||
+         key == "max_target_positions";
 }
 
 /// The survey has seen what a family's own keys do at their defaults, and nothing else.
@@ -41,7 +49,7 @@ ModelConfig::Names ignored_keys(const ModelConfig& config) {
   all.update(config.given());
   ModelConfig::Names keys;
   for (const auto& [key, value] : all.items()) {
-    if (config.was_asked_for(key) || !bears_on_attention(key)) continue;
+    if (config.was_asked_for(key) || !bears_on_attention(key) || limits_the_lengths(key)) continue;
     const Json usual = is_never_ignored(key) ? Json() : defaults.value(key, Json());
     if (value != usual && (is_switched_on(value) || is_switched_on(usual))) keys.push_back(key);
   }
@@ -78,13 +86,17 @@ std::string letters_and_digits(const std::string& name) {
 /// A class such as LlamaBidirectionalModel changes its family's attention in code that the config only names.
 void doubt_the_class(const ModelConfig& config, Doubts& doubts) {
   const std::string type = letters_and_digits(outer_type(config));
-  const bool has_own_code = dump_json(config.root().value("auto_map", Json())).find("AutoModel") != std::string::npos;
+  const bool has_own_code =
+      dump_json(config.root().value("auto_map", Json())).find("AutoModel") != std::string::npos;
   for (const Json& name : config.root().value("architectures", Json())) {
     const std::string own = name.is_string() ? letters_and_digits(name.get<std::string>()) : "";
     const auto is_usual = [&](const char* ending) { return own.starts_with(type + ending); };
-    if (std::ranges::any_of(std::array{"for", "model", "lmhead", "withlmhead", "encodermodel"}, is_usual)) continue;
+    if (std::ranges::any_of(std::array{"for", "model", "lmhead", "withlmhead", "encodermodel", "mtmodel"},
+                            is_usual))
+      continue;
     if (has_own_code || own.starts_with(type))
-      doubts.insert(fmt::format("the class {} may be the repository's own code, which import never runs", dump_json(name)));
+      doubts.insert(fmt::format("the class {} may be the repository's own code, which import never runs",
+                                dump_json(name)));
   }
 }
 

@@ -23,6 +23,8 @@ std::int64_t count_layers(const ModelConfig& config, ModelKind side, Doubts& dou
   if (side == ModelKind::decoder) names = {"decoder_layers", "num_decoder_layers"};
   auto count = config.count(names);
   const auto general = config.count(layer_count_names());
+  if (side == ModelKind::encoder && count && general && *count != *general)
+    doubts.insert("encoder_layers and num_hidden_layers differ, and either may count the encoder's layers");
   if (!count) count = general;
   const Json* const list =
       config.find({"layer_types", "attention_layers", "hybrid_layer_pattern", "block_configs"});
@@ -49,6 +51,8 @@ std::optional<Json> own_fields(const ModelConfig& config, std::int64_t layer, bo
   for (const auto& [own, usual] : has_window ? with_window : without) {
     if (const Json* const value = config.find({own})) fields[usual] = *value;
   }
+  // Gemma 4's full layers have KV heads of their own only where V is made from K.
+  if (!has_window && config.flag({"attention_k_eq_v"}) == false) fields.erase("num_key_value_heads");
   if (const Json* const heads = item_for_layer(config, {"num_attention_heads_per_layer"}, layer))
     fields["num_attention_heads"] = *heads;
   if (const Json* const listed = config.find({"per_layer_config"});
@@ -78,8 +82,7 @@ std::optional<std::int64_t> compression_of(const ModelConfig& config, std::int64
                                  0);
   if (rate.value_or(0) <= 1) return std::nullopt;
   doubts.insert(
-      "the compressed layers' cases have every compressed key, under a seeded mask; the model picks among "
-      "them");
+      "the compressed layers' cases see every compressed key, though the model may pick among them");
   return rate;
 }
 

@@ -115,7 +115,7 @@ def test_what_pytorch_rejects_gets_its_error_and_a_refusal_its_result():
             sdpa_bench.attention(*arguments)
     with pytest.warns(UserWarning, match="flash: head_dim is 600"):
         assert torch.equal(sdpa_bench.attention(*too_wide(), backend="flash"), sdpa(*too_wide()))
-    with pytest.warns(UserWarning, match="the mask needs a gradient"):
+    with pytest.warns(UserWarning, match="flash, efficient, math: the mask needs a gradient$"):
         tensors = [q, k, v, q[..., :9]]
         assert_close(with_gradients(sdpa_bench.attention, tensors), with_gradients(sdpa, tensors))
     with pytest.warns(UserWarning, match="vmap"):

@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import torch
+
 from sdpa_worker.case import Case
 from sdpa_worker.errors import Fault, first_line
 from sdpa_worker.function import attribute_of
@@ -35,6 +36,7 @@ class CaseOfCall(Case):
             causal="top_left" if call.is_causal else None,
             scale=None if call.has_default_scale() else call.scale,
             dropout=call.dropout,
+            top_k_block=1,
             views={} if call.mask is None else {"mask": call.mask},
         )
 
