@@ -136,7 +136,9 @@ std::string render_check(const CheckedBackend& checked, TerminalStyle style) {
     text += render_finding(report.backend, report.findings[index], checked.reproducers[index], style);
   Table table{{{}, {}}};
   if (report.coverage.pairs.total > 0) table.add({"covered", coverage_line(report.coverage)});
-  if (report.compared) table.add({"compared", fmt::format("sequences alone with their batch, in {}", count_of(*report.compared, "case"))});
+  if (report.compared)
+    table.add({"compared",
+               fmt::format("sequences alone with their batch, in {}", count_of(*report.compared, "case"))});
   if (!report.coverage.refused.empty()) table.add({"refused", refused_line(report.coverage.refused)});
   auto refusals = commonest_refusals(report);
   refusals.resize(std::min(refusals.size(), refusals_shown));
@@ -165,7 +167,7 @@ std::string checks_to_json(const std::vector<CheckedBackend>& backends) {
                     {"failed", report.failed},
                     {"skipped", report.skipped},
                     {"planned", report.planned},
-{"compared", report.compared ? Json(*report.compared) : Json()},
+                    {"compared", report.compared ? Json(*report.compared) : Json()},
                     {"ending", ending_names.at(static_cast<std::size_t>(report.ending))},
                     {"seconds", report.seconds},
                     {"little_checked", doubt ? Json(*doubt) : Json()},

@@ -27,9 +27,8 @@ void print_dry_run(const Setup& setup, const RunOutput& output) {
   std::int64_t most_bytes = 0;
   for (const std::size_t position : positions) {
     const Case& item = setup.sweep.cases[position];
-    std::vector<Cell> cells{
-        case_label({.id = case_id(item), .item = item}),
-        format_figure(work_of(item, setup.trial.seed).flops * 1e-9), ""};
+    std::vector<Cell> cells{case_label({.id = case_id(item), .item = item}),
+                            format_figure(work_of(item, setup.trial.seed).flops * 1e-9), ""};
     double seconds = 0;
     for (Contender& contender : contenders) {
       const Reply reply = contender.assess(item);

@@ -78,7 +78,8 @@ void SweepArguments::add_backend_list(Arguments& arguments, const std::string& u
 }
 
 void SweepArguments::add_mask_function(Arguments& arguments) {
-  arguments.value("--mask-mod", "FILE.py:FUNCTION", "A mask of your own for every case, as FlexAttention takes it",
+  arguments.value("--mask-mod", "FILE.py:FUNCTION",
+                  "A mask of your own for every case, as FlexAttention takes it",
                   [this](const std::string& value) {
                     parse_mask_argument(value);
                     config_.backends.mask_mod = value;

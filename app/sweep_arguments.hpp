@@ -13,7 +13,8 @@ class SweepArguments {
   /// The sweep, the case fields and --filter.
   void add_case_flags(Arguments& arguments);
   /// --backends, and the plugins with their options.
-  void add_backend_list(Arguments& arguments, const std::string& usual = "flash,efficient,math and any plugins");
+  void add_backend_list(Arguments& arguments,
+                        const std::string& usual = "flash,efficient,math and any plugins");
   void add_mask_function(Arguments& arguments);
   void add_label(Arguments& arguments);
   /// --device, --threads and the rest of where and how backends run.

@@ -33,10 +33,13 @@ struct CheckArguments {
 
 std::string command_for(const std::filesystem::path& sweep_file, const CheckArguments& arguments,
                         const Setup& setup, const Row& failure) {
-  std::string command = fmt::format("sdpa-bench {} --config {}", lacks_invariance(failure) ? "check --invariance" : "run", shell_word(sweep_file));
+  std::string command =
+      fmt::format("sdpa-bench {} --config {}", lacks_invariance(failure) ? "check --invariance" : "run",
+                  shell_word(sweep_file));
   if (arguments.depth == CheckDepth::all) command += " --check all";
   for (const std::string& word : setup.backends.as_flags()) command += ' ' + shell_word(word);
-  if (failure.status == Status::timeout) command += fmt::format(" --timeout {}", setup.workers.timeout_seconds);
+  if (failure.status == Status::timeout)
+    command += fmt::format(" --timeout {}", setup.workers.timeout_seconds);
   return command;
 }
 
@@ -68,8 +71,8 @@ CheckedBackend check_one(Contender& contender, ProbePlan plan, const CheckArgume
   // A gate must not start to fail because a later release searches more options.
   const bool refuses =
       arguments.sweep.cases.are_given() ? !report.refused_fixed.empty() : report.refuses_something_basic();
-  checked.is_good = report.failed == 0 && report.passed > 0 && report.compared != 0 && report.ending != Ending::interrupted &&
-                    !(arguments.strict && refuses);
+  checked.is_good = report.failed == 0 && report.passed > 0 && report.compared != 0 &&
+                    report.ending != Ending::interrupted && !(arguments.strict && refuses);
   return checked;
 }
 
@@ -169,7 +172,9 @@ Action define_check(Arguments& arguments) {
   arguments.value("--format", "FORMAT", "table (default) or json", [given](const std::string& value) {
     given->as_json = as_choice(value, {"table", "json"}) == 1;
   });
-  arguments.flag("--invariance", "Also require a sequence's output to have the same bits alone and in any batch", given->invariance);
+  arguments.flag("--invariance",
+                 "Also require a sequence's output to have the same bits alone and in any batch",
+                 given->invariance);
   given->sweep.add_mask_function(arguments);
   given->sweep.add_worker_flags(arguments);
   arguments.flag("--strict", "Fail on a refused case too, of a sweep or of the basic options", given->strict);

@@ -8,10 +8,10 @@
 #include "kernels/cpu/kernels.hpp"
 #include "report/table.hpp"
 #include "report/wording.hpp"
+#include "run/availability.hpp"
 #include "support/errors.hpp"
 #include "sweep/presets.hpp"
 #include "sweep/read_sweep.hpp"
-#include "run/availability.hpp"
 
 namespace sdpa::app {
 namespace {
@@ -45,7 +45,8 @@ Json list_devices(WorkerOptions workers) {
 Json list_backends(const Setup& setup) {
   Json backends = Json::array();
   for (const Row& row : survey_built_in_backends(setup))
-    backends.push_back(entry(row.backend, row.status == Status::ok, row.implementation.value_or(join(row.reasons, "; "))));
+    backends.push_back(
+        entry(row.backend, row.status == Status::ok, row.implementation.value_or(join(row.reasons, "; "))));
   return backends;
 }
 

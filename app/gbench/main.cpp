@@ -9,8 +9,8 @@
 #include "core/work.hpp"
 #include "device/devices.hpp"
 #include "inputs/case_tensors.hpp"
-#include "inputs/generate.hpp"
 #include "inputs/case_work.hpp"
+#include "inputs/generate.hpp"
 #include "support/errors.hpp"
 #include "support/host.hpp"
 #include "sweep/read_sweep.hpp"
@@ -84,8 +84,7 @@ void measure(benchmark::State& state, const Implementation& backend, const Case&
       state.SetIterationTime(timer->time(call) * 1e-3);
     }
   }
-  state.counters["FLOP/s"] = {work_of(item, seed).flops,
-                              benchmark::Counter::kIsIterationInvariantRate};
+  state.counters["FLOP/s"] = {work_of(item, seed).flops, benchmark::Counter::kIsIterationInvariantRate};
 }
 
 void register_sweep(const Sweep& sweep, Device& device) {

@@ -56,7 +56,8 @@ class BackwardPass {
         splits_(choose_splits(shape, group_count(shape), threads, tiling_.blocks)),
         tasks_(group_count(shape) * splits_),
         sums_by_task_(splits_ > 1 || tasks_ <= threads),
-        scratch_(arena, threads, shape, tiling_), selected_sums_(arena, threads, shape) {
+        scratch_(arena, threads, shape, tiling_),
+        selected_sums_(arena, threads, shape) {
     const Index rows = saturating_product(sums_by_task_ ? tasks_ : threads, shape.kv_len);
     sums_ = {arena.matrix<float>(rows, shape.head_dim), arena.matrix<float>(rows, shape.value_dim)};
   }

@@ -30,9 +30,11 @@ Kernel flash();
 Kernel efficient();
 Kernel math();
 
-/// A kernel's forward pass under kv_rotation: it turns q before the kernel, and turns the output back after it.
+/// A kernel's forward pass under kv_rotation: it turns q before the kernel, and turns the output back after
+/// it.
 std::int64_t rotated_workspace(const Kernel& kernel, const Shape& shape, int threads);
-void rotated_forward(const Kernel& kernel, const ForwardParams& params, void* workspace, const Workers& workers);
+void rotated_forward(const Kernel& kernel, const ForwardParams& params, void* workspace,
+                     const Workers& workers);
 
 /// The gradients of all that is added to a score, and of each query's sink. Either may be null. Entries past
 /// a ragged sequence's lengths are not written.

@@ -26,7 +26,7 @@ struct Scratch {
         keys(arena.matrix<T>(tiling.keys, std::max(shape.head_dim, shape.value_dim))),
         key_columns(
             arena.matrix<T>(Transposer<T>::height(std::max(shape.head_dim, shape.value_dim)), tiling.keys)),
- is_named(arena.array<bool>(shape.top_k != 0 ? shape.kv_len : 0)) {}
+        is_named(arena.array<bool>(shape.top_k != 0 ? shape.kv_len : 0)) {}
 
   QueryBlock block;
   KeyLister lister;
@@ -131,9 +131,11 @@ class Steps {
     }
   }
 
-  static void hide_unnamed(const ForwardParams& params, Scratch<T>& scratch, Index row, Range keys, T* scores) {
+  static void hide_unnamed(const ForwardParams& params, Scratch<T>& scratch, Index row, Range keys,
+                           T* scores) {
     const Group& group = scratch.block.group();
-    const std::int32_t* indices = key_indices_of(params, group.sequence, group.kv_head, scratch.block[row].query);
+    const std::int32_t* indices =
+        key_indices_of(params, group.sequence, group.kv_head, scratch.block[row].query);
     std::fill_n(scratch.is_named, keys.end, false);
     for (Index at = 0; at < params.shape.top_k; ++at) {
       const Range named = keys_named(params.shape, indices[at], keys);

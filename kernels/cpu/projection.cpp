@@ -1,6 +1,6 @@
-// The right matrix is packed once, in panels as wide as a register tile. A task then takes a block of the result.
-// For each stretch of the sum it packs its rows of the left matrix, which stay in the second cache while one
-// panel after another lies in the first.
+// The right matrix is packed once, in panels as wide as a register tile. A task then takes a block of the
+// result. For each stretch of the sum it packs its rows of the left matrix, which stay in the second cache
+// while one panel after another lies in the first.
 #include "kernels/cpu/projection.hpp"
 
 #include "kernels/cpu/blocks.hpp"
@@ -37,8 +37,9 @@ class BlockedProduct {
       : product_(product),
         packing_(packing_of<T>(product.element)),
         panel_(loops().panel * Index{sizeof(float)} / Index{sizeof(T)}),
-        stretch_(packing_.per_word *
-                 even_step(words_in(product.left.columns), std::max<Index>(panel_bytes / panel_ / Index{sizeof(T)}, 128), 16)),
+        stretch_(packing_.per_word * even_step(words_in(product.left.columns),
+                                               std::max<Index>(panel_bytes / panel_ / Index{sizeof(T)}, 128),
+                                               16)),
         height_(round_up(words_in(product.left.columns), 16)),
         block_columns_(even_step(product.result.columns, most_block_columns, panel_)),
         panels_(arena.array<T>(saturating_product(round_up(product.result.columns, panel_), height_))),
@@ -89,9 +90,11 @@ class BlockedProduct {
 
   void pack_right(const Buffers& buffers, Range steps, Range columns) const {
     for (Index column = columns.begin; column < columns.end; column += panel_) {
-      const RowList part = list(buffers, product_.right, steps, {column, std::min(columns.end, column + panel_)});
+      const RowList part =
+          list(buffers, product_.right, steps, {column, std::min(columns.end, column + panel_)});
       if (product_.right.transposed) {
-        buffers.transposer.pack(packing_.along, part, words_in(length_of(steps)), panel_at(steps.begin, column));
+        buffers.transposer.pack(packing_.along, part, words_in(length_of(steps)),
+                                panel_at(steps.begin, column));
       } else {
         packing_.across(part, panel_at(steps.begin, column));
       }
@@ -104,7 +107,8 @@ class BlockedProduct {
     if (product_.accumulate) loops.widen(list(buffers, product_.result, rows, columns), buffers.sums);
     for (Index step = 0; step < product_.left.columns; step += stretch_) {
       const Range steps{step, std::min(product_.left.columns, step + stretch_)};
-      (transposed ? packing_.across : packing_.along)(list(buffers, product_.left, rows, steps), buffers.left);
+      (transposed ? packing_.across : packing_.along)(list(buffers, product_.left, rows, steps),
+                                                      buffers.left);
       for (Index column = columns.begin; column < columns.end; column += panel_) {
         packing_.multiply({.a = buffers.left.data,
                            .a_row_stride = transposed ? 1 : buffers.left.stride,

@@ -1,5 +1,5 @@
-// kv_rotation around any kernel. The turned q and the output that is still to be turned back stay in the type of
-// the sums, so that neither is rounded once more.
+// kv_rotation around any kernel. The turned q and the output that is still to be turned back stay in the type
+// of the sums, so that neither is rounded once more.
 #include <cmath>
 
 #include "kernels/cpu/blocks.hpp"
@@ -57,7 +57,8 @@ class RotatedRows {
 
  private:
   template <class Use>
-  void for_each_row(const ForwardParams& params, const Rows& tensor, const Workers& workers, const Use& use) const {
+  void for_each_row(const ForwardParams& params, const Rows& tensor, const Workers& workers,
+                    const Use& use) const {
     const Index step = 8192 / (shape_.heads * width_) + 1;
     const Index parts = divide_up(shape_.seq_len, step);
     workers.run(shape_.batch * parts, [&](Index task, int /*thread*/) {
@@ -67,7 +68,8 @@ class RotatedRows {
         for (Index head = 0; head < shape_.heads; ++head) {
           void* const row = static_cast<std::byte*>(tensor.data) +
                             bytes_of(tensor.element, query_offset(shape_, tensor, sequence, head, query));
-          use(RowList{&row, 1, width_, tensor.element}, rows_.from((sequence.first_query + query) * shape_.heads + head));
+          use(RowList{&row, 1, width_, tensor.element},
+              rows_.from((sequence.first_query + query) * shape_.heads + head));
         }
       }
     });
@@ -116,9 +118,11 @@ std::int64_t rotated_workspace(const Kernel& kernel, const Shape& shape, int thr
   return counter.used();
 }
 
-void rotated_forward(const Kernel& kernel, const ForwardParams& params, void* workspace, const Workers& workers) {
+void rotated_forward(const Kernel& kernel, const ForwardParams& params, void* workspace,
+                     const Workers& workers) {
   Arena arena(workspace);
-  with_rotated_pass(arena, kernel, params.shape, workers.count, [&](const auto& pass) { pass.run(params, workers); });
+  with_rotated_pass(arena, kernel, params.shape, workers.count,
+                    [&](const auto& pass) { pass.run(params, workers); });
 }
 
 }  // namespace sdpa::kernels::cpu

@@ -15,13 +15,15 @@ class CpuLauncher final : public Launcher {
 
   std::int64_t forward_workspace(const kernels::Shape& shape, const Device& device) const override {
     const int threads = device.host_threads().size();
-    return shape.kv_rotation ? rotated_workspace(kernel_, shape, threads) : kernel_.forward_workspace(shape, threads);
+    return shape.kv_rotation ? rotated_workspace(kernel_, shape, threads)
+                             : kernel_.forward_workspace(shape, threads);
   }
   std::int64_t backward_workspace(const kernels::Shape& shape, const Device& device) const override {
     return kernel_.backward_workspace(shape, device.host_threads().size());
   }
   void forward(const kernels::ForwardParams& params, void* workspace, Device& device) override {
-    if (params.shape.kv_rotation) return rotated_forward(kernel_, params, workspace, workers_of(device.host_threads()));
+    if (params.shape.kv_rotation)
+      return rotated_forward(kernel_, params, workspace, workers_of(device.host_threads()));
     kernel_.forward(params, workspace, workers_of(device.host_threads()));
   }
   void backward(const kernels::BackwardParams& params, void* workspace, Device& device) override {

@@ -36,7 +36,10 @@ class Launcher {
   virtual void backward(const kernels::BackwardParams& params, void* workspace, Device& device) = 0;
 
   /// A layer's projections, which are the same for every backend on a device.
-  virtual std::int64_t product_workspace(const kernels::MatrixProduct& /*product*/, const Device& /*device*/) const { return 0; }
+  virtual std::int64_t product_workspace(const kernels::MatrixProduct& /*product*/,
+                                         const Device& /*device*/) const {
+    return 0;
+  }
   virtual void multiply(const kernels::MatrixProduct& product, void* workspace, Device& device) = 0;
 };
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "backends/kernel_params.hpp"
+#include "backends/launcher.hpp"
 #include "backends/own_backends.hpp"
 #include "core/layer.hpp"
 #include "core/placement.hpp"
 #include "core/work.hpp"
 #include "support/errors.hpp"
-#include "backends/launcher.hpp"
 
 namespace sdpa {
 namespace {
@@ -26,17 +26,20 @@ struct Projections {
     const auto tokens = [&](const TensorView& view, std::int64_t columns) {
       return DenseMatrix{view.data, layer.batch * layer.seq_len, columns};
     };
-    const auto product = [&](DenseMatrix result, DenseMatrix left, DenseMatrix right, bool accumulate = false) {
+    const auto product = [&](DenseMatrix result, DenseMatrix left, DenseMatrix right,
+                             bool accumulate = false) {
       return MatrixProduct{element_of(layer.dtype), result, left, right, accumulate};
     };
     const auto add_weight_gradient = [&](DenseMatrix of_output, DenseMatrix input) {
-      to_gradients.push_back(product({weight_gradients, of_output.columns, input.columns}, of_output.transpose(), input));
+      to_gradients.push_back(
+          product({weight_gradients, of_output.columns, input.columns}, of_output.transpose(), input));
     };
     const DenseMatrix x = tokens(outer.x, width);
-    const auto add_input = [&](const TensorView& weight, const TensorView& projected, const TensorView& gradient,
-                               std::int64_t features) {
+    const auto add_input = [&](const TensorView& weight, const TensorView& projected,
+                               const TensorView& gradient, std::int64_t features) {
       const DenseMatrix matrix{weight.data, features, width};
-      to_gradients.push_back(product(tokens(outer.dx, width), tokens(gradient, features), matrix, !to_qkv.empty()));
+      to_gradients.push_back(
+          product(tokens(outer.dx, width), tokens(gradient, features), matrix, !to_qkv.empty()));
       add_weight_gradient(tokens(gradient, features), x);
       to_qkv.push_back(product(tokens(projected, features), x, matrix.transpose()));
     };
@@ -58,7 +61,9 @@ std::unique_ptr<Launcher> multiplier_on(const Device& device) {
 }
 
 bool lies_between_projections(const TensorSpec& spec) {
-  return spec.is_output || std::ranges::count(std::array{&Tensors::q, &Tensors::k, &Tensors::v, &Tensors::grad_out}, spec.member) > 0;
+  return spec.is_output ||
+         std::ranges::count(std::array{&Tensors::q, &Tensors::k, &Tensors::v, &Tensors::grad_out},
+                            spec.member) > 0;
 }
 
 struct LayerMemory {
@@ -70,13 +75,16 @@ struct LayerMemory {
     const Projections all(layer, {}, {}, nullptr);
     const std::unique_ptr<Launcher> multiplier = multiplier_on(device);
     for (const auto& products : {all.to_qkv, all.to_out, all.to_grad_out, all.to_gradients}) {
-      for (const MatrixProduct& product : products) scratch = std::max(scratch, multiplier->product_workspace(product, device));
+      for (const MatrixProduct& product : products)
+        scratch = std::max(scratch, multiplier->product_workspace(product, device));
     }
     for (const TensorSpec& spec : layer_specs(layer)) {
-      if (layer.has_backward() && is_weight(spec.member)) weight_gradients = std::max(weight_gradients, byte_size(spec.view));
+      if (layer.has_backward() && is_weight(spec.member))
+        weight_gradients = std::max(weight_gradients, byte_size(spec.view));
     }
     for (const TensorSpec& spec : tensor_specs(attention)) {
-      if (lies_between_projections(spec)) tensors += byte_size(spec.view) * (attention.layout == Layout::bshd ? 1 : 2);
+      if (lies_between_projections(spec))
+        tensors += byte_size(spec.view) * (attention.layout == Layout::bshd ? 1 : 2);
     }
   }
 
@@ -115,7 +123,8 @@ class LayerPlan final : public Plan {
     attention_->run(given_);
     attention_->collect(given_);
     for (const TensorSpec& spec : specs_) {
-      if (is_transposed_ && spec.is_output) copy_tensor(given_.*spec.member, projected_.*spec.member, device_.host_threads());
+      if (is_transposed_ && spec.is_output)
+        copy_tensor(given_.*spec.member, projected_.*spec.member, device_.host_threads());
     }
     if (has_forward) multiply(projections_->to_out);
     multiply(projections_->to_gradients);
@@ -128,7 +137,8 @@ class LayerPlan final : public Plan {
 
   Timer::Call capture(int /*calls*/) override {
     if (!attention_->returns_own_tensors()) return {};
-    throw Unsupported({"its library must capture a graph itself, and the layer's projections are not its calls"});
+    throw Unsupported(
+        {"its library must capture a graph itself, and the layer's projections are not its calls"});
   }
 
   bool release_cache() override { return attention_->release_cache(); }
@@ -144,12 +154,15 @@ class LayerPlan final : public Plan {
     std::erase_if(warnings, [](const std::string& warning) { return warning.ends_with("is not timed"); });
     if (attention_->returns_own_tensors())
       warnings.emplace_back("its results are copied to the projections, inside the timer");
-    if (is_transposed_) warnings.emplace_back("it takes no bshd, so q, k, v and its results are transposed, inside the timer");
+    if (is_transposed_)
+      warnings.emplace_back("it takes no bshd, so q, k, v and its results are transposed, inside the timer");
     return warnings;
   }
 
  private:
-  void* allocate(std::int64_t bytes) { return bytes == 0 ? nullptr : buffers_.emplace_back(device_.allocate(bytes)).get(); }
+  void* allocate(std::int64_t bytes) {
+    return bytes == 0 ? nullptr : buffers_.emplace_back(device_.allocate(bytes)).get();
+  }
 
   void place(const std::vector<TensorSpec>& specs, Tensors& tensors) {
     for (const TensorSpec& spec : specs) {
@@ -175,8 +188,10 @@ class LayerPlan final : public Plan {
 
   void hand_over(bool only_grad_out = false) {
     for (const TensorSpec& spec : specs_) {
-      const bool is_new = only_grad_out ? spec.member == &Tensors::grad_out : !spec.is_output && lies_between_projections(spec);
-      if (is_transposed_ && is_new) copy_tensor(projected_.*spec.member, given_.*spec.member, device_.host_threads());
+      const bool is_new = only_grad_out ? spec.member == &Tensors::grad_out
+                                        : !spec.is_output && lies_between_projections(spec);
+      if (is_transposed_ && is_new)
+        copy_tensor(projected_.*spec.member, given_.*spec.member, device_.host_threads());
     }
     attention_->refresh_inputs();
   }
@@ -198,7 +213,8 @@ class LayerPlan final : public Plan {
 
 class LayeredBackend final : public Implementation {
  public:
-  explicit LayeredBackend(std::shared_ptr<const Implementation> attention) : attention_(std::move(attention)) {}
+  explicit LayeredBackend(std::shared_ptr<const Implementation> attention)
+      : attention_(std::move(attention)) {}
 
   std::string name() const override { return attention_->name(); }
   std::string description(const Device& device) const override { return attention_->description(device); }

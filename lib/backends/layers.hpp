@@ -1,4 +1,5 @@
-// Any attention backend as a whole layer. All get the same projections, so their times differ only by the attention.
+// Any attention backend as a whole layer. All get the same projections, so their times differ only by the
+// attention.
 #pragma once
 
 #include "core/implementation.hpp"

@@ -121,7 +121,8 @@ void check_tensor(const TensorSpec& spec, LibraryCall& call) {
     call.stride_refusals.push_back(
         fmt::format("the last dimension of {} has stride {}; accepted: 1", spec.name, given.strides[3]));
   }
-  if (spec.rank == 4 && spec.member != &Tensors::key_indices && !is_aligned(given)) call.problem.aligned = false;
+  if (spec.rank == 4 && spec.member != &Tensors::key_indices && !is_aligned(given))
+    call.problem.aligned = false;
 }
 
 }  // namespace
@@ -142,7 +143,7 @@ LibraryCall describe_call(const TensorView& q, const TensorView& k, const Tensor
                   .v_scale = options.v_scale,
                   .block_mask = options.block_mask,
                   .lse = options.lse,
-.key_indices = options.key_indices};
+                  .key_indices = options.key_indices};
   call.problem =
       problem_of(call.tensors, gradients != nullptr ? Pass::forward_backward : Pass::forward, options);
   if (gradients != nullptr) {

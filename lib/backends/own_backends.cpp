@@ -42,13 +42,15 @@ const Declaration& declaration_of(const Variant& variant, DeviceKind device) {
   static const std::array on_cpu{
       Declaration({float32, float16, bfloat16, float8_e4m3}, every_option, "", caches),
       Declaration({float32, float16, bfloat16, float8_e4m3}, every_option, "", caches),
-      Declaration({float32, float16, bfloat16, float64, float8_e4m3}, every_option + " bias_grad", "", caches)};
+      Declaration({float32, float16, bfloat16, float64, float8_e4m3}, every_option + " bias_grad", "",
+                  caches)};
   static const std::vector byte_caches{float8_e4m3, float8_e5m2, int8};
   static const std::vector plain_caches{float16, bfloat16, float8_e4m3, float8_e5m2, int8, nvfp4};
   static const std::array on_cuda{
       Declaration({float16, bfloat16}, options, " on CUDA", byte_caches),
       Declaration({float32, float16, bfloat16, float8_e4m3}, every_option, " on CUDA", plain_caches),
-      Declaration({float32, float16, bfloat16, float64, float8_e4m3}, every_option, " on CUDA", plain_caches)};
+      Declaration({float32, float16, bfloat16, float64, float8_e4m3}, every_option, " on CUDA",
+                  plain_caches)};
   return (device == DeviceKind::cuda ? on_cuda : on_cpu).at(static_cast<std::size_t>(variant.backend));
 }
 

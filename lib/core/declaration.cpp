@@ -39,8 +39,8 @@ std::vector<std::string> Declaration::refusals(const Problem& problem) const {
   }
   for (const auto& [field, cache] : {std::pair{"kv_dtype", problem.kv_dtype}, {"v_dtype", problem.v_dtype}}) {
     if (!cache || cache == problem.dtype || std::ranges::count(caches_, *cache) > 0) continue;
-    reasons.push_back(fmt::format("{} is {}; accepted{}: that of q{}{}", field, name_of(*cache),
-                                  where_, caches_.empty() ? "" : ", ", names_of(caches_)));
+    reasons.push_back(fmt::format("{} is {}; accepted{}: that of q{}{}", field, name_of(*cache), where_,
+                                  caches_.empty() ? "" : ", ", names_of(caches_)));
   }
   const Case item{.problem = problem};
   for (const CaseField* field : unknown_) {

@@ -21,7 +21,8 @@ inline constexpr std::string_view cache_options = "v_dtype kv_rotation";
 class Declaration {
  public:
   /// `options` are case fields, with spaces between them. `where` follows "accepted" in a refusal. `caches`
-  /// are the values of `kv_dtype`, and of `v_dtype` if that is among the options, that may differ from the dtype.
+  /// are the values of `kv_dtype`, and of `v_dtype` if that is among the options, that may differ from the
+  /// dtype.
   Declaration(std::vector<DType> dtypes, std::string_view options, std::string_view where = "",
               std::vector<DType> caches = {});
 

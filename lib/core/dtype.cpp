@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <cstring>
+#include <limits>
 
 #include "core/fp4_blocks.hpp"
 #include "core/ggml_blocks.hpp"
@@ -89,8 +89,20 @@ constexpr DTypeTraits row(DType dtype, std::string_view name, std::string_view a
       static_cast<Stored*>(data)[offset++] = Format::encode(value);
     }
   };
-  return {dtype, name, aliases, safetensors_code, dlpack_code, sizeof(Stored), 1, FullScale, Format::precision, load,
-          store, sizeof(Stored) - 1, sizeof(Stored), 0x80};
+  return {dtype,
+          name,
+          aliases,
+          safetensors_code,
+          dlpack_code,
+          sizeof(Stored),
+          1,
+          FullScale,
+          Format::precision,
+          load,
+          store,
+          sizeof(Stored) - 1,
+          sizeof(Stored),
+          0x80};
 }
 
 // DLPack has no types in blocks, so they travel as bytes.
@@ -101,13 +113,26 @@ constexpr DTypeTraits ggml_row(DType dtype, std::string_view name) {
   const auto store = [](void* data, std::int64_t offset, std::span<const double> values, float /*scale*/) {
     ggml::store<Block>(data, offset, values);
   };
-  return {dtype, name, "", "", kDLUInt, sizeof(Block), ggml::block_size, 0, 0, ggml::load<Block>, store, 1, 2, 0x80};
+  return {dtype, name, "", "",  kDLUInt, sizeof(Block), ggml::block_size, 0, 0, ggml::load<Block>,
+          store, 1,    2,  0x80};
 }
 
 template <typename Block>
 constexpr DTypeTraits fp4_row(DType dtype, std::string_view name, double full_scale) {
-  return {dtype, name, "", "", kDLUInt, sizeof(Block), Block::size, full_scale, 0, fp4::load<Block>, fp4::store<Block>,
-          1, sizeof(Block), 0x88};
+  return {dtype,
+          name,
+          "",
+          "",
+          kDLUInt,
+          sizeof(Block),
+          Block::size,
+          full_scale,
+          0,
+          fp4::load<Block>,
+          fp4::store<Block>,
+          1,
+          sizeof(Block),
+          0x88};
 }
 
 constexpr std::array dtype_table{
@@ -118,8 +143,9 @@ constexpr std::array dtype_table{
     row<Boolean>(DType::boolean, "bool", "", "BOOL", kDLBool),
     row<Native<std::int32_t>>(DType::int32, "int32", "", "I32", kDLInt),
     row<Narrow<std::uint8_t, 3, false>, 448>(DType::float8_e4m3, "float8_e4m3",
-                                        "fp8 float8 e4m3 fp8_e4m3 float8_e4m3fn", "", kDLFloat8_e4m3fn),
-    row<Narrow<std::uint8_t, 2>, 57344>(DType::float8_e5m2, "float8_e5m2", "e5m2 fp8_e5m2", "", kDLFloat8_e5m2),
+                                             "fp8 float8 e4m3 fp8_e4m3 float8_e4m3fn", "", kDLFloat8_e4m3fn),
+    row<Narrow<std::uint8_t, 2>, 57344>(DType::float8_e5m2, "float8_e5m2", "e5m2 fp8_e5m2", "",
+                                        kDLFloat8_e5m2),
     row<Int8, 127>(DType::int8, "int8", "i8", "", kDLInt),
     ggml_row<ggml::Q8Block>(DType::q8_0, "q8_0"),
     ggml_row<ggml::Q4Block>(DType::q4_0, "q4_0"),
@@ -148,7 +174,8 @@ void negate_elements(void* data, DType dtype, std::int64_t offset, std::int64_t 
   // A word of elements at a time.
   if (traits.block == 1 && dtype != DType::int8) {
     std::array<std::uint8_t, sizeof(std::uint64_t)> signs{};
-    for (std::size_t at = traits.first_sign; at < signs.size(); at += traits.bytes) signs[at] = traits.sign_mask;
+    for (std::size_t at = traits.first_sign; at < signs.size(); at += traits.bytes)
+      signs[at] = traits.sign_mask;
     const std::int64_t per_word = std::ssize(signs) / traits.bytes;
     for (; count >= per_word; count -= per_word, block += signs.size()) {
       std::uint64_t word = 0;

@@ -39,7 +39,7 @@ inline constexpr std::array basic_dtypes{DType::float32, DType::float16, DType::
 /// What `kv_dtype` and `v_dtype` can be, besides the dtype itself.
 inline constexpr std::array cache_dtypes{DType::float16,     DType::bfloat16, DType::float8_e4m3,
                                          DType::float8_e5m2, DType::int8,     DType::q8_0,
-                                         DType::q4_0, DType::mxfp4, DType::nvfp4};
+                                         DType::q4_0,        DType::mxfp4,    DType::nvfp4};
 
 inline const DTypeTraits& traits_of(DType dtype) { return all_dtypes()[static_cast<std::size_t>(dtype)]; }
 inline std::string_view name_of(DType dtype) { return traits_of(dtype).name; }

@@ -17,8 +17,12 @@ double scale_of(const MxBlock& block) {
 }
 double scale_of(const NvBlock& block) { return load_element(&block.scale, DType::float8_e4m3, 0); }
 
-int code_at(const MxBlock& block, std::int64_t index) { return block.codes[index % 16] >> (index / 16 * 4) & 15; }
-int code_at(const NvBlock& block, std::int64_t index) { return block.codes[index / 2] >> (index % 2 * 4) & 15; }
+int code_at(const MxBlock& block, std::int64_t index) {
+  return block.codes[index % 16] >> (index / 16 * 4) & 15;
+}
+int code_at(const NvBlock& block, std::int64_t index) {
+  return block.codes[index / 2] >> (index % 2 * 4) & 15;
+}
 
 /// The nearest magnitude's code. A tie goes to the smaller one, or with `to_even` to the even one.
 int nearest_code(float magnitude, bool to_even) {

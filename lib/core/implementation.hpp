@@ -1,18 +1,19 @@
 // What every backend provides, ours or not.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
-#include <functional>
 
 #include "core/device.hpp"
 #include "core/tensors.hpp"
 
 namespace sdpa {
 
-/// Asks a layer with weights of its own for its results in float64, as reference/layer/exact_layer.hpp has them.
+/// Asks a layer with weights of its own for its results in float64, as reference/layer/exact_layer.hpp has
+/// them.
 struct OwnReferenceRequest {
   const std::int64_t* entries;  ///< Of the batch.
   std::int64_t count;

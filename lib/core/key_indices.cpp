@@ -21,7 +21,9 @@ void for_each_index_row(const Problem& problem,
 }
 
 std::optional<std::string> find_index_fault(const Problem& problem, const TensorView& indices) {
-  const auto count_for = [&](std::int64_t keys) { return (keys + problem.top_k_block - 1) / problem.top_k_block; };
+  const auto count_for = [&](std::int64_t keys) {
+    return (keys + problem.top_k_block - 1) / problem.top_k_block;
+  };
   std::vector<std::int64_t> last_row(static_cast<std::size_t>(count_for(problem.kv_len)), -1);
   std::vector<std::int32_t> own(static_cast<std::size_t>(problem.top_k));
   std::optional<std::string> fault;
@@ -39,8 +41,10 @@ std::optional<std::string> find_index_fault(const Problem& problem, const Tensor
       const std::string place = fmt::format("key_indices[{}, {}, {}] has {}", at[0], at[1], at[2], index);
       fault = is_in_range
                   ? place + " twice; an index cannot be repeated, so pad with -1"
-                  : fmt::format("{}, which is out of range: its sequence has {} {}, and -1 is padding", place, count,
-                                problem.top_k_block == 1 ? "keys" : fmt::format("blocks of {} keys", problem.top_k_block));
+                  : fmt::format(
+                        "{}, which is out of range: its sequence has {} {}, and -1 is padding", place, count,
+                        problem.top_k_block == 1 ? "keys"
+                                                 : fmt::format("blocks of {} keys", problem.top_k_block));
       return;
     }
   });

@@ -26,7 +26,8 @@ Problem attention_of(const Problem& layer) {
 
 std::vector<TensorSpec> layer_specs(const Problem& layer) {
   const std::int64_t width = layer.embed_dim.value();
-  const TensorView tokens = TensorView::contiguous(nullptr, layer.dtype, {1, layer.batch, layer.seq_len, width});
+  const TensorView tokens =
+      TensorView::contiguous(nullptr, layer.dtype, {1, layer.batch, layer.seq_len, width});
   const auto weight = [&](std::int64_t outputs, std::int64_t inputs) {
     return TensorView::contiguous(nullptr, layer.dtype, {1, 1, outputs, inputs});
   };
@@ -51,7 +52,8 @@ std::vector<TensorSpec> layer_specs(const Problem& layer) {
 }
 
 bool is_weight(TensorView Tensors::* member) {
-  return member == &Tensors::w_q || member == &Tensors::w_k || member == &Tensors::w_v || member == &Tensors::w_out;
+  return member == &Tensors::w_q || member == &Tensors::w_k || member == &Tensors::w_v ||
+         member == &Tensors::w_out;
 }
 
 double weight_count(const Problem& layer) {
@@ -65,8 +67,9 @@ std::optional<std::string> find_layer_fault(const Problem& problem) {
   if (!is_floating(problem.dtype))
     return fmt::format("embed_dim makes a layer, which cannot be in {}", name_of(problem.dtype));
   if (problem.seq_len != problem.kv_len) {
-    return fmt::format("embed_dim makes a layer, whose tokens attend to each other, so kv_len ({}) must be seq_len ({})",
-                       problem.kv_len, problem.seq_len);
+    return fmt::format(
+        "embed_dim makes a layer, whose tokens attend to each other, so kv_len ({}) must be seq_len ({})",
+        problem.kv_len, problem.seq_len);
   }
   static const std::vector<std::string> allowed = split(layer_options, ' ');
   for (const CaseField& field : case_fields()) {
@@ -75,9 +78,11 @@ std::optional<std::string> find_layer_fault(const Problem& problem) {
   }
   // cuBLAS counts in 32 bits.
   const auto real = [](std::int64_t size) { return static_cast<double>(size); };
-  const double longest = std::max({real(*problem.embed_dim), real(problem.batch) * real(problem.seq_len),
-                                   real(problem.heads) * real(std::max(problem.head_dim, problem.value_dim))});
-  if (longest > 1 << 27) return fmt::format("a projection would have a side of {:.3g}; the limit is 2^27", longest);
+  const double longest =
+      std::max({real(*problem.embed_dim), real(problem.batch) * real(problem.seq_len),
+                real(problem.heads) * real(std::max(problem.head_dim, problem.value_dim))});
+  if (longest > 1 << 27)
+    return fmt::format("a projection would have a side of {:.3g}; the limit is 2^27", longest);
   return std::nullopt;
 }
 

@@ -78,12 +78,12 @@ struct Problem : kernels::PlainOptions {
   /// False when a library caller's addresses or strides are not all multiples of 16 bytes.
   bool aligned = true;
   std::optional<DType> kv_dtype;  ///< Only where it differs from `dtype`.
-  std::optional<DType> v_dtype;  ///< Only where it differs from K's.
+  std::optional<DType> v_dtype;   ///< Only where it differs from K's.
   std::optional<Documents> documents;
   std::optional<BlockSparsity> block_sparsity;
   View view = View::packed;
   bool bias_grad = false;  ///< The backward pass also gives the gradients of an additive mask and the sinks.
-  std::optional<std::int64_t> embed_dim;  ///< It makes the problem a whole layer; see core/layer.hpp.
+  std::optional<std::int64_t> embed_dim;       ///< It makes the problem a whole layer; see core/layer.hpp.
   std::optional<VisibleWork> work_under_mask;  ///< Where `mask` is that of the user's function.
 
   bool operator==(const Problem&) const = default;

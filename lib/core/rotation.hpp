@@ -6,8 +6,8 @@
 
 namespace sdpa {
 
-/// Multiplies each run of `size` values, a power of two, by Sylvester's Hadamard matrix over sqrt(size). Doing
-/// it again turns them back.
+/// Multiplies each run of `size` values, a power of two, by Sylvester's Hadamard matrix over sqrt(size).
+/// Doing it again turns them back.
 void rotate_row(std::span<double> values, std::int64_t size);
 
 }  // namespace sdpa

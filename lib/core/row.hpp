@@ -69,7 +69,7 @@ struct Deviation {
 struct GradientDeviation {
   std::optional<Deviation> dq{}, dk{}, dv{};
   std::optional<Deviation> dmask{}, dsinks{};  ///< Under bias_grad.
-  std::optional<Deviation> dx{};  ///< A layer has it, and no other.
+  std::optional<Deviation> dx{};               ///< A layer has it, and no other.
 
   bool operator==(const GradientDeviation&) const = default;
 };

@@ -26,8 +26,8 @@ struct Tensors {
   TensorView lse;         ///< float32 (1, batch, heads, seq_len); ragged: (1, 1, heads, all queries).
   TensorView dmask,
       dsinks;  ///< Under bias_grad, with the shapes and types of an additive mask and the sinks.
-  /// int32 (batch, 1 or kv_heads, seq_len, top_k); ragged: (1, 1 or kv_heads, all queries, top_k). Each counts
-  /// from its own sequence's first key, and -1 is padding.
+  /// int32 (batch, 1 or kv_heads, seq_len, top_k); ragged: (1, 1 or kv_heads, all queries, top_k). Each
+  /// counts from its own sequence's first key, and -1 is padding.
   TensorView key_indices;
   /// A layer has these in place of q, k, v and their gradients. x, dx, and its out and grad_out are
   /// (1, batch, seq_len, embed_dim). A weight is (1, 1, outputs, inputs).

@@ -94,19 +94,22 @@ Fault find_option_fault(const Problem& problem) {
 Fault find_rotation_fault(const Problem& problem) {
   if (!problem.kv_rotation) return std::nullopt;
   if (problem.key_rotation() == 1 || problem.value_rotation() == 1) {
-    return fmt::format("kv_rotation turns runs of 2, 4, 8 or more columns, so head_dim ({}) and value_dim ({}) must be even",
-                       problem.head_dim, problem.value_dim);
+    return fmt::format(
+        "kv_rotation turns runs of 2, 4, 8 or more columns, so head_dim ({}) and value_dim ({}) must be even",
+        problem.head_dim, problem.value_dim);
   }
   if (problem.has_backward() || problem.dropout > 0)
     return "kv_rotation is for the cache of inference; pass must be forward, with no dropout";
   if (is_quantised(problem.dtype))
-    return "kv_rotation has the kernel turn q, which FP8 could not then hold; set kv_dtype and not dtype to FP8";
+    return "kv_rotation has the kernel turn q, which FP8 could not then hold; set kv_dtype and not dtype to "
+           "FP8";
   return std::nullopt;
 }
 
 Fault find_cache_fault(const Problem& problem) {
   for (const auto& [tensors, dtype, field, size] :
-       {std::tuple{problem.v_dtype ? "k is" : "k and v are", problem.cache_dtype(), "head_dim", problem.head_dim},
+       {std::tuple{problem.v_dtype ? "k is" : "k and v are", problem.cache_dtype(), "head_dim",
+                   problem.head_dim},
         {"v is", problem.value_dtype(), "value_dim", problem.value_dim}}) {
     const DTypeTraits& cache = traits_of(dtype);
     if (dtype != problem.dtype && std::ranges::count(cache_dtypes, dtype) == 0)
@@ -141,7 +144,9 @@ Fault find_selection_fault(const Problem& problem) {
   for (const auto& [name, size] : {std::pair{"top_k", problem.top_k}, {"top_k_block", problem.top_k_block}}) {
     if (size < 1 || size > most) return fmt::format("{} is {}; it must be from 1 to {}", name, size, most);
   }
-  if (static_cast<double>(problem.total_queries() * problem.index_heads()) * static_cast<double>(problem.top_k) > 0x1p56)
+  if (static_cast<double>(problem.total_queries() * problem.index_heads()) *
+          static_cast<double>(problem.top_k) >
+      0x1p56)
     return "key_indices would have more than 2^56 elements";
   if (problem.block_sparsity)
     return "top_k and block_sparsity are two ways to pick keys; set one. top_k_block picks them in blocks";
@@ -193,7 +198,8 @@ Fault find_structure_fault(const Problem& problem) {
 
 std::optional<std::string> find_fault(const Problem& problem) {
   for (const auto find :
-       {find_size_fault, find_layer_fault, find_mask_fault, find_option_fault, find_rotation_fault, find_cache_fault, find_selection_fault, find_structure_fault}) {
+       {find_size_fault, find_layer_fault, find_mask_fault, find_option_fault, find_rotation_fault,
+        find_cache_fault, find_selection_fault, find_structure_fault}) {
     if (Fault fault = find(problem)) return fault;
   }
   return std::nullopt;

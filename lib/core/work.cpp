@@ -4,10 +4,10 @@
 
 #include "core/dtype.hpp"
 #include "core/key_indices.hpp"
+#include "core/layer.hpp"
 #include "core/placement.hpp"
 #include "core/tensors.hpp"
 #include "core/visibility.hpp"
-#include "core/layer.hpp"
 
 namespace sdpa {
 namespace {
@@ -186,8 +186,8 @@ double bytes_moved(const Problem& problem, KeptBlocks blocks, KeyIndices indices
   const auto rows = static_cast<double>(problem.total_queries() * problem.heads);
   const double queries =
       rows * (size(problem.dtype, problem.head_dim) + size(problem.source_dtype(), problem.value_dim));
-  const double key_bytes =
-      size(problem.cache_dtype(), problem.head_dim) + (problem.shared_kv ? 0 : size(problem.value_dtype(), problem.value_dim));
+  const double key_bytes = size(problem.cache_dtype(), problem.head_dim) +
+                           (problem.shared_kv ? 0 : size(problem.value_dtype(), problem.value_dim));
   double forward = queries + seen.keys * key_bytes + (problem.return_lse ? rows * sizeof(float) : 0);
   forward += size(DType::int32, problem.total_queries() * problem.index_heads() * problem.top_k);
   if (problem.mask) {

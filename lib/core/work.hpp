@@ -12,8 +12,8 @@ using KeptBlocks = std::span<const std::uint8_t>;
 /// Those of Tensors::key_indices. Without them, each query is taken to see all the keys that top_k allows.
 using KeyIndices = std::span<const std::int32_t>;
 
-/// Query-key pairs, over all heads, that causality, the window, the structured masks and top_k leave. A mask tensor
-/// does not reduce the count, unless it is that of the user's function.
+/// Query-key pairs, over all heads, that causality, the window, the structured masks and top_k leave. A mask
+/// tensor does not reduce the count, unless it is that of the user's function.
 double visible_pairs(const Problem& problem, KeptBlocks blocks = {});
 /// Of the timed pass.
 double flop_count(const Problem& problem, KeptBlocks blocks = {}, KeyIndices indices = {});

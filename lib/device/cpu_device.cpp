@@ -21,7 +21,8 @@ constexpr std::align_val_t alignment{256};
 void map_pages_at_once(char* start, std::int64_t bytes) {
   constexpr int populate_write = 23;  // Of Linux 5.14, which is later than our oldest headers.
   static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
-  madvise(start - reinterpret_cast<std::uintptr_t>(start) % page, static_cast<std::size_t>(bytes), populate_write);
+  madvise(start - reinterpret_cast<std::uintptr_t>(start) % page, static_cast<std::size_t>(bytes),
+          populate_write);
 }
 
 class CpuTimer final : public Timer {

@@ -5,10 +5,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <map>
-#include <atomic>
 
 namespace sdpa {
 namespace {
@@ -31,7 +31,8 @@ std::uint64_t fingerprint_of(const TensorView& view, ThreadPool& pool) {
   std::atomic<std::uint64_t> sum = 0;
   const std::int64_t size = byte_size(view);
   for_each_piece(pool, size, [&](std::int64_t first, std::int64_t count) {
-    sum += fingerprint_of_piece(static_cast<const char*>(view.data) + size - first - count, static_cast<std::size_t>(count), static_cast<std::uint64_t>(first));
+    sum += fingerprint_of_piece(static_cast<const char*>(view.data) + size - first - count,
+                                static_cast<std::size_t>(count), static_cast<std::uint64_t>(first));
   });
   return sum;
 }

@@ -2,19 +2,19 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 #include <cstring>
+#include <numeric>
 
 #include "core/addressing.hpp"
 #include "core/dtype.hpp"
+#include "core/layer.hpp"
 #include "core/placement.hpp"
 #include "inputs/kept_blocks.hpp"
+#include "inputs/mask_bits.hpp"
 #include "inputs/selected_keys.hpp"
 #include "inputs/tensor_file.hpp"
 #include "support/hash.hpp"
 #include "support/random.hpp"
-#include "core/layer.hpp"
-#include "inputs/mask_bits.hpp"
 
 namespace sdpa {
 namespace {
@@ -164,8 +164,9 @@ SourceValues fill_inputs(const Case& item, std::uint64_t seed, const Tensors& ho
   if (problem.documents) write_offsets(problem.documents->lengths, host.document_offsets);
   std::ranges::copy(kept_blocks(item, seed), static_cast<std::uint8_t*>(host.block_mask.data));
   if (const TensorView& indices = host.key_indices) {
-    write_key_indices(item, seed,
-                      {static_cast<std::int32_t*>(indices.data), static_cast<std::size_t>(element_count(indices.shape))});
+    write_key_indices(
+        item, seed,
+        {static_cast<std::int32_t*>(indices.data), static_cast<std::size_t>(element_count(indices.shape))});
   }
 
   SourceValues source(problem, host);

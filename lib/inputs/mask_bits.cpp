@@ -9,12 +9,15 @@
 namespace sdpa {
 
 MaskBits::MaskBits(const Extents& shape)
-    : shape_(shape), words_per_row_((shape[3] + 63) / 64), words_(static_cast<std::size_t>(rows() * words_per_row_)) {}
+    : shape_(shape),
+      words_per_row_((shape[3] + 63) / 64),
+      words_(static_cast<std::size_t>(rows() * words_per_row_)) {}
 
 void MaskBits::set_row(std::int64_t row, std::span<const std::uint8_t> entries) {
   for (std::size_t first = 0; first < entries.size(); first += 64) {
     std::uint64_t word = 0;
-    for (std::size_t key = std::min(entries.size(), first + 64); key-- > first;) word = 2 * word + (entries[key] != 0 ? 1 : 0);
+    for (std::size_t key = std::min(entries.size(), first + 64); key-- > first;)
+      word = 2 * word + (entries[key] != 0 ? 1 : 0);
     words_[row * words_per_row_ + first / 64] = word;
   }
 }
@@ -58,7 +61,8 @@ VisibleWork MaskBits::work_in(const Problem& problem) const {
 
 void MaskBits::unpack(const std::filesystem::path& file, const TensorView& mask) {
   MaskBits bits(mask.shape);
-  if (!std::ifstream(file, std::ios::binary).read(reinterpret_cast<char*>(bits.words_.data()), std::ssize(bits.bytes())))
+  if (!std::ifstream(file, std::ios::binary)
+           .read(reinterpret_cast<char*>(bits.words_.data()), std::ssize(bits.bytes())))
     throw_file_error("read the mask of --mask-mod from", file);
   auto* entry = static_cast<std::uint8_t*>(mask.data);
   for (std::int64_t row = 0; row < bits.rows(); ++row) {

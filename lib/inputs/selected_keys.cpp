@@ -13,7 +13,8 @@ namespace sdpa {
 
 void write_key_indices(const Case& item, std::uint64_t seed, std::span<std::int32_t> indices) {
   const Problem& problem = item.problem;
-  if (!item.tensors.empty() && TensorFile(item.tensors, item.tensors_layout).load_key_indices(problem, indices))
+  if (!item.tensors.empty() &&
+      TensorFile(item.tensors, item.tensors_layout).load_key_indices(problem, indices))
     return;
   const Visibility visibility(problem);
   const std::int64_t block = problem.top_k_block;

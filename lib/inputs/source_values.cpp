@@ -22,7 +22,8 @@ std::vector<TensorSpec> source_specs(const Problem& problem) {
 }
 
 /// As it is to be quantised.
-std::span<double> row_at(const Problem& problem, const Tensors& source, TensorMember member, std::int64_t offset) {
+std::span<double> row_at(const Problem& problem, const Tensors& source, TensorMember member,
+                         std::int64_t offset) {
   const TensorView& view = source.*member;
   thread_local std::vector<double> values;
   values.resize(static_cast<std::size_t>(view.shape[3]));
@@ -59,7 +60,8 @@ SourceValues::SourceValues(const Problem& problem, const Tensors& host) : tensor
   }
 }
 
-void SourceValues::quantise(const Problem& problem, const Tensors& host, ThreadPool& pool, const GivenScales& given) const {
+void SourceValues::quantise(const Problem& problem, const Tensors& host, ThreadPool& pool,
+                            const GivenScales& given) const {
   for (const TensorSpec& spec : source_specs(problem)) {
     const TensorView& target = host.*spec.member;
     float scale = 1;

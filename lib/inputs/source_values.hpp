@@ -20,9 +20,10 @@ class SourceValues {
 
   /// Those of problem.unquantised(). All but the quantised ones are the host's own, the outputs too.
   const Tensors& tensors() const { return tensors_; }
-  /// Writes the host's quantised tensors and their scales, after any rotation. Unless it is given, a scale is the
-  /// largest finite magnitude over the type's largest value.
-  void quantise(const Problem& problem, const Tensors& host, ThreadPool& pool, const GivenScales& given = {}) const;
+  /// Writes the host's quantised tensors and their scales, after any rotation. Unless it is given, a scale is
+  /// the largest finite magnitude over the type's largest value.
+  void quantise(const Problem& problem, const Tensors& host, ThreadPool& pool,
+                const GivenScales& given = {}) const;
 
  private:
   Tensors tensors_;

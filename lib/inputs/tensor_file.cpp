@@ -34,8 +34,9 @@ std::vector<std::int64_t> stored_shape(const Problem& problem, const TensorSpec&
 }
 
 void refuse_unknown(const std::string& path, const std::vector<std::string>& names) {
-  const std::vector<std::string> inputs{"q",     "k",         "v", "mask", "grad_out", "alibi_slopes",
-                                        "sinks", "block_mask", "key_indices", "q_scale", "k_scale", "v_scale"};
+  const std::vector<std::string> inputs{
+      "q",     "k",          "v",           "mask",    "grad_out", "alibi_slopes",
+      "sinks", "block_mask", "key_indices", "q_scale", "k_scale",  "v_scale"};
   const std::vector<std::string> also_saved{"out",
                                             "dq",
                                             "dk",
@@ -49,7 +50,10 @@ void refuse_unknown(const std::string& path, const std::vector<std::string>& nam
                                             "lse",
                                             "q_dequantized",
                                             "k_dequantized",
-                                            "v_dequantized", "q_scale_used", "k_scale_used", "v_scale_used"};
+                                            "v_dequantized",
+                                            "q_scale_used",
+                                            "k_scale_used",
+                                            "v_scale_used"};
   for (const std::string& name : names) {
     if (const auto ours =
             std::ranges::find(pytorch_names, name, [](const auto& pair) { return pair.second; });
@@ -95,8 +99,9 @@ TensorFile::TensorFile(const std::string& path, Layout layout)
   }
   if (const StoredTensor* indices = find("key_indices");
       indices != nullptr && (indices->shape.size() != 4 || indices->shape[3] == 0)) {
-    throw InputError(fmt::format("{}: key_indices has shape {}; expected (batch, 1 or kv_heads, seq_len, top_k)",
-                                 path_, indices->shape));
+    throw InputError(
+        fmt::format("{}: key_indices has shape {}; expected (batch, 1 or kv_heads, seq_len, top_k)", path_,
+                    indices->shape));
   }
 }
 
@@ -210,8 +215,9 @@ void TensorFile::check_fits(const Problem& problem) const {
     if (problem.top_k == 0)
       throw InputError(fmt::format("{}: it has key_indices, so top_k cannot be off", path_));
     const StoredTensor& indices = *find_fitting(problem, &Tensors::key_indices);
-    if (const auto fault = find_index_fault(
-            problem, TensorView::contiguous(const_cast<char*>(indices.bytes.data()), DType::int32, extents_of(indices))))
+    if (const auto fault =
+            find_index_fault(problem, TensorView::contiguous(const_cast<char*>(indices.bytes.data()),
+                                                             DType::int32, extents_of(indices))))
       throw InputError(fmt::format("{}: {}", path_, *fault));
   }
   if (!problem.block_sparsity && find("block_mask") != nullptr)
@@ -243,7 +249,8 @@ void TensorFile::check_scales(const Problem& problem) const {
   const GivenScales given = scales();
   for (const TensorSpec& spec : tensor_specs(problem)) {
     if (!given.contains(spec.name) || (has_scale(spec.view.dtype) && !spec.lies_in_k)) continue;
-    throw InputError(fmt::format("{0}: it has {1}_scale, and in this case {1} has no scale of its own", path_, spec.name));
+    throw InputError(
+        fmt::format("{0}: it has {1}_scale, and in this case {1} has no scale of its own", path_, spec.name));
   }
 }
 

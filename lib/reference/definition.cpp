@@ -78,7 +78,8 @@ std::int64_t Definition::offset_of_indices(const RowPosition& query) const {
 SeenKeys Definition::keys_seen_by(const RowPosition& query) const {
   const KeyRange run = keys_of(query);
   if (problem_.top_k == 0) return SeenKeys(run);
-  const auto* const indices = static_cast<const std::int32_t*>(host_.key_indices.data) + offset_of_indices(query);
+  const auto* const indices =
+      static_cast<const std::int32_t*>(host_.key_indices.data) + offset_of_indices(query);
   std::vector<std::int64_t> keys;
   for (const std::int32_t index : std::span(indices, static_cast<std::size_t>(problem_.top_k))) {
     const KeyRange named = visibility_.named_by(index, run);
@@ -133,7 +134,8 @@ Score Definition::score(const RowPosition& query, std::int64_t key, std::span<co
   if (truncation_) accumulated += square(scale_) * truncation_variance(raw) / roundings_.accumulated;
   // An input's error is a share of its row's size, and not of each element's.
   if (input_variance_ > 0)
-    accumulated += 2 * input_variance_ * square(scale_) * squared_norm(q) * squared_norm(k) / length / roundings_.accumulated;
+    accumulated += 2 * input_variance_ * square(scale_) * squared_norm(q) * squared_norm(k) / length /
+                   roundings_.accumulated;
   double stored = squares + square(score.value);
   if (const auto cap = problem_.softcap) {
     const double squashed = std::tanh(score.value / *cap);

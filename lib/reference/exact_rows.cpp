@@ -81,7 +81,8 @@ void ExactRows::visit(const Visitor& visitor) {
   }
   // Fewer rows at a time where they are long, which bounds the memory for their scores.
   std::int64_t longest = 1;
-  for (const RowPosition& query : sample_.queries) longest = std::max(longest, definition_.keys_of(query).size());
+  for (const RowPosition& query : sample_.queries)
+    longest = std::max(longest, definition_.keys_of(query).size());
   longest = std::min(longest, definition_.problem().most_selected());
   const auto rows = std::clamp<std::int64_t>((1 << 19) / longest, 1, 16);
   visit_blocks(blocks_of(sample_.queries, definition_.group(), static_cast<std::size_t>(rows)), false,

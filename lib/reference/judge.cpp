@@ -7,9 +7,9 @@
 
 #include "core/dtype.hpp"
 #include "core/placement.hpp"
+#include "reference/layer/exact_layer.hpp"
 #include "reference/suspects.hpp"
 #include "reference/tally.hpp"
-#include "reference/layer/exact_layer.hpp"
 
 namespace sdpa {
 namespace {
@@ -30,7 +30,8 @@ std::int64_t count_minus_infinity(const TensorView& lse) {
 /// A cache's unused slots and freed pages belong to no sequence, and so spoil none.
 std::vector<bool> find_spoilt_heads(const Definition& definition, const Tensors& host, ThreadPool& pool) {
   const Problem& problem = definition.problem();
-  if (count_non_finite(host.k, pool) + (problem.shared_kv ? 0 : count_non_finite(host.v, pool)) == 0) return {};
+  if (count_non_finite(host.k, pool) + (problem.shared_kv ? 0 : count_non_finite(host.v, pool)) == 0)
+    return {};
   std::vector<bool> spoilt(static_cast<std::size_t>(problem.batch * problem.kv_heads));
   std::vector<double> values;
   for (std::int64_t index = 0; index < std::ssize(spoilt); ++index) {
@@ -159,8 +160,9 @@ void Judge::judge_biases(Judgement& judgement) {
     const TensorView& view = host_.*member;
     if (!view) return;
     const Tally tally = compared ? biases_->tally(member, has_odd_inputs_) : Tally();
-    const Deviation deviation = tally.deviation(
-        count_non_finite(view, pool_), element_count(view.shape) / (member == &Tensors::dmask ? view.shape[3] : 1));
+    const Deviation deviation =
+        tally.deviation(count_non_finite(view, pool_),
+                        element_count(view.shape) / (member == &Tensors::dmask ? view.shape[3] : 1));
     std::ranges::copy(tally.faults(name, deviation, options_.tolerance),
                       std::back_inserter(judgement.faults));
     judgement.misplaces_non_finite |= deviation.non_finite > 0 || tally.swallows_nan();

@@ -15,7 +15,8 @@ class Judge final : public OutputJudge {
   const std::vector<double>& kept() const override { return rows_.kept(); }
   void adopt(std::vector<double> kept) override { rows_.adopt(std::move(kept)); }
   bool needs_screen() const override;
-  void judge_suspects(const reference::Sketch& screen, const reference::Sketch& results, Judgement& judgement) const override;
+  void judge_suspects(const reference::Sketch& screen, const reference::Sketch& results,
+                      Judgement& judgement) const override;
   reference::ExactRows& rows() { return rows_; }
 
  private:

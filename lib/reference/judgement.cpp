@@ -1,8 +1,8 @@
 #include "reference/judgement.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <atomic>
+#include <bit>
 
 #include "core/dtype.hpp"
 #include "support/pieces.hpp"

@@ -12,7 +12,8 @@ namespace sdpa::reference {
 class SeenKeys {
  public:
   explicit SeenKeys(KeyRange run) : first_(run.first), size_(run.size()) {}
-  explicit SeenKeys(std::vector<std::int64_t> sorted) : size_(std::ssize(sorted)), picked_(std::move(sorted)) {}
+  explicit SeenKeys(std::vector<std::int64_t> sorted)
+      : size_(std::ssize(sorted)), picked_(std::move(sorted)) {}
 
   std::int64_t size() const { return size_; }
   /// INT64_MAX past the last.
@@ -21,7 +22,8 @@ class SeenKeys {
     return picked_.empty() ? first_ + at : picked_[at];
   }
   std::optional<std::int64_t> place_of(std::int64_t key) const {
-    const std::int64_t at = picked_.empty() ? key - first_ : std::ranges::lower_bound(picked_, key) - picked_.begin();
+    const std::int64_t at =
+        picked_.empty() ? key - first_ : std::ranges::lower_bound(picked_, key) - picked_.begin();
     return at >= 0 && (*this)[at] == key ? std::optional(at) : std::nullopt;
   }
 

@@ -147,8 +147,8 @@ class Chooser {
   /// It stops counting once it is past `limit`.
   double cost_of(const RowPosition& row, bool of_keys, double limit) const {
     const auto cost = [&](const KeyRange& keys) {
-      return reference_cost(problem_,
-                            static_cast<double>(std::clamp<std::int64_t>(keys.size(), 1, problem_.most_selected())));
+      return reference_cost(
+          problem_, static_cast<double>(std::clamp<std::int64_t>(keys.size(), 1, problem_.most_selected())));
     };
     if (!of_keys) return cost(visibility_.keys_of(row.entry, row.row));
     const std::int64_t group = problem_.heads / problem_.kv_heads;

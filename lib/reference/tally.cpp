@@ -135,7 +135,8 @@ std::vector<std::string> Tally::faults(std::string_view name, const Deviation& d
     reasons.push_back(fmt::format(
         "{}'s worst row (batch {}, {}row {}) is off by {:.3g} times what rounding explains; "
         "the limit is {}",
-        name, worst_row_.entry, worst_row_.head == no_head ? "" : fmt::format("head {}, ", worst_row_.head), worst_row_.row, worst_ratio_, row_limit));
+        name, worst_row_.entry, worst_row_.head == no_head ? "" : fmt::format("head {}, ", worst_row_.head),
+        worst_row_.row, worst_ratio_, row_limit));
   }
   return reasons;
 }

@@ -121,10 +121,10 @@ std::string render_caches(const Results& results, TerminalStyle style) {
   if (text.empty()) return text;
   text += paragraph(cache_tables_note, Tone::faint, style, 2);
   if (setting(settings_of(results), "program").empty()) return text;
-  return text +
-         paragraph(
-             "→ See what that does to the model's output: sdpa-bench try --kv-dtype q8_0,q4_0 --kv-rotation -- COMMAND",
-             Tone::plain, style, 2);
+  return text + paragraph(
+                    "→ See what that does to the model's output: sdpa-bench try --kv-dtype q8_0,q4_0 "
+                    "--kv-rotation -- COMMAND",
+                    Tone::plain, style, 2);
 }
 
 std::string render_summary(const Results& results, TerminalStyle style) {

@@ -155,9 +155,8 @@ std::vector<CsvColumn> columns_of(const std::vector<std::string>& names) {
     const auto is_later_than = [&](std::string_view field) {
       return find_case_field(name) > find_case_field(field);
     };
-    const bool is_unknown_to_file =
-        (is_later_than("page_size") && !seen.contains("approximate")) ||
-        (is_later_than("return_lse") && !seen.contains("rows_screened"));
+    const bool is_unknown_to_file = (is_later_than("page_size") && !seen.contains("approximate")) ||
+                                    (is_later_than("return_lse") && !seen.contains("rows_screened"));
     return name == "name" || name == "calls" || seen.contains(name) || is_unknown_to_file;
   });
   if (!seen.contains("id") && !fields.empty()) {

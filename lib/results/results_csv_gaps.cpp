@@ -72,8 +72,10 @@ void check_no_gaps(const Json& row) {
   for (const JudgedTensor& tensor : judged_tensors()) {
     const Json::json_pointer place(tensor.place);
     const std::string_view prefix = tensor.prefix;
-    const bool is_due = row.contains("gradient_deviation") &&
-                        (row.contains("/case/embed_dim"_json_pointer) ? prefix == "dx_" : prefix == "dq_" || prefix == "dk_" || prefix == "dv_");
+    const bool is_due =
+        row.contains("gradient_deviation") && (row.contains("/case/embed_dim"_json_pointer)
+                                                   ? prefix == "dx_"
+                                                   : prefix == "dq_" || prefix == "dk_" || prefix == "dv_");
     if (is_due || row.contains(place))
       require(row.value(place, Json::object()), "", tensor.prefix,
               {"non_finite", "rows_checked", "rows_total"});

@@ -20,7 +20,8 @@ void open_in_turn(std::span<Row* const> rows, const Setup& setup) {
       if (!contender || !contender->open_next(name)) {
         BackendSpec spec = backend_spec(name, setup.backends);
         // Where there is no Python, a worker of our own says so for one backend.
-        for (std::size_t next = 1; next < rows.size() && !spec.factory; ++next) spec.command.back() += ',' + rows[next]->backend;
+        for (std::size_t next = 1; next < rows.size() && !spec.factory; ++next)
+          spec.command.back() += ',' + rows[next]->backend;
         const bool serves_the_rest = !spec.factory;
         row = contender.emplace(std::move(spec), setup.workers).availability();
         if (!serves_the_rest) contender.reset();

@@ -119,7 +119,8 @@ PluginArgument parse_plugin_argument(const std::string& argument) {
 PluginArgument parse_mask_argument(const std::string& argument) {
   auto [kind, mask] = split_plugin_word(argument);
   if (mask.function.empty() || !mask.name.empty())
-    throw InputError(fmt::format("got {}, expected FILE.py:FUNCTION or package.module:FUNCTION", in_quotes(argument)));
+    throw InputError(
+        fmt::format("got {}, expected FILE.py:FUNCTION or package.module:FUNCTION", in_quotes(argument)));
   if (kind == BackendKind::module) return mask;
   if (!path_exists(mask.file)) throw InputError(fmt::format("there is no file {}", printable(mask.file)));
   mask.file = std::filesystem::absolute(mask.file);

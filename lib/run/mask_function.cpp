@@ -36,7 +36,8 @@ MaskFunction::MaskFunction(PluginArgument function, const std::string& python, d
     fail(refusal.what());
   }
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw_file_error("run", command[0]);
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw_file_error("run", command[0]);
   channel_ = Descriptor(ends[0]);
   // What it prints must not mix with our tables.
   process_ = spawn(command, {{mask_channel, Descriptor(ends[1]).get()}, {STDOUT_FILENO, STDERR_FILENO}});
@@ -61,7 +62,8 @@ void MaskFunction::fail(std::string_view why) const {
 void MaskFunction::receive(std::span<std::uint8_t> bytes) {
   while (!bytes.empty()) {
     std::array<pollfd, 2> sources{{{channel_.get(), POLLIN, 0}, {interruption_descriptor(), POLLIN, 0}}};
-    const int ready = poll(sources.data(), sources.size(), static_cast<int>(std::min(timeout_seconds_ * 1000, 2e9)));
+    const int ready =
+        poll(sources.data(), sources.size(), static_cast<int>(std::min(timeout_seconds_ * 1000, 2e9)));
     throw_if_interrupted();
     if (ready < 0) continue;
     if (ready == 0) {
@@ -76,7 +78,8 @@ void MaskFunction::receive(std::span<std::uint8_t> bytes) {
 
 void MaskFunction::receive_outcome(std::string_view where) {
   std::string error;
-  for (std::array<std::uint8_t, 1> letter{}; receive(letter), letter[0] != 0;) error += static_cast<char>(letter[0]);
+  for (std::array<std::uint8_t, 1> letter{}; receive(letter), letter[0] != 0;)
+    error += static_cast<char>(letter[0]);
   if (!error.empty()) fail(fmt::format("{}{}", where, error));
 }
 
@@ -94,7 +97,8 @@ Extents MaskFunction::shape_for(const Case& item) const {
     entries *= static_cast<double>(axis == 3 ? std::max<std::int64_t>(shape[axis], 8) : shape[axis]);
   }
   if (entries > most_mask_entries) {
-    fail(fmt::format("for {} its mask has the shape {}, or {:.3g} entries; the limit is 2^32", case_id(item), shape, entries));
+    fail(fmt::format("for {} its mask has the shape {}, or {:.3g} entries; the limit is 2^32", case_id(item),
+                     shape, entries));
   }
   return shape;
 }
@@ -113,9 +117,11 @@ void MaskFunction::evaluate(Case& item) {
     receive_outcome(where);
     entries.resize(static_cast<std::size_t>(count * shape[3]));
     receive(entries);
-    for (std::int64_t row = 0; row < count; ++row) bits.set_row(first + row, std::span(entries).subspan(row * shape[3], shape[3]));
+    for (std::int64_t row = 0; row < count; ++row)
+      bits.set_row(first + row, std::span(entries).subspan(row * shape[3], shape[3]));
   }
-  // By its entries and not its code: an edit elsewhere in the file changes no id, and one to a table that it reads does.
+  // By its entries and not its code: an edit elsewhere in the file changes no id, and one to a table that it
+  // reads does.
   Hash hash;
   hash.add(fmt::to_string(shape));
   hash.add(bits.bytes());
@@ -123,7 +129,8 @@ void MaskFunction::evaluate(Case& item) {
   item.problem.work_under_mask = bits.work_in(item.problem);
   item.mask_mod = fmt::format("{}:{}", function_.function, hash.hex());
   item.mask_file = folder_.path() / hash.hex();
-  if (!std::filesystem::exists(item.mask_file) && !(std::ofstream(item.mask_file, std::ios::binary) << bits.bytes()).flush())
+  if (!std::filesystem::exists(item.mask_file) &&
+      !(std::ofstream(item.mask_file, std::ios::binary) << bits.bytes()).flush())
     throw_file_error("write", item.mask_file);
 }
 

@@ -20,7 +20,8 @@ class MaskFunction {
   MaskFunction(const MaskFunction&) = delete;
   MaskFunction& operator=(const MaskFunction&) = delete;
 
-  /// Gives each case its mask, which lasts as long as this object. The limits are checked for all cases first.
+  /// Gives each case its mask, which lasts as long as this object. The limits are checked for all cases
+  /// first.
   void apply(std::span<Case> cases);
   /// Removes the masks that were given so far.
   void forget_masks();

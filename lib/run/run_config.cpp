@@ -23,7 +23,8 @@ std::optional<std::string> find_plugin_without(DeviceKind kind, const Setup& set
   WorkerOptions workers = setup.workers;
   workers.device = {kind};
   for (const std::string& word : words) {
-    if (kind_of_backend(word) == BackendKind::python_file || kind_of_backend(word) == BackendKind::module) continue;
+    if (kind_of_backend(word) == BackendKind::python_file || kind_of_backend(word) == BackendKind::module)
+      continue;
     try {
       Contender plugin(plugin_specs(word, setup.backends).at(0), workers);
       if (refuses_device(plugin.assess({}).row.reasons)) return plugin.name();
@@ -112,7 +113,8 @@ Setup resolve(RunConfig config, const std::vector<std::string>& backends) {
     sweep.attention_share.reset();
   }
   if (const std::string& function = setup.backends.mask_mod; !function.empty()) {
-    setup.mask_function = std::make_shared<MaskFunction>(parse_mask_argument(function), setup.backends.python_of(""), config.timeout_seconds);
+    setup.mask_function = std::make_shared<MaskFunction>(
+        parse_mask_argument(function), setup.backends.python_of(""), config.timeout_seconds);
     setup.mask_function->apply(sweep.cases);
   }
   setup.backends.pads_batches = !sweep.program.empty();

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "run/backend_specs.hpp"
-#include "sweep/sweep.hpp"
 #include "run/mask_function.hpp"
+#include "sweep/sweep.hpp"
 
 namespace sdpa {
 

@@ -73,8 +73,9 @@ class Watchdog {
 
 }  // namespace
 
-ProgramEnding run_in_foreground(const std::vector<std::string>& command, const std::map<int, int>& descriptors,
-                         const std::function<void()>& clean_up) {
+ProgramEnding run_in_foreground(const std::vector<std::string>& command,
+                                const std::map<int, int>& descriptors,
+                                const std::function<void()>& clean_up) {
   const pid_t program = spawn(command, descriptors, ChildRole::users_program);
   sigset_t awaited, before;
   sigemptyset(&awaited);

@@ -15,7 +15,7 @@ struct ProgramEnding {
 
 /// It shares our terminal, and gets the signals that are sent to us. If we are killed, so are all its
 /// processes, and `clean_up` runs. `descriptors` is as for spawn. Only for a process with one thread.
-ProgramEnding run_in_foreground(const std::vector<std::string>& command, const std::map<int, int>& descriptors,
-                         const std::function<void()>& clean_up);
+ProgramEnding run_in_foreground(const std::vector<std::string>& command,
+                                const std::map<int, int>& descriptors, const std::function<void()>& clean_up);
 
 }  // namespace sdpa

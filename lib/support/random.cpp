@@ -21,7 +21,8 @@ void Random::fill_with_normals(std::span<double> values) {
       kept += static_cast<std::size_t>(radius < 1) & static_cast<std::size_t>(radius > 0);
     }
     for (std::size_t pair = 0; pair < pairs; ++pair) factors[pair] = std::log(radii[pair]);
-    for (std::size_t pair = 0; pair < pairs; ++pair) factors[pair] = std::sqrt(-2 * factors[pair] / radii[pair]);
+    for (std::size_t pair = 0; pair < pairs; ++pair)
+      factors[pair] = std::sqrt(-2 * factors[pair] / radii[pair]);
     for (std::size_t at = 0; at < count; ++at) values[at] = points[at] * factors[at / 2];
     values = values.subspan(count);
   }

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstdint>
 #include <initializer_list>
-#include <utility>
 #include <span>
+#include <utility>
 
 namespace sdpa {
 

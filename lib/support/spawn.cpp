@@ -24,13 +24,13 @@ namespace {
 Descriptor high_copy(int descriptor) { return Descriptor(fcntl(descriptor, F_DUPFD_CLOEXEC, 10)); }
 
 void become_worker(pid_t parent) {
-    // Ctrl-C is for the supervisor alone, which must be able to tell it from a crash.
-    setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1);
-    // A core file of a worker full of tensors is gigabytes; --in-process is the way to debug.
-    const rlimit no_core{};
-    setrlimit(RLIMIT_CORE, &no_core);
+  // Ctrl-C is for the supervisor alone, which must be able to tell it from a crash.
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
+  // A core file of a worker full of tensors is gigabytes; --in-process is the way to debug.
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
 }
 
 }  // namespace

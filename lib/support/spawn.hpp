@@ -14,7 +14,8 @@ enum class ChildRole : std::uint8_t { worker, users_program };
 
 /// `descriptors` maps the child's numbers, all below 10, to ours.
 /// Throws an InputError if it cannot be run.
-pid_t spawn(const std::vector<std::string>& command, const std::map<int, int>& descriptors, ChildRole role = ChildRole::worker);
+pid_t spawn(const std::vector<std::string>& command, const std::map<int, int>& descriptors,
+            ChildRole role = ChildRole::worker);
 
 struct CommandOutput {
   std::string text;  ///< Trimmed. Empty unless it succeeded.

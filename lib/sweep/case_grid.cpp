@@ -179,7 +179,8 @@ class Resolver {
     if (name == "head_dim") read(axis_of("embed_dim"));
     if (name == "head_dim" && problem.embed_dim) {
       if (*problem.embed_dim % problem.heads != 0)
-        fail(fmt::format("heads ({}) does not divide embed_dim ({}), so head_dim is required", problem.heads, *problem.embed_dim));
+        fail(fmt::format("heads ({}) does not divide embed_dim ({}), so head_dim is required", problem.heads,
+                         *problem.embed_dim));
       problem.head_dim = *problem.embed_dim / problem.heads;
       return;
     }

@@ -25,7 +25,8 @@ bool transfer_inputs(auto transfer, const Descriptor& file, const Problem& probl
   std::int64_t start = 0;
   const auto move = [&](const TensorView& view) {
     for_each_piece(pool, byte_size(view), [&](std::int64_t first, std::int64_t count) {
-      if (is_whole && transfer(file.get(), static_cast<char*>(view.data) + first, static_cast<std::size_t>(count), start + first) != count)
+      if (is_whole && transfer(file.get(), static_cast<char*>(view.data) + first,
+                               static_cast<std::size_t>(count), start + first) != count)
         is_whole = false;
     });
     start += byte_size(view);
@@ -42,17 +43,21 @@ bool transfer_inputs(auto transfer, const Descriptor& file, const Problem& probl
 bool has_room_for(double bytes, const std::filesystem::path& folder) {
   std::error_code error;
   const std::filesystem::space_info space = std::filesystem::space(folder, error);
-  return !error && 2 * bytes < static_cast<double>(space.available) && 8 * bytes < static_cast<double>(free_host_memory());
+  return !error && 2 * bytes < static_cast<double>(space.available) &&
+         8 * bytes < static_cast<double>(free_host_memory());
 }
 
 }  // namespace
 
-SourceValues fill_shared_inputs(const Case& item, const TrialSettings& settings, const Tensors& host, ThreadPool& pool) {
+SourceValues fill_shared_inputs(const Case& item, const TrialSettings& settings, const Tensors& host,
+                                ThreadPool& pool) {
   const Problem& problem = item.problem;
   const double bytes = tensor_bytes(problem) + source_bytes(problem);
-  if (settings.reference_folder.empty() || bytes < least_shared_bytes) return fill_inputs(item, settings.seed, host, pool);
+  if (settings.reference_folder.empty() || bytes < least_shared_bytes)
+    return fill_inputs(item, settings.seed, host, pool);
 
-  const std::string path = reference_file(settings.reference_folder, item, {.seed = settings.seed}, 0).string() + ".inputs";
+  const std::string path =
+      reference_file(settings.reference_folder, item, {.seed = settings.seed}, 0).string() + ".inputs";
   // A file that was cut short fails to be read.
   if (const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC)); file) {
     SourceValues source(problem, host);

@@ -7,6 +7,7 @@
 namespace sdpa {
 
 /// As fill_inputs.
-SourceValues fill_shared_inputs(const Case& item, const TrialSettings& settings, const Tensors& host, ThreadPool& pool);
+SourceValues fill_shared_inputs(const Case& item, const TrialSettings& settings, const Tensors& host,
+                                ThreadPool& pool);
 
 }  // namespace sdpa

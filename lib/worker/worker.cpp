@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backends/layers.hpp"
 #include "backends/several_forms.hpp"
 #include "core/work.hpp"
 #include "device/devices.hpp"
@@ -10,7 +11,6 @@
 #include "support/host.hpp"
 #include "worker/profiler_range.hpp"
 #include "worker/trial.hpp"
-#include "backends/layers.hpp"
 
 namespace sdpa {
 namespace {

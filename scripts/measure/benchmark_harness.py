@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy
-
 import sdpa_bench
 
 ONCE = {"device": "cpu", "timing": {"warmup": 0, "warmup_ms": 0, "iterations": 1, "repetitions": 1}}
@@ -71,7 +70,9 @@ def beside_the_least() -> list[tuple[str, float, float]]:
 
 
 def on_small_inputs() -> None:
-    Path("config.json").write_text(json.dumps({"model_type": "gpt2", "n_head": 2, "n_embd": 64, "n_layer": 2}))
+    Path("config.json").write_text(
+        json.dumps({"model_type": "gpt2", "n_head": 2, "n_embd": 64, "n_layer": 2})
+    )
     jobs = {
         "run": run(SMALL),
         "explain": bench("explain", "out.json"),
@@ -80,13 +81,22 @@ def on_small_inputs() -> None:
         "import": bench("import", "config.json", "--python", sys.executable),
         "sdpa_bench.run": partial(sdpa_bench.run, SMALL, quiet=True),
     }
-    print("On a small input:", ", ".join(f"`{name}` {seconds(work):.2g} s" for name, work in jobs.items()), "\n")
+    print(
+        "On a small input:", ", ".join(f"`{name}` {seconds(work):.2g} s" for name, work in jobs.items()), "\n"
+    )
 
 
 def by_rows(rows: int) -> dict[str, float]:
     timing = {"warmup": 0, "warmup_ms": 0, "iterations": 3, "repetitions": 2}
     names = [f"case {number}" for number in range(rows // 2)]
-    sweep = {**ONCE, "name": names, "seq_len": 4, "head_dim": 8, "backends": ["flash", "math"], "timing": timing}
+    sweep = {
+        **ONCE,
+        "name": names,
+        "seq_len": 4,
+        "head_dim": 8,
+        "backends": ["flash", "math"],
+        "timing": timing,
+    }
     out = f"rows-{rows}"
     jobs = {
         "run": run(sweep, "--threads", "1", out=out),

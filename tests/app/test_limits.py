@@ -42,10 +42,19 @@ def peak_mebibytes(bench, *arguments):
 @not_sanitized
 def test_the_memory_limit_binds_a_plugin_and_costs_one_row(bench):
     (bench.folder / "my.py").write_text(HUNGRY)
-    cases = {name: {"heads": heads} for heads, name in enumerate(["small", "brief", "leak", "flood", "after"], 1)}
-    shared = {"seq_len": 1, "head_dim": 8, "backends": "hungry", "timing": {"warmup": 3, "iterations": 1, "repetitions": 1}}
+    cases = {
+        name: {"heads": heads} for heads, name in enumerate(["small", "brief", "leak", "flood", "after"], 1)
+    }
+    shared = {
+        "seq_len": 1,
+        "head_dim": 8,
+        "backends": "hungry",
+        "timing": {"warmup": 3, "iterations": 1, "repetitions": 1},
+    }
     rows = run_named(bench, shared, cases, "--plugin", "my.py:hungry", *PYTHON, "--memory-limit", "100MiB")
-    assert_outcomes(rows["hungry"], dict.fromkeys(["brief", "leak", "flood"], ("out_of_memory", "memory limit")))
+    assert_outcomes(
+        rows["hungry"], dict.fromkeys(["brief", "leak", "flood"], ("out_of_memory", "memory limit"))
+    )
 
 
 @not_sanitized
@@ -56,7 +65,11 @@ def test_a_case_past_the_limit_is_refused_before_it_takes_memory(bench):
 
 
 @not_sanitized
-@pytest.mark.parametrize("start", [b"", b'{"text": "a data set"}\n' * 20_000, b"date,level,message\n" * 20_000], ids=["zeros", "jsonl", "csv"])
+@pytest.mark.parametrize(
+    "start",
+    [b"", b'{"text": "a data set"}\n' * 20_000, b"date,level,message\n" * 20_000],
+    ids=["zeros", "jsonl", "csv"],
+)
 def test_a_huge_file_of_the_wrong_kind_is_refused_at_its_start(bench, start):
     with (bench.folder / "big").open("wb") as file:
         file.write(start)
@@ -70,7 +83,10 @@ def test_a_huge_file_of_the_wrong_kind_is_refused_at_its_start(bench, start):
 
 def test_a_file_that_no_flag_names_is_not_replaced(bench):
     bench.sweep(CASE)
-    for name, command in [("comparison.json", ["ab", "flash", "math"]), ("tensors/0001-flash.safetensors", ["run", "--save-tensors"])]:
+    for name, command in [
+        ("comparison.json", ["ab", "flash", "math"]),
+        ("tensors/0001-flash.safetensors", ["run", "--save-tensors"]),
+    ]:
         own = bench.folder / "mine" / name
         own.parent.mkdir(exist_ok=True)
         own.write_text("mine")
@@ -98,7 +114,10 @@ def test_a_limit_on_file_size_gets_a_message_and_loses_no_row(bench):
     bench.sweep({**CASE, "seq_len": list(range(1, 31))})
     command = [bench.executable, "run", "sweep.json", "--out", "out", "--resume"]
     done = subprocess.run(
-        command, cwd=bench.folder, capture_output=True, text=True,
+        command,
+        cwd=bench.folder,
+        capture_output=True,
+        text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
     )
     assert done.returncode == 2 and "File too large" in done.stderr
@@ -128,7 +147,9 @@ def test_a_killed_runs_temporary_files_go_with_the_next_run(bench):
     environment = {"TMPDIR": str(temporary)}
     bench.sweep({"seq_len": 8, "head_dim": 8, "timing": {"warmup_ms": 600_000}}, "slow.json")
     command = [bench.executable, "run", "slow.json", "--out", "slow"]
-    with subprocess.Popen(command, cwd=bench.folder, env=os.environ | environment, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        command, cwd=bench.folder, env=os.environ | environment, stdout=subprocess.DEVNULL
+    ) as process:
         while len(os.listdir(temporary)) < 2:
             assert process.poll() is None
         bench.run(CASE, env=environment)

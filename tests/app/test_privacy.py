@@ -42,7 +42,12 @@ def test_no_output_holds_a_secret(bench):
         done = bench("compare", home / "a/run", data / "run", "--format", format, code=1, env=environment)
         (bench.folder / f"compare.{format}").write_text(done.stdout)
 
-    written = [path for folder in (bench.folder, home / "a", data / "run") for path in folder.rglob("*") if path.is_file()]
+    written = [
+        path
+        for folder in (bench.folder, home / "a", data / "run")
+        for path in folder.rglob("*")
+        if path.is_file()
+    ]
     assert len(written) > 14
     for path in written:
         content = path.read_bytes()

@@ -218,7 +218,9 @@ def test_a_case_past_the_size_limit_is_named_with_the_limit(bench):
     assert "q1000000000" in message and "1e+18 elements; past 2^59" in message
 
 
-@pytest.mark.parametrize("change", [{"dtype": "bfloat16", "mask": "bool"}, {"kv_dtype": "int8", "page_size": 48}])
+@pytest.mark.parametrize(
+    "change", [{"dtype": "bfloat16", "mask": "bool"}, {"kv_dtype": "int8", "page_size": 48}]
+)
 def test_inputs_that_workers_share_are_those_that_each_would_draw(bench, change):
     case = {"heads": 2, "seq_len": 3, "kv_len": 3001, "head_dim": 64, **change}
     saved = []

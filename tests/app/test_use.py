@@ -28,7 +28,9 @@ CASE = {"seq_len": 8, "head_dim": 8}
 def test_a_slip_gets_its_cure(bench, line, cure):
     bench.sweep(CASE)
     (bench.folder / "sweep.yaml").write_text("seq_len: [8, 16]\nhead_dim: 8\n")
-    (bench.folder / "cyrillic.json").write_text(json.dumps({**CASE, "name": "проба"}, ensure_ascii=False), "cp1251")
+    (bench.folder / "cyrillic.json").write_text(
+        json.dumps({**CASE, "name": "проба"}, ensure_ascii=False), "cp1251"
+    )
     before = set(bench.folder.iterdir())
     message = bench(*line.split(), code=2).stderr
     assert cure in message and "--window-left" not in message
@@ -49,21 +51,32 @@ def test_the_help_says_what_each_field_means(bench):
 
 def test_a_stored_run_shows_as_it_did(bench):
     bench.run({**CASE, "seq_len": [8, 9]})
-    assert bench("export", bench.out, "--format", "table").stdout + f"Results are in {bench.out}\n" == bench.last.stdout
+    assert (
+        bench("export", bench.out, "--format", "table").stdout + f"Results are in {bench.out}\n"
+        == bench.last.stdout
+    )
 
 
 @not_sanitized
 def test_a_parameter_is_a_column_and_an_axis(bench):
-    (bench.folder / "my.py").write_text("def mine(q, k, v, num_warps, mode):\n    return v + 0\nmine.arrays = 'numpy'\n")
+    (bench.folder / "my.py").write_text(
+        "def mine(q, k, v, num_warps, mode):\n    return v + 0\nmine.arrays = 'numpy'\n"
+    )
     flags = "--plugin", "my.py:mine", "--param", "num_warps=4,16", "--param", "mode==1", *PYTHON
     bench.run({"seq_len": 1, "head_dim": 8, "backends": "math"}, *flags)
     rows = list(csv.DictReader((bench.out / "results.csv").open()))
     assert [(row["num_warps"], row["mode"]) for row in rows] == [("", ""), ("4", "'=1"), ("16", "'=1")]
-    assert bench("export", bench.out / "results.csv", "--format", "csv").stdout == (bench.out / "results.csv").read_text()
+    assert (
+        bench("export", bench.out / "results.csv", "--format", "csv").stdout
+        == (bench.out / "results.csv").read_text()
+    )
     bench("plot", bench.out, "--x", "num_warps", "--out", "chart.svg")
     chart = (bench.folder / "chart.svg").read_text()
     assert "Mean time by num_warps" in chart and ">16<" in chart and ">mine[mode==1]<" in chart
-    assert "no case field, metric or --param" in bench("plot", bench.out, "--x", "warps", "--out", "a.svg", code=2).stderr
+    assert (
+        "no case field, metric or --param"
+        in bench("plot", bench.out, "--x", "warps", "--out", "a.svg", code=2).stderr
+    )
 
 
 def test_a_tensor_file_that_may_be_either_way_round_names_both(bench):

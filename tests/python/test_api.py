@@ -215,7 +215,11 @@ def test_the_frame_has_the_columns_and_the_values_of_the_csv(sdpa_bench):
         {"embed_dim": 8, "pass": "backward"},
     ]
     results = sdpa_bench.run(
-        {**SWEEP, "seq_len": 4, "cases": cases}, ["math", numpy_kernel()], param={"block": 2}, repetitions=2, out="kept"
+        {**SWEEP, "seq_len": 4, "cases": cases},
+        ["math", numpy_kernel()],
+        param={"block": 2},
+        repetitions=2,
+        out="kept",
     )
     frame, stored = results.to_pandas(), pandas.read_csv("kept/results.csv", float_precision="round_trip")
     assert set(frame) == set(stored) - {"tensors_hash", "mask_mod"}  # Only a case with a file has those.

@@ -99,7 +99,8 @@ TEST_CASE("each gradient needs the allowance where grad_out has one sign") {
   const Verdicts verdicts = verdicts_on({}, bench);
   check_allowance(verdicts);
   const GradientDeviation& gradients = *verdicts.on_cpu.gradient_deviation;
-  for (const Deviation& deviation : {*gradients.dq, *gradients.dk, *gradients.dv}) CHECK(deviation.error_ratio.value() > 3);
+  for (const Deviation& deviation : {*gradients.dq, *gradients.dk, *gradients.dv})
+    CHECK(deviation.error_ratio.value() > 3);
 }
 
 TEST_CASE("float32 through one TF32 product is wrong on a GPU, in the output and each gradient") {

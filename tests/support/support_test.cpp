@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "support/errors.hpp"
-#include "support/thread_pool.hpp"
 #include "support/random.hpp"
+#include "support/thread_pool.hpp"
 
 using namespace sdpa;
 

@@ -151,7 +151,8 @@ TEST_CASE("shards divide the cases among them, evenly by cost") {
 
 TEST_CASE("a budget that is given is not cut short") {
   const auto iterations = [](const std::string& timing) {
-    return parse_sweep(R"({"seq_len": 8, "head_dim": 8, "timing": {)" + timing + "}}", "f", ".").timing.iterations_for(0.03);
+    return parse_sweep(R"({"seq_len": 8, "head_dim": 8, "timing": {)" + timing + "}}", "f", ".")
+        .timing.iterations_for(0.03);
   };
   CHECK(iterations(R"("budget_ms": 3000)") == 20000);
   CHECK(iterations("") == 2000);

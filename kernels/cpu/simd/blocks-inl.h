@@ -40,7 +40,8 @@ constexpr bool is_block = requires { &Stored::scale; };
 
 /// Elements in one Stored.
 template <class Stored>
-constexpr Index elements_in = std::is_same_v<Stored, NvBlock> ? nvfp4_elements : (is_block<Stored> ? block_elements : 1);
+constexpr Index elements_in =
+    std::is_same_v<Stored, NvBlock> ? nvfp4_elements : (is_block<Stored> ? block_elements : 1);
 
 template <class Stored>
 constexpr Index bytes_in(Index elements) {
@@ -106,7 +107,8 @@ HWY_INLINE Vector<std::int8_t> doubled_values(const NvBlock& block, Index /*firs
                               hn::BitCast(Tag<std::int8_t>(), codes));
 }
 
-/// 2^25 times the values of the codes: each doubled value goes to the top of a lane, where it brings its own sign.
+/// 2^25 times the values of the codes: each doubled value goes to the top of a lane, where it brings its own
+/// sign.
 template <class Stored>
 HWY_INLINE Floats load_codes(const Stored& block, Index first) {
   HWY_ALIGN static constexpr auto to_top = [] {
@@ -115,8 +117,8 @@ HWY_INLINE Floats load_codes(const Stored& block, Index first) {
       places[at] = (std::is_same_v<Stored, NvBlock> ? at % 2 * 8 + at / 2 : at) << 24 | 0x808080;
     return places;
   }();
-  return hn::ConvertTo(Tag<float>(),
-                       hn::TableLookupBytesOr0(doubled_values(block, first), load(to_top.data() + (first & 15))));
+  return hn::ConvertTo(Tag<float>(), hn::TableLookupBytesOr0(doubled_values(block, first),
+                                                             load(to_top.data() + (first & 15))));
 }
 
 template <class Stored>
@@ -132,14 +134,16 @@ HWY_INLINE Floats load_in_block(const Stored& block, Index first) {
     const auto bytes = load_as<std::int32_t>(block.nibbles);
     nibbles = first < 16 ? bytes : hn::ShiftRight<4>(bytes);
   }
-  return hn::TableLookupLanes(hn::Mul(load_as<float>(doubled_codes), splat(fp4_scales<Stored, -1>[block.scale])),
-                              low_bits_as_indices(nibbles));
+  return hn::TableLookupLanes(
+      hn::Mul(load_as<float>(doubled_codes), splat(fp4_scales<Stored, -1>[block.scale])),
+      low_bits_as_indices(nibbles));
 #else
   return hn::Mul(load_codes(block, first), splat(fp4_scales<Stored, -25>[block.scale]));
 #endif
 }
 
-/// With 8 lanes, a scale for each of a block's four vectors costs more than one for each product with them all.
+/// With 8 lanes, a scale for each of a block's four vectors costs more than one for each product with them
+/// all.
 template <class Stored>
 constexpr bool scales_late = elements_in<Stored> == block_elements && lanes<float> == 8;
 
@@ -154,7 +158,8 @@ HWY_INLINE Floats scale_of(const Stored& block) {
 
 /// What load_unscaled leaves out besides the block's scale.
 template <class Stored>
-constexpr float unscaled_unit = std::is_same_v<Stored, Q4Block> ? 0x1p-28F : (std::is_same_v<Stored, MxBlock> ? 0x1p-25F : 1);
+constexpr float unscaled_unit =
+    std::is_same_v<Stored, Q4Block> ? 0x1p-28F : (std::is_same_v<Stored, MxBlock> ? 0x1p-25F : 1);
 
 template <int vectors>
 HWY_INLINE void load_unscaled(const MxBlock& block, Floats (&to)[vectors]) {

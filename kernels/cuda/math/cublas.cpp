@@ -80,7 +80,8 @@ cublasHandle_t handle_on(void* stream) {
     check_cublas(cublas().create(&created), "cublasCreate");
     handle.reset(created);
     // Otherwise it may add the parts of a split sum in a half type.
-    check_cublas(cublas().set_math_mode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION), "cublasSetMathMode");
+    check_cublas(cublas().set_math_mode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
+                 "cublasSetMathMode");
   }
   check_cublas(cublas().set_stream(handle.get(), static_cast<cudaStream_t>(stream)), "cublasSetStream");
   return handle.get();
@@ -128,7 +129,8 @@ void multiply_matrices(const MatrixProduct& product, std::int64_t count, void* s
         cublas().gemm(handle, operation_of(right), operation_of(left), static_cast<int>(result.columns),
                       static_cast<int>(result.rows), static_cast<int>(left.columns), one, start(right), type,
                       row_stride_of(right), size_of(right), start(left), type, row_stride_of(left),
-                      size_of(left), product.accumulate ? one : &zero, start(result), type, row_stride_of(result), size_of(result),
+                      size_of(left), product.accumulate ? one : &zero, start(result), type,
+                      row_stride_of(result), size_of(result),
                       static_cast<int>(std::min(count - first, max_part)), compute, CUBLAS_GEMM_DEFAULT),
         "cublasGemmStridedBatchedEx");
   }

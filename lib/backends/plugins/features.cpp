@@ -6,9 +6,9 @@
 #include <array>
 
 #include "core/declaration.hpp"
+#include "core/dtype.hpp"
 #include "sdpa/plugin.h"
 #include "support/text.hpp"
-#include "core/dtype.hpp"
 
 namespace sdpa {
 namespace {
@@ -47,8 +47,8 @@ const TypeFeatures cache_features{{DType::float16, SDPA_KV_FLOAT16},
                                   {DType::int8, SDPA_KV_INT8},
                                   {DType::q8_0, SDPA_KV_Q8_0},
                                   {DType::q4_0, SDPA_KV_Q4_0},
-{DType::mxfp4, SDPA_KV_MXFP4},
-{DType::nvfp4, SDPA_KV_NVFP4}};
+                                  {DType::mxfp4, SDPA_KV_MXFP4},
+                                  {DType::nvfp4, SDPA_KV_NVFP4}};
 
 std::vector<DType> offered_among(const TypeFeatures& features, std::uint64_t offered) {
   std::vector<DType> dtypes;
@@ -72,38 +72,39 @@ struct Option {
 
 std::vector<Option> options_of(const Problem& problem) {
   const auto& window = problem.window_left ? problem.window_left : problem.window_right;
-  return {{SDPA_GROUPED_HEADS, problem.kv_heads != problem.heads,
-           fmt::format("kv_heads is {} and heads is {}", problem.kv_heads, problem.heads), "grouped heads"},
-          {SDPA_MASK, problem.mask.has_value(), "there is a mask", "mask tensor"},
-          {SDPA_WINDOW, window.has_value(),
-           fmt::format("window_{} is {}", problem.window_left ? "left" : "right", window.value_or(0)),
-           "sliding window"},
-          {SDPA_SOFTCAP, problem.softcap.has_value(),
-           fmt::format("softcap is {}", problem.softcap.value_or(0)), "softcap"},
-          {SDPA_ALIBI, problem.alibi, "alibi is true", "ALiBi"},
-          {SDPA_SINKS, problem.sinks, "sinks is true", "sinks"},
-          {SDPA_DROPOUT, problem.dropout > 0, fmt::format("dropout is {}", problem.dropout), "dropout"},
-          {SDPA_RAGGED, problem.ragged.has_value(), "the batch is ragged", "ragged batches"},
-          {SDPA_PAGED, problem.page_size.has_value(),
-           fmt::format("page_size is {}", problem.page_size.value_or(0)), "paged KV cache"},
-          {SDPA_BACKWARD, problem.has_backward(),
-           problem.pass == Pass::backward ? "pass is backward" : "pass is forward_backward", "backward pass"},
-          {SDPA_SHARED_KV, problem.shared_kv, "shared_kv is true", "V that lies in K"},
-          {SDPA_DOCUMENTS, problem.documents.has_value(), "there are documents", "document mask"},
-          {SDPA_PREFIX_LEN, problem.prefix_len > 0, fmt::format("prefix_len is {}", problem.prefix_len),
-           "prefix mask"},
-          {SDPA_CHUNK_SIZE, problem.chunk_size > 0, fmt::format("chunk_size is {}", problem.chunk_size),
-           "chunked mask"},
-          {SDPA_BLOCK_SPARSITY, problem.block_sparsity.has_value(), "there is block_sparsity", "block mask"},
-          {SDPA_RETURN_LSE, problem.return_lse, "return_lse is true", "LSE output"},
-          {SDPA_BIAS_GRAD, problem.bias_grad, "bias_grad is true", "gradients for a mask or sinks"},
-          {SDPA_V_DTYPE, problem.v_dtype.has_value(), fmt::format("v_dtype is {}", name_of(problem.value_dtype())),
-           "type for V alone"},
-          {SDPA_KV_ROTATION, problem.kv_rotation, "kv_rotation is true", "rotated cache"},
-          {SDPA_TOP_K, problem.top_k > 0, fmt::format("top_k is {}", problem.top_k), "selected keys"},
-          {SDPA_TOP_K_BLOCK, problem.top_k_block > 1, fmt::format("top_k_block is {}", problem.top_k_block),
-           "indices of blocks"},
-          {SDPA_TOP_K_PER_HEAD, problem.index_heads() > 1, "top_k_per_head is true", "indices for each KV head"}};
+  return {
+      {SDPA_GROUPED_HEADS, problem.kv_heads != problem.heads,
+       fmt::format("kv_heads is {} and heads is {}", problem.kv_heads, problem.heads), "grouped heads"},
+      {SDPA_MASK, problem.mask.has_value(), "there is a mask", "mask tensor"},
+      {SDPA_WINDOW, window.has_value(),
+       fmt::format("window_{} is {}", problem.window_left ? "left" : "right", window.value_or(0)),
+       "sliding window"},
+      {SDPA_SOFTCAP, problem.softcap.has_value(), fmt::format("softcap is {}", problem.softcap.value_or(0)),
+       "softcap"},
+      {SDPA_ALIBI, problem.alibi, "alibi is true", "ALiBi"},
+      {SDPA_SINKS, problem.sinks, "sinks is true", "sinks"},
+      {SDPA_DROPOUT, problem.dropout > 0, fmt::format("dropout is {}", problem.dropout), "dropout"},
+      {SDPA_RAGGED, problem.ragged.has_value(), "the batch is ragged", "ragged batches"},
+      {SDPA_PAGED, problem.page_size.has_value(),
+       fmt::format("page_size is {}", problem.page_size.value_or(0)), "paged KV cache"},
+      {SDPA_BACKWARD, problem.has_backward(),
+       problem.pass == Pass::backward ? "pass is backward" : "pass is forward_backward", "backward pass"},
+      {SDPA_SHARED_KV, problem.shared_kv, "shared_kv is true", "V that lies in K"},
+      {SDPA_DOCUMENTS, problem.documents.has_value(), "there are documents", "document mask"},
+      {SDPA_PREFIX_LEN, problem.prefix_len > 0, fmt::format("prefix_len is {}", problem.prefix_len),
+       "prefix mask"},
+      {SDPA_CHUNK_SIZE, problem.chunk_size > 0, fmt::format("chunk_size is {}", problem.chunk_size),
+       "chunked mask"},
+      {SDPA_BLOCK_SPARSITY, problem.block_sparsity.has_value(), "there is block_sparsity", "block mask"},
+      {SDPA_RETURN_LSE, problem.return_lse, "return_lse is true", "LSE output"},
+      {SDPA_BIAS_GRAD, problem.bias_grad, "bias_grad is true", "gradients for a mask or sinks"},
+      {SDPA_V_DTYPE, problem.v_dtype.has_value(),
+       fmt::format("v_dtype is {}", name_of(problem.value_dtype())), "type for V alone"},
+      {SDPA_KV_ROTATION, problem.kv_rotation, "kv_rotation is true", "rotated cache"},
+      {SDPA_TOP_K, problem.top_k > 0, fmt::format("top_k is {}", problem.top_k), "selected keys"},
+      {SDPA_TOP_K_BLOCK, problem.top_k_block > 1, fmt::format("top_k_block is {}", problem.top_k_block),
+       "indices of blocks"},
+      {SDPA_TOP_K_PER_HEAD, problem.index_heads() > 1, "top_k_per_head is true", "indices for each KV head"}};
 }
 
 std::uint64_t causal_feature(const Problem& problem, std::uint64_t offered) {
@@ -145,8 +146,9 @@ std::vector<std::string> missing_features(const Problem& problem, DeviceId devic
   // The interface can carry these options, and the bits below say which of them this plugin takes.
   std::vector<std::string> reasons =
       Declaration(offered_among(dtype_features, offered),
-                  fmt::format("{} {} {} {} view bias_grad", basic_options, serving_options, selection_options, cache_options), "",
-                  offered_among(cache_features, offered))
+                  fmt::format("{} {} {} {} view bias_grad", basic_options, serving_options, selection_options,
+                              cache_options),
+                  "", offered_among(cache_features, offered))
           .refusals(problem);
   for (const Choice& choice : choices) {
     std::string given;

@@ -16,8 +16,8 @@
 #include "backends/plugins/plugin_call.hpp"
 #include "backends/plugins/plugin_hash.hpp"
 #include "backends/several_forms.hpp"
-#include "support/errors.hpp"
 #include "core/layer.hpp"
+#include "support/errors.hpp"
 
 namespace sdpa {
 namespace {
@@ -211,7 +211,8 @@ class PluginBackend final : public Implementation, public SeveralForms {
   std::vector<std::string> supports(const Problem& problem, const Device& device) const override {
     if (!unavailable_.empty()) return unavailable_;
     if (is_layer() && !problem.embed_dim) return {"it is a whole layer, and the case has no embed_dim"};
-    std::vector<std::string> reasons = missing_features(is_layer() ? attention_of(problem) : problem, device.id(), table_.features);
+    std::vector<std::string> reasons =
+        missing_features(is_layer() ? attention_of(problem) : problem, device.id(), table_.features);
     if (!reasons.empty() || table_.supports == nullptr) return reasons;
     try {
       host_.settle(table_.supports(PluginCall(problem, host_.context(), device.id(), table_.features).get()));

@@ -37,7 +37,13 @@ const DLTensor*& slot_of(WorkerTensors& tensors, std::string_view name) {
       {"lse", &SdpaTensors::lse},
       {"dmask", &SdpaTensors::dmask},
       {"dsinks", &SdpaTensors::dsinks},
-{"key_indices", &SdpaTensors::key_indices},{"x", &WorkerTensors::x},{"w_q", &WorkerTensors::w_q},{"w_k", &WorkerTensors::w_k},{"w_v", &WorkerTensors::w_v},{"w_out", &WorkerTensors::w_out},{"dx", &WorkerTensors::dx}};
+      {"key_indices", &SdpaTensors::key_indices},
+      {"x", &WorkerTensors::x},
+      {"w_q", &WorkerTensors::w_q},
+      {"w_k", &WorkerTensors::w_k},
+      {"w_v", &WorkerTensors::w_v},
+      {"w_out", &WorkerTensors::w_out},
+      {"dx", &WorkerTensors::dx}};
   return tensors.*slots.at(name);
 }
 
@@ -79,11 +85,11 @@ PluginCall::PluginCall(const Problem& problem, const SdpaContext& context, Devic
                .document_lens = documents_.empty() ? nullptr : documents_.data(),
                .block_size = problem.block_sparsity ? problem.block_sparsity->block : 0,
                .block_keep = problem.block_sparsity ? problem.block_sparsity->keep : 0,
-.v_type = cache_feature(problem, problem.value_dtype()),
-.k_rotation = problem.kv_rotation ? problem.key_rotation() : 0,
-.v_rotation = problem.kv_rotation ? problem.value_rotation() : 0,
-.top_k = problem.top_k,
-.top_k_block = problem.top_k_block},
+               .v_type = cache_feature(problem, problem.value_dtype()),
+               .k_rotation = problem.kv_rotation ? problem.key_rotation() : 0,
+               .v_rotation = problem.kv_rotation ? problem.value_rotation() : 0,
+               .top_k = problem.top_k,
+               .top_k_block = problem.top_k_block},
       call_{.size = sizeof(SdpaCall), .context = &context, .problem = &problem_, .tensors = &tensors_} {
   described_.reserve(places_.size());
   for (Placement& place : places_) {

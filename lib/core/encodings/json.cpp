@@ -246,7 +246,8 @@ Case case_from_json(const Json& value) {
   if (const auto hash = value.find("tensors_hash"); hash != value.end()) {
     item.tensors_hash = to_text(field_from_json(*hash));
   }
-  if (const auto mask = value.find("mask_mod"); mask != value.end()) item.mask_mod = to_text(field_from_json(*mask));
+  if (const auto mask = value.find("mask_mod"); mask != value.end())
+    item.mask_mod = to_text(field_from_json(*mask));
   if (item.tensors.empty()) item.problem.mask = generated_mask_shape(item.mask, item.problem);
   return item;
 }

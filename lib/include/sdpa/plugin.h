@@ -134,8 +134,8 @@ typedef struct SdpaProblem {
   int64_t block_size;           /* Queries, and keys, along the side of a block of block_mask; 0 for none. */
   double block_keep;            /* About what share of the blocks is kept. */
   uint64_t v_type;              /* The SDPA_KV_ bit of v's type; 0 if that is q's. */
-  /* To turn a row is to multiply each run of n columns by Sylvester's Hadamard matrix over sqrt(n), which is its
-   * own inverse. These are n for q and k, and for v and out; 0 without SDPA_KV_ROTATION. */
+  /* To turn a row is to multiply each run of n columns by Sylvester's Hadamard matrix over sqrt(n), which is
+   * its own inverse. These are n for q and k, and for v and out; 0 without SDPA_KV_ROTATION. */
   int64_t k_rotation, v_rotation;
   int64_t top_k;       /* The indices of each query; 0 for none. */
   int64_t top_k_block; /* Index i names so many keys, from key i * top_k_block. */

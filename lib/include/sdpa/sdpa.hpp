@@ -40,8 +40,8 @@ struct Options {
   TensorView block_table{};
   std::optional<std::int64_t> paged_kv_len{};  ///< Unless ragged; all of the table's pages if absent.
   void* stream = nullptr;  ///< A cudaStream_t. A call waits for it only to upload ragged or document offsets.
-  /// float32 (1, 1, 1, 1): what the elements of an FP8, int8 or nvfp4 tensor are multiplied by. With an FP8 q, out
-  /// is bfloat16.
+  /// float32 (1, 1, 1, 1): what the elements of an FP8, int8 or nvfp4 tensor are multiplied by. With an FP8
+  /// q, out is bfloat16.
   TensorView q_scale{}, k_scale{}, v_scale{};
   /// Lengths that add up to seq_len, which equals kv_len: a query sees only its own document.
   std::vector<std::int64_t> documents{};
@@ -52,8 +52,8 @@ struct Options {
   std::optional<std::int64_t> block_size{};
   /// Written, if given: float32 (1, batch, heads, seq_len), the natural logarithm of each row's denominator.
   TensorView lse{};
-  /// int32 (batch, 1 or kv_heads, seq_len, top_k): a query sees only the keys that these name. They are in any
-  /// order and never repeated, and -1 is padding. They are checked only on the CPU.
+  /// int32 (batch, 1 or kv_heads, seq_len, top_k): a query sees only the keys that these name. They are in
+  /// any order and never repeated, and -1 is padding. They are checked only on the CPU.
   TensorView key_indices{};
   std::int64_t top_k_block = 1;  ///< Index i names so many keys, from key i * top_k_block.
   /// K and V are stored turned by Hadamard matrices, as docs/caches.md defines them. q and out are not.

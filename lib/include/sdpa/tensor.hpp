@@ -8,8 +8,8 @@ namespace sdpa {
 
 /// `boolean` (one byte) is for masks, and `int32` for offsets, block tables and key indices.
 /// The types from `float8_e4m3` on are quantised. The FP8 types and `int8` go with a scale for the tensor.
-/// `q8_0`, `q4_0` and `mxfp4` are ggml's blocks of 32 elements along the head. `nvfp4` has blocks of 16, and a
-/// scale for the tensor too. Shapes and strides still count elements.
+/// `q8_0`, `q4_0` and `mxfp4` are ggml's blocks of 32 elements along the head. `nvfp4` has blocks of 16, and
+/// a scale for the tensor too. Shapes and strides still count elements.
 enum class DType : std::uint8_t {
   float32,
   float16,

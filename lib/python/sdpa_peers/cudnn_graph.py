@@ -8,7 +8,7 @@ from typing import Any
 
 from sdpa_worker import abi
 from sdpa_worker.abi import Feature
-from sdpa_worker.arrays import Forward, Step, Operands
+from sdpa_worker.arrays import Forward, Operands, Step
 from sdpa_worker.backend import CAUSAL, HALF_TENSORS
 from sdpa_worker.case import Case
 from sdpa_worker.errors import require

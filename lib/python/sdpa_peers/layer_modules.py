@@ -105,7 +105,11 @@ class Flex(FusedQkv):
             return key <= query
 
         self.flex = flex_attention.flex_attention
-        self.blocks = flex_attention.create_block_mask(is_past, None, None, seq_len, seq_len, device) if causal else None
+        self.blocks = (
+            flex_attention.create_block_mask(is_past, None, None, seq_len, seq_len, device)
+            if causal
+            else None
+        )
 
     def attend(self, q: Any, k: Any, v: Any) -> Any:
         return self.flex(q, k, v, block_mask=self.blocks)

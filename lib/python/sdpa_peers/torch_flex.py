@@ -108,7 +108,9 @@ def mask_mod_for(case: Case, at: Positions, shows: Any, blocks: Any, named: Any)
         if side:
             conditions.append(blocks[0, head, query // side, at.column(key) // side])
         if case.top_k:
-            conditions.append(named[batch, head // heads_per_index, query, at.column(key) // case.top_k_block])
+            conditions.append(
+                named[batch, head // heads_per_index, query, at.column(key) // case.top_k_block]
+            )
         if shows is not None:
             conditions.append(shows(*at.index(batch, head, query, key)))
         return functools.reduce(operator.and_, conditions)
@@ -192,7 +194,9 @@ class TorchFlex(Library):
         mask = inputs.get("mask")
         is_boolean = mask is not None and mask.dtype == self.torch.bool
         named = self.arrays.named_blocks(case, inputs["key_indices"]) if case.top_k else None
-        by_head = case.block_size or any(one.shape[1] > 1 for one in (mask if is_boolean else None, named) if one is not None)
+        by_head = case.block_size or any(
+            one.shape[1] > 1 for one in (mask if is_boolean else None, named) if one is not None
+        )
         if mask is not None:
             mask = mask.expand(case.batch, case.heads, case.seq_len, case.kv_len)
         options = {"scale": case.scale, "enable_gqa": case.kv_heads != case.heads}

@@ -193,7 +193,9 @@ class TorchSdpa(Library):
     def bind(self, case: Case, inputs: dict[str, Any]) -> Forward:
         mask = self.in_dtype_of(inputs["q"], inputs.get("mask"))
         if case.block_size or case.top_k:
-            mask = self.arrays.with_causal_mask(case, mask, inputs.get("block_mask"), inputs.get("key_indices"))
+            mask = self.arrays.with_causal_mask(
+                case, mask, inputs.get("block_mask"), inputs.get("key_indices")
+            )
         else:
             mask = self.mask_for(case, mask)
         attend = functools.partial(

@@ -202,7 +202,12 @@ class WorkerHooks(Structure):
 class OwnReference(Structure):
     """OwnReferenceRequest, of core/implementation.hpp."""
 
-    _fields_ = [("entries", POINTER(c_int64)), ("count", c_int64), ("noise", c_double), *members(c_void_p, "out dx")]
+    _fields_ = [
+        ("entries", POINTER(c_int64)),
+        ("count", c_int64),
+        ("noise", c_double),
+        *members(c_void_p, "out dx"),
+    ]
 
 
 class Plugin(Structure):

@@ -36,7 +36,9 @@ class Bridge:
     # Made as it is opened, once the harness has set the thread counts that a library reads as it loads.
     backend: Backend
 
-    def __init__(self, make_backend: Callable[[], Backend], name: str, mask_source: tuple[str, str] | None = None) -> None:
+    def __init__(
+        self, make_backend: Callable[[], Backend], name: str, mask_source: tuple[str, str] | None = None
+    ) -> None:
         self.make_backend = make_backend
         self.mask_source = mask_source
         self.context = abi.Context()
@@ -110,7 +112,9 @@ class Bridge:
         self.table.description = encoded(", ".join([*backend.credits, backend.open(self.context)]))
         self.hooks.is_layer = backend.is_layer
         if backend.has_own_weights:
-            self.hooks.own_reference = self.guarded(lambda at: backend.own_reference(abi.OwnReference.from_address(at)))
+            self.hooks.own_reference = self.guarded(
+                lambda at: backend.own_reference(abi.OwnReference.from_address(at))
+            )
         self.table.features = self.backend.features
         self.add_gpu_hooks()
         warnings.showwarning = self.note

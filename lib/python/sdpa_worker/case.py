@@ -24,7 +24,9 @@ BYTES = abi.DataType(1, 8, 1)
 VIEWED = ("q", "k", "v", "grad_out", "mask")
 GUARD_BYTES = 4096  # Of inputs/storage.cpp.
 CACHE_FEATURES = {
-    name[3:].lower(): bit for name, bit in Feature.__members__.items() if name.startswith("KV_") and bit != Feature.KV_ROTATION
+    name[3:].lower(): bit
+    for name, bit in Feature.__members__.items()
+    if name.startswith("KV_") and bit != Feature.KV_ROTATION
 }
 
 VIEW_FEATURES = {

@@ -110,7 +110,9 @@ class UserFunction(Backend):
         takes_tensor = self.keywords.takes(self.keywords.renamed.get("mask", "mask"))
         if not self.mask_source or (takes_tensor and "mask_mod" not in self.keywords.names):
             return case
-        return dataclasses.replace(case, views={name: view for name, view in case.views.items() if name != "mask"})
+        return dataclasses.replace(
+            case, views={name: view for name, view in case.views.items() if name != "mask"}
+        )
 
     def refusals(self, case: Case) -> list[str]:
         on_torch = isinstance(self.arrays, TorchArrays)
@@ -148,7 +150,9 @@ class UserFunction(Backend):
         if (told := self.as_told(case)) is not case:
             case, inputs = told, {**inputs, "mask": None}
             if "mask_mod" not in self.keywords.names:
-                warnings.warn("it names neither `mask_mod` nor `mask`, so it must have that mask built in", stacklevel=1)
+                warnings.warn(
+                    "it names neither `mask_mod` nor `mask`, so it must have that mask built in", stacklevel=1
+                )
         if isinstance(self.arrays, TorchArrays) and self.keywords.causal_needs_a_mask(case):
             inputs = {**inputs, "mask": self.arrays.with_causal_mask(case, inputs.get("mask"))}
         forward = self.bound(self.function, self.keywords, case, inputs)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import abi
-from .arrays import Arrays, Forward, Step, Operands
+from .arrays import Arrays, Forward, Operands, Step
 from .case import Case, View
 from .errors import Refusal, require
 
@@ -37,7 +37,8 @@ class JaxArrays(Arrays):
             f"view is {case.view}; a jax.Array has no strides": case.view != "packed",
             "bias_grad is true; jax.jit takes the mask and the sinks for constants": bool(case.biases),
             "the case has scales; jax.jit would take them for constants": any(
- name.endswith("_scale") for name in case.views),
+                name.endswith("_scale") for name in case.views
+            ),
         }
         return [reason for reason, holds in obstacles.items() if holds]
 

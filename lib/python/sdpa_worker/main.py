@@ -13,7 +13,12 @@ from .backend import Backend
 from .bridge import Bridge
 
 
-def main(library: str, make_backend: Callable[[], Backend], arguments: list[str], mask_source: tuple[str, str] | None) -> int:
+def main(
+    library: str,
+    make_backend: Callable[[], Backend],
+    arguments: list[str],
+    mask_source: tuple[str, str] | None,
+) -> int:
     # A crash or a timeout then shows the line of Python that was running, and all that was printed before.
     faulthandler.enable(all_threads=False)
     if isinstance(sys.stdout, io.TextIOWrapper):

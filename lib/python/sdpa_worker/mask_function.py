@@ -32,9 +32,13 @@ class Evaluator:
         except Exception as error:
             raise Fault(f"it raised {traceback_text(error)}") from error
         if getattr(result, "dtype", None) != (self.library.bool if self.on_torch else bool):
-            raise Fault(f"it returned {getattr(result, 'dtype', type(result).__name__)}; expected a tensor of bool")
+            raise Fault(
+                f"it returned {getattr(result, 'dtype', type(result).__name__)}; expected a tensor of bool"
+            )
         if result.ndim not in (0, 4) or any(size not in (1, due) for size, due in zip(result.shape, shape)):
-            raise Fault(f"it returned the shape {tuple(result.shape)} for arguments that broadcast to {shape}")
+            raise Fault(
+                f"it returned the shape {tuple(result.shape)} for arguments that broadcast to {shape}"
+            )
         return result
 
     def zeros(self) -> list[Any]:

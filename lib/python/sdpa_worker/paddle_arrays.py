@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from . import abi
-from .arrays import Arrays, Forward, Step, Operands
+from .arrays import Arrays, Forward, Operands, Step
 from .case import Case, View
 from .errors import Refusal, require
 

@@ -7,10 +7,10 @@ import warnings
 from typing import Any, Callable
 
 from . import abi
-from .arrays import Forward, Step, Operands
+from .arrays import Forward, Operands, Step
 from .backend import Backend
 from .case import Case
-from .errors import Fault, Misconduct, Refusal, causes, classify, first_line, as_refusal
+from .errors import Fault, Misconduct, Refusal, as_refusal, causes, classify, first_line
 
 ARRANGED = ("q", "k", "v", "grad_out")
 # A function that takes `kv_dtype` may be older than these.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import abi
-from .arrays import Arrays, Forward, Step, Operands
+from .arrays import Arrays, Forward, Operands, Step
 from .case import BYTES, Case, View
 from .errors import Refusal, require
 

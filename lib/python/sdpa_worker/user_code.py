@@ -73,7 +73,9 @@ def user_backend(source: str, name: str, *options: str) -> Backend:
     # JAX would take most of the GPU's memory from the other backends as the file loads.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     pairs = dict(option.split("=", 1) for option in options if "=" in option)
-    module = load(source, "--own-checkout" in options, "--own-environment" in options, pairs.pop("--rival", None))
+    module = load(
+        source, "--own-checkout" in options, "--own-environment" in options, pairs.pop("--rival", None)
+    )
     file = getattr(module, "__file__", None)
     digest = code_hash(Path(file) if file else None)
     code = find_callable(module, name)

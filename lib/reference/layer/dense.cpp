@@ -15,11 +15,13 @@ constexpr std::int64_t tile_rows = 4;
 constexpr std::int64_t tile_columns = 3;
 
 /// Twelve dot products at once, so that each load serves several. Past an edge the last row stands in.
-SDPA_WIDE void multiply_tile(const Dense& left, const Dense& right, std::int64_t row, std::int64_t column, Dense& result) {
+SDPA_WIDE void multiply_tile(const Dense& left, const Dense& right, std::int64_t row, std::int64_t column,
+                             Dense& result) {
   std::array<const double*, tile_rows> a{};
   std::array<const double*, tile_columns> b{};
   for (std::int64_t i = 0; i < tile_rows; ++i) a[i] = left.row(std::min(row + i, left.rows - 1)).data();
-  for (std::int64_t j = 0; j < tile_columns; ++j) b[j] = right.row(std::min(column + j, right.rows - 1)).data();
+  for (std::int64_t j = 0; j < tile_columns; ++j)
+    b[j] = right.row(std::min(column + j, right.rows - 1)).data();
   Four sums[tile_rows][tile_columns]{};
   const std::int64_t whole = left.columns / 4 * 4;
   for (std::int64_t at = 0; at < whole; at += 4) {
@@ -60,7 +62,8 @@ Dense multiply_by_rows(const Dense& left, const Dense& right, ThreadPool& pool) 
   Dense result(left.rows, right.rows);
   pool.run((left.rows + task_rows - 1) / task_rows, [&](std::int64_t task, int /*thread*/) {
     for (std::int64_t column = 0; column < right.rows; column += tile_columns) {
-      for (std::int64_t row = task * task_rows; row < std::min(left.rows, (task + 1) * task_rows); row += tile_rows)
+      for (std::int64_t row = task * task_rows; row < std::min(left.rows, (task + 1) * task_rows);
+           row += tile_rows)
         multiply_tile(left, right, row, column, result);
     }
   });

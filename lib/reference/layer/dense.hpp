@@ -14,7 +14,9 @@ struct Dense {
       : rows(row_count), columns(column_count), values(static_cast<std::size_t>(rows * columns)) {}
 
   std::span<double> row(std::int64_t index) { return std::span(values).subspan(index * columns, columns); }
-  std::span<const double> row(std::int64_t index) const { return std::span(values).subspan(index * columns, columns); }
+  std::span<const double> row(std::int64_t index) const {
+    return std::span(values).subspan(index * columns, columns);
+  }
   Dense transposed() const;
 
   std::int64_t rows, columns;

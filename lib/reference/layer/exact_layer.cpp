@@ -39,11 +39,13 @@ struct LayerWeight {
   std::vector<double> input_gains;  ///< For each input: its column's squared norm.
 
   explicit LayerWeight(Dense rows) : matrix(std::move(rows)), input_gains(matrix.columns) {
-    for (std::int64_t i = 0; i < std::ssize(matrix.values); ++i) input_gains[i % matrix.columns] += square(matrix.values[i]);
+    for (std::int64_t i = 0; i < std::ssize(matrix.values); ++i)
+      input_gains[i % matrix.columns] += square(matrix.values[i]);
   }
   /// What the squared norm of an error among these inputs is multiplied by.
   double gain(std::int64_t first, std::int64_t count) const {
-    return std::reduce(input_gains.begin() + first, input_gains.begin() + first + count) / static_cast<double>(count);
+    return std::reduce(input_gains.begin() + first, input_gains.begin() + first + count) /
+           static_cast<double>(count);
   }
 };
 
@@ -52,13 +54,20 @@ struct HeadRows {
   Dense values;
   Dense variances;  ///< Of a result, for each token and head.
 
-  HeadRows(std::int64_t tokens, std::int64_t heads, std::int64_t size) : values(tokens, heads * size), variances(tokens, heads) {}
+  HeadRows(std::int64_t tokens, std::int64_t heads, std::int64_t size)
+      : values(tokens, heads * size), variances(tokens, heads) {}
 };
 
 class ExactLayer {
  public:
-  ExactLayer(const Problem& layer, const Tensors& host, DeviceKind device, const TokenSample& sample, ThreadPool& pool)
-      : layer_(layer), host_(host), device_(device), sample_(sample), pool_(pool), attention_(attention_of(layer)),
+  ExactLayer(const Problem& layer, const Tensors& host, DeviceKind device, const TokenSample& sample,
+             ThreadPool& pool)
+      : layer_(layer),
+        host_(host),
+        device_(device),
+        sample_(sample),
+        pool_(pool),
+        attention_(attention_of(layer)),
         plain_(attention_, host, device, false) {
     if (!sample.has_gradients) attention_.pass = Pass::forward;
     for (const TensorView& view : {host.w_q, host.w_k, host.w_v, host.w_out}) {
@@ -72,13 +81,14 @@ class ExactLayer {
     inner_ = host_;
     const Indices everyone = all_below(layer_.seq_len);
     const Dense x = load_rows(host_.x, entry, everyone);
-    const Dense q = project(load_rows(host_.x, entry, sample_.tokens), sample_.tokens, forward_[0], &Tensors::q, layer_.head_dim);
+    const Dense q = project(load_rows(host_.x, entry, sample_.tokens), sample_.tokens, forward_[0],
+                            &Tensors::q, layer_.head_dim);
     const Dense k = project(x, everyone, forward_[1], &Tensors::k, layer_.head_dim);
     const Dense v = project(x, everyone, forward_[2], &Tensors::v, layer_.value_dim);
     std::optional<Dense> grad_out;
     if (sample_.has_gradients) {
-      grad_out = project(load_rows(host_.grad_out, entry, sample_.tokens), sample_.tokens, backward_[3], &Tensors::grad_out,
-                         layer_.value_dim);
+      grad_out = project(load_rows(host_.grad_out, entry, sample_.tokens), sample_.tokens, backward_[3],
+                         &Tensors::grad_out, layer_.value_dim);
     }
     const std::vector<HeadRows> results = attend(entry);
     add_projected(results[0], forward_[3], out);
@@ -94,26 +104,31 @@ class ExactLayer {
   }
 
   /// Makes the result the attention's tensor, for every entry of the batch, with zeros for other tokens.
-  Dense project(const Dense& inputs, const Indices& tokens, const LayerWeight& weight, TensorMember member, std::int64_t size) {
+  Dense project(const Dense& inputs, const Indices& tokens, const LayerWeight& weight, TensorMember member,
+                std::int64_t size) {
     const Dense rows = multiply_by_rows(inputs, weight.matrix, pool_);
     const std::int64_t heads = rows.columns / size;
     const double gain = weight.gain(0, inputs.columns);
     Dense all(layer_.seq_len, rows.columns);
     for (std::int64_t i = 0; i < rows.rows; ++i) {
       std::ranges::copy(rows.row(i), all.row(tokens[i]).begin());
-      // Storing costs each element a share of itself. Summing costs a share of the terms, however they cancel, and
-      // the head that this hurts most stands for all.
+      // Storing costs each element a share of itself. Summing costs a share of the terms, however they
+      // cancel, and the head that this hurts most stands for all.
       const double terms = squared_norm(inputs.row(i)) * gain / static_cast<double>(heads);
       const Roundings& roundings = plain_.roundings();
       const double summing = plain_.dot_variance({0, terms}, inputs.columns) - roundings.stored * terms;
       for (std::int64_t head = 0; head < heads; ++head) {
         const double norm = squared_norm(rows.row(i).subspan(head * size, size));
         if (norm == 0) continue;
-        const double of_itself = 2 * roundings.stored + roundings.accumulated * static_cast<double>(inputs.columns) / 3;
+        const double of_itself =
+            2 * roundings.stored + roundings.accumulated * static_cast<double>(inputs.columns) / 3;
         input_variance_ = std::max(input_variance_, of_itself + summing / std::max(norm, terms / 1e4));
       }
     }
-    inner_.*member = {all.values.data(), DType::float64, {layer_.batch, heads, layer_.seq_len, size}, {0, size, rows.columns, 1}};
+    inner_.*member = {all.values.data(),
+                      DType::float64,
+                      {layer_.batch, heads, layer_.seq_len, size},
+                      {0, size, rows.columns, 1}};
     return all;
   }
 
@@ -139,8 +154,10 @@ class ExactLayer {
     ExactRows(definition, std::move(rows), pool_).visit([&](std::size_t /*part*/, const Answer& answer) {
       constexpr std::array order{&Tensors::out, &Tensors::dq, &Tensors::dk, &Tensors::dv};
       HeadRows& result = results[std::ranges::find(order, answer.member) - order.begin()];
-      const auto token = std::ranges::lower_bound(sample_.tokens, answer.position.row) - sample_.tokens.begin();
-      std::ranges::copy(answer.values, result.values.row(token).begin() + answer.position.head * std::ssize(answer.values));
+      const auto token =
+          std::ranges::lower_bound(sample_.tokens, answer.position.row) - sample_.tokens.begin();
+      std::ranges::copy(answer.values,
+                        result.values.row(token).begin() + answer.position.head * std::ssize(answer.values));
       result.variances.row(token)[answer.position.head] = answer.variance;
     });
     return results;
@@ -179,7 +196,8 @@ TokenSample choose_tokens(const Problem& layer, CheckDepth depth, std::uint64_t 
   const auto batch = static_cast<double>(layer.batch);
   const auto length = static_cast<double>(layer.seq_len);
   // A multiply-add in a projection takes a third of the time of one in the attention.
-  const double forward_cost = reference_cost(layer, visible_pairs(layer) / batch) + length * weight_count(layer) / 3;
+  const double forward_cost =
+      reference_cost(layer, visible_pairs(layer) / batch) + length * weight_count(layer) / 3;
   const double budget = depth == CheckDepth::all ? INFINITY : (spot ? layer_spot_budget : layer_budget);
   const double sequences = budget / forward_cost / (layer.has_backward() ? 3 : 1);
 
@@ -196,7 +214,8 @@ void compute_layer(const Problem& layer, const Tensors& host, DeviceKind device,
   ExactLayer exact(layer, host, device, sample, pool);
   const std::size_t each = out.size() / sample.entries.size();
   for (std::size_t i = 0; i < sample.entries.size(); ++i)
-    exact.compute(sample.entries[i], out.subspan(i * each, each), dx.empty() ? dx : dx.subspan(i * each, each));
+    exact.compute(sample.entries[i], out.subspan(i * each, each),
+                  dx.empty() ? dx : dx.subspan(i * each, each));
 }
 
 void thin_layer_gradient(const Problem& layer, const Tensors& host, std::uint64_t seed) {
@@ -204,7 +223,8 @@ void thin_layer_gradient(const Problem& layer, const Tensors& host, std::uint64_
   const std::vector<double> zeros(static_cast<std::size_t>(layer.embed_dim.value()));
   for (std::int64_t token = 0; token < layer.seq_len; ++token) {
     if (std::ranges::binary_search(sample.tokens, token)) continue;
-    store_elements(host.grad_out.data, host.grad_out.dtype, row_offset(host.grad_out, 0, sample.entries[0], token), zeros);
+    store_elements(host.grad_out.data, host.grad_out.dtype,
+                   row_offset(host.grad_out, 0, sample.entries[0], token), zeros);
   }
 }
 

@@ -8,8 +8,8 @@
 
 namespace sdpa {
 
-LayerJudge::LayerJudge(const Problem& layer, const Tensors& host, const JudgeOptions& options, ThreadPool& pool,
-                       OwnReference own)
+LayerJudge::LayerJudge(const Problem& layer, const Tensors& host, const JudgeOptions& options,
+                       ThreadPool& pool, OwnReference own)
     : layer_(layer),
       host_(host),
       options_(options),
@@ -24,7 +24,8 @@ LayerJudge::LayerJudge(const Problem& layer, const Tensors& host, const JudgeOpt
 }
 
 std::size_t LayerJudge::records_per_tensor() const {
-  return sample_.entries.size() * sample_.tokens.size() * static_cast<std::size_t>(1 + layer_.embed_dim.value());
+  return sample_.entries.size() * sample_.tokens.size() *
+         static_cast<std::size_t>(1 + layer_.embed_dim.value());
 }
 
 void LayerJudge::adopt(std::vector<double> kept) {
@@ -39,14 +40,16 @@ void LayerJudge::compute() {
   const reference::Definition plain(layer_, host_, options_.device, false);
   // Of a sum as long as any in the layer, and a fast exponential's.
   const std::int64_t width = layer_.embed_dim.value();
-  const double variance = plain.dot_variance({1, 1}, width + layer_.seq_len) + 256 * plain.roundings().accumulated;
-  own_({sample_.entries.data(), std::ssize(sample_.entries), std::sqrt(variance), out.data(), dx.empty() ? nullptr : dx.data()});
+  const double variance =
+      plain.dot_variance({1, 1}, width + layer_.seq_len) + 256 * plain.roundings().accumulated;
+  own_({sample_.entries.data(), std::ssize(sample_.entries), std::sqrt(variance), out.data(),
+        dx.empty() ? nullptr : dx.data()});
   for (std::size_t at = 0; at < records_.size(); at += 1 + width)
     records_[at] += plain.roundings().underflow * static_cast<double>(width * width);
 }
 
-Deviation LayerJudge::judge_tensor(std::string_view name, TensorView Tensors::* member, std::span<const double> records,
-                                   Judgement& judgement) const {
+Deviation LayerJudge::judge_tensor(std::string_view name, TensorView Tensors::* member,
+                                   std::span<const double> records, Judgement& judgement) const {
   const TensorView& view = host_.*member;
   std::vector<double> actual(static_cast<std::size_t>(view.shape[3]));
   reference::Tally tally;
@@ -54,7 +57,8 @@ Deviation LayerJudge::judge_tensor(std::string_view name, TensorView Tensors::* 
     const RowPosition token{sample_.entries[i / sample_.tokens.size()], reference::Tally::no_head,
                             sample_.tokens[i % sample_.tokens.size()]};
     load_elements(view.data, view.dtype, row_offset(view, 0, token.entry, token.row), actual);
-    tally.add({member, token, records.subspan(1, actual.size()), records[0], false, false}, actual, view.dtype, false);
+    tally.add({member, token, records.subspan(1, actual.size()), records[0], false, false}, actual,
+              view.dtype, false);
   }
   const Deviation deviation = tally.deviation(count_non_finite(view, pool_), layer_.batch * layer_.seq_len);
   std::ranges::copy(tally.faults(name, deviation, options_.tolerance), std::back_inserter(judgement.faults));
@@ -75,7 +79,8 @@ Judgement LayerJudge::judge() {
   judgement.gradient_deviation = gradients;
   if (own_) {
     judgement.warnings.emplace_back(
-        "it has weights of its own, so it is judged against its own float64 copy, which shows rounding and not logic");
+        "it has weights of its own, so it is judged against its own float64 copy, which shows rounding and "
+        "not logic");
   }
   return judgement;
 }

@@ -116,7 +116,8 @@ std::vector<ChartCase> panels_of(const ChartData& data) {
   std::vector<ChartCase> panels;
   for (const ChartCase& one_case : data.cases) {
     ChartCase plain, compiled;
-    for (const Entry& entry : one_case.entries) (is_compiled_layer(entry) ? compiled : plain).entries.push_back(entry);
+    for (const Entry& entry : one_case.entries)
+      (is_compiled_layer(entry) ? compiled : plain).entries.push_back(entry);
     const bool splits = compiled.entries.size() > 2 && plain.entries.size() > 2;
     panels.push_back(splits ? plain : one_case);
     if (splits) panels.push_back(compiled);
@@ -221,7 +222,8 @@ std::string bar_chart(const ChartData& data, const Metric& metric) {
         [&, best, end = one_scale ? longest : ends[i]](Svg& svg, const Box& line, const Entry& entry) {
           draw_bar(svg, line, data, entry, metric, end, entry.row == best);
         }));
-    if (std::string& title = frame.panels.back().title; std::ranges::all_of(panels[i].entries, is_compiled_layer))
+    if (std::string& title = frame.panels.back().title;
+        std::ranges::all_of(panels[i].entries, is_compiled_layer))
       title += title.empty() ? "compiled" : ", compiled";
   }
   frame.footnote = fmt::format(

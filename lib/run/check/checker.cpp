@@ -32,7 +32,10 @@ class Checker {
  public:
   Checker(Contender& contender, const ProbePlan& plan, const TrialSettings& settings, double max_seconds,
           const CheckListener& listener)
-      : prober_(contender, settings, plan.checks_invariance, plan.mask_function), plan_(plan), max_seconds_(max_seconds), listener_(listener) {
+      : prober_(contender, settings, plan.checks_invariance, plan.mask_function),
+        plan_(plan),
+        max_seconds_(max_seconds),
+        listener_(listener) {
     report_.backend = contender.name();
     report_.planned = std::ssize(plan.fixed) + plan.search.cases;
     if (plan.checks_invariance) report_.compared = 0;

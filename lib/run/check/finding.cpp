@@ -42,7 +42,8 @@ double severity_of(const Row& row) {
   add(row.deviation);
   add(row.lse_deviation);
   if (const auto& gradients = row.gradient_deviation) {
-    for (const auto& deviation : {gradients->dq, gradients->dk, gradients->dv, gradients->dmask, gradients->dsinks, gradients->dx})
+    for (const auto& deviation :
+         {gradients->dq, gradients->dk, gradients->dv, gradients->dmask, gradients->dsinks, gradients->dx})
       add(deviation);
   }
   // No limit is below 2, so it failed for something else than the errors of its first call.

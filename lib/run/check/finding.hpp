@@ -18,7 +18,8 @@ struct CheckFinding {
 inline constexpr std::string_view varies_with_batch = "it is not batch-invariant: ";
 bool lacks_invariance(const Row& row);
 
-/// The way in which a row fails: a crash, one exception, a NaN, bits that vary with the batch, or finite errors.
+/// The way in which a row fails: a crash, one exception, a NaN, bits that vary with the batch, or finite
+/// errors.
 std::string symptom_of(const Row& row);
 /// How many times what rounding explains the worst row is off by. Infinite for any other kind of failure.
 double severity_of(const Row& row);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/case_fields.hpp"
 #include "sweep/filter.hpp"
 #include "sweep/probes/batches.hpp"
-#include "core/case_fields.hpp"
 
 namespace sdpa {
 namespace {
@@ -50,7 +50,8 @@ ProbePlan make_plan(const SearchPlan& search, const std::vector<Case>& cases,
   for (const Case& item : cases) plan.fixed.push_back({{item}});
   for (std::size_t index = 0; checks_invariance && index < cases.size(); ++index) {
     // They are not the user's own, so the case itself stands in for any that the kernel refuses.
-    for (const Probe& crowded : in_larger_batches({cases[index]})) plan.fixed.push_back({crowded, {cases[index]}});
+    for (const Probe& crowded : in_larger_batches({cases[index]}))
+      plan.fixed.push_back({crowded, {cases[index]}});
   }
   for (const Pass pass : cases.empty() ? search.passes : std::vector<Pass>()) {
     // It would repeat forward_backward; the search covers what differs.
@@ -62,7 +63,9 @@ ProbePlan make_plan(const SearchPlan& search, const std::vector<Case>& cases,
     }
   }
   std::erase_if(plan.fixed, [&](const std::vector<Probe>& variants) {
-    return std::ranges::any_of(search.options_left_off, [&](const std::string& name) { return is_set(*find_case_field(name), variants.front().item); });
+    return std::ranges::any_of(search.options_left_off, [&](const std::string& name) {
+      return is_set(*find_case_field(name), variants.front().item);
+    });
   });
   if (filter) keep_matching(plan.fixed, *filter);
   return plan;

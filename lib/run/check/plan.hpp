@@ -1,8 +1,8 @@
 // Which cases `check` tries: fixed ones, and then the search.
 #pragma once
 
-#include "sweep/probes/search.hpp"
 #include "run/mask_function.hpp"
+#include "sweep/probes/search.hpp"
 
 namespace sdpa {
 

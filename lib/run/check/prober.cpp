@@ -7,8 +7,8 @@
 
 #include "run/check/reproducer.hpp"
 #include "run/check/saved_batch.hpp"
-#include "sweep/probes/value_patterns.hpp"
 #include "support/errors.hpp"
+#include "sweep/probes/value_patterns.hpp"
 
 namespace sdpa {
 namespace {
@@ -44,7 +44,8 @@ void Prober::compare_with_sequences_alone(const Case& item, const std::filesyste
     }
     if (!difference) continue;
     row = {.id = row.id, .item = row.item, .backend = row.backend, .status = Status::wrong};
-    row.reasons = {fmt::format("{}sequence {} alone is {}, and {}", varies_with_batch, entry, case_id(alone), *difference)};
+    row.reasons = {fmt::format("{}sequence {} alone is {}, and {}", varies_with_batch, entry, case_id(alone),
+                               *difference)};
     return;
   }
 }
@@ -69,7 +70,8 @@ Row Prober::run(const Probe& probe) {
   const bool is_masked_by_place = mask_function_ != nullptr && item.problem.mask->shape[0] > 1;
   TrialSettings settings = settings_;
   // A dropout mask is meant to depend on the place in the batch.
-  const bool compares = checks_invariance_ && item.problem.batch > 1 && item.problem.dropout == 0 && !is_masked_by_place;
+  const bool compares =
+      checks_invariance_ && item.problem.batch > 1 && item.problem.dropout == 0 && !is_masked_by_place;
   if (compares) settings.save_path = scratch_.path() / "batch-saved.safetensors";
   contender_.load(item, settings);
   Row row =

@@ -2,18 +2,22 @@
 #pragma once
 
 #include "run/contenders/contender.hpp"
+#include "run/mask_function.hpp"
 #include "support/files.hpp"
 #include "support/scratch_folder.hpp"
 #include "sweep/probes/probes.hpp"
-#include "run/mask_function.hpp"
 
 namespace sdpa {
 
 class Prober {
  public:
   /// With `checks_invariance`, a batch is also `wrong` if one of its sequences has other bits alone.
-  Prober(Contender& contender, TrialSettings settings, bool checks_invariance = false, MaskFunction* mask_function = nullptr)
-      : contender_(contender), settings_(std::move(settings)), checks_invariance_(checks_invariance), mask_function_(mask_function) {}
+  Prober(Contender& contender, TrialSettings settings, bool checks_invariance = false,
+         MaskFunction* mask_function = nullptr)
+      : contender_(contender),
+        settings_(std::move(settings)),
+        checks_invariance_(checks_invariance),
+        mask_function_(mask_function) {}
 
   Row run(const Probe& probe);
   /// In a new process, as their reproducer would. Returns the row of the last.

@@ -43,7 +43,8 @@ std::string SavedBatch::part_of(std::string_view name, TensorMember member, std:
   Extents part = shape;
   if (member == &Tensors::lse) {
     // As the output, with rows of one element.
-    whole = TensorView::contiguous(nullptr, stored.dtype, {whole.shape[1], whole.shape[2], whole.shape[3], 1});
+    whole =
+        TensorView::contiguous(nullptr, stored.dtype, {whole.shape[1], whole.shape[2], whole.shape[3], 1});
     part = {1, shape[2], shape[3], 1};
   }
   std::int64_t start = whole.shape[0] > 1 ? entry * whole.strides[0] : 0;
@@ -99,13 +100,14 @@ std::optional<std::string> SavedBatch::difference(std::int64_t entry, const Save
       const double one = value_in(in_batch, spec.view.dtype, index);
       const double other = value_in(by_itself, spec.view.dtype, index);
       // The bits within a NaN mean nothing.
-      if (std::isnan(one) ? std::isnan(other) : one == other && std::signbit(one) == std::signbit(other)) continue;
+      if (std::isnan(one) ? std::isnan(other) : one == other && std::signbit(one) == std::signbit(other))
+        continue;
       ++count;
       largest = std::fmax(largest, std::abs(one - other));
     }
     if (count > 0) {
-      return fmt::format("{} differs in {} of {} elements, by up to {:.2g}", spec.name, count, element_count(shape),
-                         largest);
+      return fmt::format("{} differs in {} of {} elements, by up to {:.2g}", spec.name, count,
+                         element_count(shape), largest);
     }
   }
   return std::nullopt;

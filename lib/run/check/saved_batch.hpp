@@ -19,7 +19,8 @@ class SavedBatch {
 
  private:
   /// The bytes of one sequence's part of a tensor, which comes to `shape`.
-  std::string part_of(std::string_view name, TensorMember member, std::int64_t entry, const Extents& shape) const;
+  std::string part_of(std::string_view name, TensorMember member, std::int64_t entry,
+                      const Extents& shape) const;
 
   Case item_;
   MappedFile file_;

@@ -59,7 +59,8 @@ class Shrinker {
                     [=](Problem& problem, std::int64_t size) { problem.*member = size; });
       for (const auto member : {&Problem::top_k, &Problem::top_k_block}) {
         if (best_.item.tensors.empty())
-          shrink_size(problem_.*member, 1, [=](Problem& problem, std::int64_t size) { problem.*member = size; });
+          shrink_size(problem_.*member, 1,
+                      [=](Problem& problem, std::int64_t size) { problem.*member = size; });
       }
     } while (improved_);
     return best_;
@@ -105,7 +106,8 @@ class Shrinker {
     if (field == "tensors_layout" || (best_.edit && field == "mask")) return true;
     return !best_.item.tensors.empty() &&
            (field == "mask" || field == "ragged" || field == "alibi" || field == "sinks" ||
-            field == "documents" || field == "block_sparsity" || field == "shared_kv" || field.starts_with("top_k"));
+            field == "documents" || field == "block_sparsity" || field == "shared_kv" ||
+            field.starts_with("top_k"));
   }
 
   /// From the last, since an option may need an earlier one.

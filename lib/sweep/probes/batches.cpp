@@ -53,7 +53,8 @@ std::vector<Probe> invariance_cases(DType dtype, Pass pass) {
   mixed.batch = 2;
   mixed.ragged = Ragged{{1, 20}, {1030, 300}};
   std::vector<Probe> probes;
-  for (const Probe& probe : cases.finish()) std::ranges::move(in_larger_batches(probe), std::back_inserter(probes));
+  for (const Probe& probe : cases.finish())
+    std::ranges::move(in_larger_batches(probe), std::back_inserter(probes));
   return probes;
 }
 

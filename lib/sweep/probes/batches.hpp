@@ -5,8 +5,8 @@
 
 namespace sdpa {
 
-/// The probe with more sequences: a few more, and as many as are affordable. In a ragged batch they have other
-/// lengths. None if a tensors file fixes the shapes.
+/// The probe with more sequences: a few more, and as many as are affordable. In a ragged batch they have
+/// other lengths. None if a tensors file fixes the shapes.
 std::vector<Probe> in_larger_batches(const Probe& probe);
 
 /// Decoding and prefill in such batches.

@@ -302,11 +302,14 @@ SearchPoint Composer::typical() {
   }
   if (random_.chance(0.1)) {
     // Multi-head latent attention.
-    point = moved(
-        point, {space_.find("head_dim", "576"), space_.find("value_dim", "512"), space_.find("seq_len", "1"),
-                space_.find("kv_heads", "1"), space_.find("heads", "16*kv_heads"),
-                space_.find("shared_kv", random_.pick({"true", "false"})),
-                space_.find("page_size", random_.pick({"none", "64"})), {space_.axis_named("pass"), 0}});
+    point = moved(point, {space_.find("head_dim", "576"),
+                          space_.find("value_dim", "512"),
+                          space_.find("seq_len", "1"),
+                          space_.find("kv_heads", "1"),
+                          space_.find("heads", "16*kv_heads"),
+                          space_.find("shared_kv", random_.pick({"true", "false"})),
+                          space_.find("page_size", random_.pick({"none", "64"})),
+                          {space_.axis_named("pass"), 0}});
   }
   return point;
 }

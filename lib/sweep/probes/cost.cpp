@@ -19,10 +19,10 @@ struct Counts {
         scores(queries * static_cast<double>(problem.kv_len)),
         width(static_cast<double>(problem.head_dim + problem.value_dim)),
         copied(heads * static_cast<double>(problem.kv_len) * width),
- gathered(queries * static_cast<double>(problem.top_k * problem.top_k_block) * width) {}
+        gathered(queries * static_cast<double>(problem.top_k * problem.top_k_block) * width) {}
 
   double batch, heads, queries, keys, scores, width;
-  double copied;  ///< The elements of K and V, once for each head of q.
+  double copied;    ///< The elements of K and V, once for each head of q.
   double gathered;  ///< Those that top_k names, once for each query of each head.
 };
 
@@ -31,7 +31,8 @@ struct Counts {
 double cost_of(const Probe& probe) {
   const Problem& problem = probe.item.problem;
   const Counts counts(problem);
-  const double elements = (counts.queries + counts.keys) * counts.width + counts.queries * static_cast<double>(problem.top_k) +
+  const double elements = (counts.queries + counts.keys) * counts.width +
+                          counts.queries * static_cast<double>(problem.top_k) +
                           (problem.mask ? static_cast<double>(element_count(problem.mask->shape)) : 0);
   // Far apart, each batch entry or page has memory pages of its own.
   const double far_parts =
@@ -57,7 +58,8 @@ bool fits_a_naive_kernel(const Problem& problem) {
   // Some kernels take packed sequences for one long one, under a mask.
   const double scores = counts.scores * (problem.ragged ? counts.batch : 1);
   const double bytes = (problem.dtype == DType::float64 ? 8 : 4) * (problem.has_backward() ? 2 : 1);
-  return std::max({scores, counts.copied, counts.gathered, (counts.queries + counts.keys) * counts.width}) * bytes <=
+  return std::max({scores, counts.copied, counts.gathered, (counts.queries + counts.keys) * counts.width}) *
+             bytes <=
          most_bytes;
 }
 

@@ -78,8 +78,8 @@ std::array<std::int64_t, 8> option_lengths(const Problem& problem) {
           problem.page_size.value_or(0),
           problem.prefix_len,
           problem.chunk_size,
- problem.top_k,
- problem.top_k > 0 ? problem.top_k_block : 0,
+          problem.top_k,
+          problem.top_k > 0 ? problem.top_k_block : 0,
           problem.block_sparsity ? problem.block_sparsity->block : 0};
 }
 
@@ -96,7 +96,8 @@ bool has_idle_option(const Problem& problem) {
   return std::ranges::max(option_lengths(problem)) >= problem.kv_len;
 }
 
-Space::Space(const std::vector<DType>& dtypes, const std::vector<Pass>& passes, const std::vector<std::string>& options_left_off) {
+Space::Space(const std::vector<DType>& dtypes, const std::vector<Pass>& passes,
+             const std::vector<std::string>& options_left_off) {
   for (const CaseField& field : case_fields()) {
     std::vector<std::string> allowed;
     if (field.name == "dtype")

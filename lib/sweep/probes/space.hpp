@@ -50,7 +50,8 @@ struct SearchPoint {
 
 class Space {
  public:
-  Space(const std::vector<DType>& dtypes, const std::vector<Pass>& passes, const std::vector<std::string>& options_left_off = {});
+  Space(const std::vector<DType>& dtypes, const std::vector<Pass>& passes,
+        const std::vector<std::string>& options_left_off = {});
 
   const std::vector<SearchAxis>& axes() const { return axes_; }
   int axis_count() const { return static_cast<int>(axes_.size()); }

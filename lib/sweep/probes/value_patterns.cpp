@@ -61,8 +61,8 @@ ValuePattern adding_to_scores(std::string name, Rule of_key, Rule of_query = [](
 /// gradients of hidden keys.
 bool gives_nan_one_meaning(const Case& item) {
   const Problem& problem = item.problem;
-  return !problem.has_backward() && !problem.mask && !problem.block_sparsity && problem.top_k == 0 && problem.dropout == 0 &&
-         !problem.is_quantised();
+  return !problem.has_backward() && !problem.mask && !problem.block_sparsity && problem.top_k == 0 &&
+         problem.dropout == 0 && !problem.is_quantised();
 }
 
 void put_nan_in_a_query(Inputs inputs) {
@@ -282,7 +282,9 @@ PatternFamily block_patterns() {
 PatternFamily index_patterns() {
   const auto has_indices = [](const Case& item) { return item.problem.top_k > 0; };
   const auto padding = [=](std::string name, const std::function<bool(At)>& is_padding) {
-    return changing(std::move(name), &Tensors::key_indices, [=](At at) { return is_padding(at) ? -1 : at.value; }, has_indices);
+    return changing(
+        std::move(name), &Tensors::key_indices, [=](At at) { return is_padding(at) ? -1 : at.value; },
+        has_indices);
   };
   const auto name_a_run = [](Inputs inputs) {
     inputs.change(&Tensors::key_indices, [&](At at) {
@@ -293,7 +295,8 @@ PatternFamily index_patterns() {
   };
   return {"indices",
           true,
-          {padding("padding among the indices", [](At at) { return scatter(at.entry + 7 * at.head, at.row, at.column) < 0.4; }),
+          {padding("padding among the indices",
+                   [](At at) { return scatter(at.entry + 7 * at.head, at.row, at.column) < 0.4; }),
            padding("padding before the indices", [](At at) { return at.column < at.columns * 3 / 4; }),
            padding("rows of padding", [](At at) { return (at.entry + at.head + at.row) % 2 == 0; }),
            {"indices of the last keys, hidden or not", has_indices, name_a_run}}};
@@ -331,8 +334,8 @@ void PatternInputs::multiply(TensorMember member, double factor) const {
 }
 
 const std::vector<PatternFamily>& pattern_families() {
-  static const std::vector<PatternFamily> families{score_patterns(), patterns_of_v(), patterns_of_grad_out(),
-                                                   mask_shapes(),    mask_patterns(), sink_patterns(),
+  static const std::vector<PatternFamily> families{score_patterns(), patterns_of_v(),  patterns_of_grad_out(),
+                                                   mask_shapes(),    mask_patterns(),  sink_patterns(),
                                                    slope_patterns(), block_patterns(), index_patterns()};
   return families;
 }

@@ -5,9 +5,9 @@
 #include <thread>
 #include <utility>
 
+#include "reference/layer/layer_judge.hpp"
 #include "worker/checks/screen.hpp"
 #include "worker/shared_reference.hpp"
-#include "reference/layer/layer_judge.hpp"
 
 namespace sdpa {
 namespace {
@@ -81,7 +81,8 @@ Judgement Examiner::judge(const Call& call) {
   } else {
     judge_ = std::make_unique<Judge>(calls_.problem(), calls_.host(), options, calls_.threads());
   }
-  Judgement judgement = own ? judge_->judge() : judge_with(*judge_, options, calls_.tensors().input_fingerprint());
+  Judgement judgement =
+      own ? judge_->judge() : judge_with(*judge_, options, calls_.tensors().input_fingerprint());
   if (!judgement.faults.empty()) std::this_thread::sleep_for(straggler_time);
   if (calls_.fetch_outputs() != on_return) {
     taint("its output changed after the call had ended: it left work running on another thread or stream");

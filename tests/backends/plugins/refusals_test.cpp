@@ -1,9 +1,9 @@
 #include <catch2/catch_test_macros.hpp>
 
+#include <unistd.h>
 #include "backends/plugins/features.hpp"
 #include "run/contenders/contender.hpp"
 #include "run/contenders/memory_guard.hpp"
-#include <unistd.h>
 
 namespace sdpa {
 namespace {

@@ -41,7 +41,12 @@ TEST_CASE("a slip of the hand is named") {
 
 TEST_CASE("a byte-order mark decides the encoding, and nothing is guessed") {
   using Catch::Matchers::ContainsSubstring;
-  for (const std::string& bytes : {std::string("\xff\xfe" "A\0\x2d\x4e", 6), std::string("\xfe\xff\0A\x4e\x2d", 6), std::string("\xef\xbb\xbf" "A\xe4\xb8\xad")})
+  for (const std::string& bytes : {std::string("\xff\xfe"
+                                               "A\0\x2d\x4e",
+                                               6),
+                                   std::string("\xfe\xff\0A\x4e\x2d", 6),
+                                   std::string("\xef\xbb\xbf"
+                                               "A\xe4\xb8\xad")})
     CHECK(decode_text(bytes, "f") == "A\xe4\xb8\xad");
   CHECK_THROWS_WITH(decode_text("a\ncaf\xe9 au lait", "f"), ContainsSubstring("line 2 is not UTF-8"));
   CHECK_THROWS_WITH(decode_text(std::string(8, '\0'), "f"), ContainsSubstring("zero byte"));

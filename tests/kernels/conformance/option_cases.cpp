@@ -92,7 +92,8 @@ void add_cache_cases(Catalogue& cases, DType dtype) {
 
 void add_mixed_cache_cases(Catalogue& cases, DType dtype) {
   using enum DType;
-  for (const auto& [of_k, of_v] : {std::pair{q8_0, q4_0}, {bfloat16, float16}, {float16, bfloat16}, {int8, dtype}, {dtype, nvfp4}}) {
+  for (const auto& [of_k, of_v] :
+       {std::pair{q8_0, q4_0}, {bfloat16, float16}, {float16, bfloat16}, {int8, dtype}, {dtype, nvfp4}}) {
     for (const std::int64_t queries : {3, 17}) {
       Problem& problem = cases.add("V in a type of its own", 2, queries, 37, 32).problem;
       problem.kv_heads = 1;
@@ -109,12 +110,13 @@ void add_mixed_cache_cases(Catalogue& cases, DType dtype) {
     problem.kv_rotation = true;
     if (head_dim > 6) problem.kv_dtype = head_dim == 48 ? nvfp4 : int8;
     problem.shared_kv = head_dim == 48;
-if (problem.shared_kv) problem.value_dim = 32;
+    if (problem.shared_kv) problem.value_dim = 32;
   }
 }
 
 void add_selection_cases(Catalogue& cases) {
-  const auto add = [&](const char* name, std::int64_t heads, std::int64_t queries, std::int64_t keys, std::int64_t top_k) -> Problem& {
+  const auto add = [&](const char* name, std::int64_t heads, std::int64_t queries, std::int64_t keys,
+                       std::int64_t top_k) -> Problem& {
     Problem& problem = cases.add(name, heads, queries, keys, 16).problem;
     problem.kv_heads = heads % 2 == 0 ? 2 : 1;
     problem.top_k = top_k;

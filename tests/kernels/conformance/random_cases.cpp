@@ -94,7 +94,8 @@ void draw_selection_and_cache_forms(Random& random, Problem& problem) {
   const auto try_out = [&](const auto& change) {
     Problem changed = problem;
     change(changed);
-    if (random.chance(0.5) && changed.v_dtype != changed.cache_dtype() && !find_fault(changed)) problem = changed;
+    if (random.chance(0.5) && changed.v_dtype != changed.cache_dtype() && !find_fault(changed))
+      problem = changed;
   };
   try_out([&](Problem& one) { one.v_dtype = cache_dtypes[random.between(0, std::ssize(cache_dtypes) - 1)]; });
   try_out([](Problem& one) { one.kv_rotation = true; });

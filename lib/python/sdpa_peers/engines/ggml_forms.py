@@ -24,7 +24,9 @@ def turned(graph: Graph, tensor: Tensor | None, shape: tuple[int, ...], size: in
 
 
 def turned_back(graph: Graph, operands: Operands, result: Tensor, shape: tuple[int, ...]) -> Call:
-    return graph.call(turned(graph, result, shape, operands.kv_rotation[1]) if operands.kv_rotation else result, shape)
+    return graph.call(
+        turned(graph, result, shape, operands.kv_rotation[1]) if operands.kv_rotation else result, shape
+    )
 
 
 def queries(graph: Graph, operands: Operands, staging: Staging) -> Tensor | None:
@@ -62,7 +64,9 @@ def products(operands: Operands, staging: Staging) -> Call:
     operands.need_no_empty_row()
     operands.need_room_for_scores()
     graph = Graph(operands.threads)
-    scores = ggml.mul_mat(graph.context, graph.tensor(operands.k, operands.kv_dtype), queries(graph, operands, staging))
+    scores = ggml.mul_mat(
+        graph.context, graph.tensor(operands.k, operands.kv_dtype), queries(graph, operands, staging)
+    )
     mask = graph.tensor(operands.bias_in("float32"))
     weights = ggml.soft_max_ext_inplace(graph.context, scores, mask, operands.scale, 0)
     # llama.cpp keeps its cache of V that way when flash attention is off.

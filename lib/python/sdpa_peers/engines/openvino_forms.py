@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy
+
 from sdpa_worker.errors import Refusal
 
 from .openvino_request import Node, Request, openvino, operations, type_of

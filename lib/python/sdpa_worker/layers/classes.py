@@ -32,7 +32,9 @@ class LayerClass(Layer):
 
     def signature(self) -> dict[str, inspect.Parameter]:
         found = inspect.signature(self.kind).parameters
-        return {name: one for name, one in found.items() if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
+        return {
+            name: one for name, one in found.items() if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)
+        }
 
     def refusals(self, case: Case) -> list[str]:
         names = self.signature()
@@ -50,7 +52,9 @@ class LayerClass(Layer):
             given |= {"mask": None, "mask_mod": self.mask_function()}
         given |= self.parameters
         arguments = {
-            name: given.get(name) for name, one in signature.items() if name in given or one.default is one.empty
+            name: given.get(name)
+            for name, one in signature.items()
+            if name in given or one.default is one.empty
         }
         # So that it can copy our weights into layers that it makes.
         before = torch.get_default_dtype()

@@ -122,11 +122,15 @@ class LayerInstance(Layer):
             if not all(one.isfinite().all() for one in exact):
                 raise Misconduct("it gives NaN or infinity on finite inputs, even in float64")
             with noisy_operators(torch, request.noise):
-                draws = [self.results_of(one, with_noise(x.clone(), request.noise), entry) for one in noisy_modules]
+                draws = [
+                    self.results_of(one, with_noise(x.clone(), request.noise), entry) for one in noisy_modules
+                ]
             for tensor_records, rows, *noisy in zip(records, exact, *draws):
                 variance = sum((one - rows).square().sum(-1) for one in noisy) / DRAWS
                 # A few draws can be small by luck in one row, but not in all.
-                tensor_records[index, :, 0] = variance + variance.mean() + request.noise**2 * rows.square().sum(-1)
+                tensor_records[index, :, 0] = (
+                    variance + variance.mean() + request.noise**2 * rows.square().sum(-1)
+                )
                 tensor_records[index, :, 1:] = rows
 
     def end_case(self) -> None:

@@ -34,7 +34,9 @@ class Layer(Backend):
     def expected_bytes(self, case: Case) -> int:
         """Its projections. Whether it stores its scores too is not known."""
         features = (case.heads + case.kv_heads) * (case.head_dim + case.value_dim)
-        return case.batch * case.seq_len * features * case.views["x"].item_size * (2 if case.has_backward else 1)
+        return (
+            case.batch * case.seq_len * features * case.views["x"].item_size * (2 if case.has_backward else 1)
+        )
 
     def check_conduct(self) -> None:
         check_compilations()
@@ -51,7 +53,9 @@ class LayerPlan(Plan):
         inputs = {name: arrays.wrap(view) for name, view in case.views.items()}
         weights = {name: torch.nn.Parameter(inputs[f"w_{name}"], case.has_backward) for name in WEIGHTS}
         module = self.backend.build(case, inputs, weights).eval()
-        self.weight_count = 0 if self.backend.has_own_weights else sum(one.numel() for one in weights.values())
+        self.weight_count = (
+            0 if self.backend.has_own_weights else sum(one.numel() for one in weights.values())
+        )
         self.forward = lambda x, *_weights: output_of(module, x)
         trained = [one for one in module.parameters() if one.requires_grad]
         self.qkv = (inputs["x"], *dict.fromkeys([*trained, *weights.values()]))
@@ -70,4 +74,6 @@ class LayerPlan(Plan):
             raise Fault("its output does not depend on x")
         self.copy_result("dx", dx)
         if sum(one.numel() for one in of_weights if one is not None) < max(self.weight_count, 1):
-            raise Refusal("the case has a backward pass, and some of its weights get no gradient; keep them as parameters")
+            raise Refusal(
+                "the case has a backward pass, and some of its weights get no gradient; keep them as parameters"
+            )

@@ -52,7 +52,9 @@ class CutsGradient(Right):
 
 class FreezesWeights(Right):
     def __init__(self, heads, causal, weights):
-        super().__init__(heads, causal, {name: nn.Parameter(one.detach(), False) for name, one in weights.items()})
+        super().__init__(
+            heads, causal, {name: nn.Parameter(one.detach(), False) for name, one in weights.items()}
+        )
 
 
 class Copies(nn.Module):

@@ -109,14 +109,19 @@ inline Vector read_blocks(const DLTensor* tensor, Place place, Index block_bytes
 
 inline Vector read_fp4(const DLTensor* tensor, Place place, Index block_size, const DLTensor* tensor_scale) {
   constexpr std::array magnitudes{0.0F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F, 6.0F};
-  const auto* const row = static_cast<const std::uint8_t*>(tensor->data) + tensor->byte_offset + place.in(tensor);
+  const auto* const row =
+      static_cast<const std::uint8_t*>(tensor->data) + tensor->byte_offset + place.in(tensor);
   Vector values;
   for (const std::uint8_t* block = row; block < row + tensor->shape[3]; block += 1 + block_size / 2) {
-    float scale = block_size == 16 ? from_e4m3(*block) : (*block == 255 ? NAN : std::ldexp(1.0F, *block - 127));
-    if (tensor_scale != nullptr && !planted("nvfp4 has no scale for the tensor")) scale *= load(tensor_scale, 0);
+    float scale =
+        block_size == 16 ? from_e4m3(*block) : (*block == 255 ? NAN : std::ldexp(1.0F, *block - 127));
+    if (tensor_scale != nullptr && !planted("nvfp4 has no scale for the tensor"))
+      scale *= load(tensor_scale, 0);
     for (int i = 0; i < block_size; ++i) {
-      const int code = (block_size == 16 ? block[1 + i / 2] >> i % 2 * 4 : block[1 + i % 16] >> i / 16 * 4) & 15;
-      const float magnitude = planted("FP4 codes are evenly spaced") ? (code & 7) * 6 / 7.0F : magnitudes[code & 7];
+      const int code =
+          (block_size == 16 ? block[1 + i / 2] >> i % 2 * 4 : block[1 + i % 16] >> i / 16 * 4) & 15;
+      const float magnitude =
+          planted("FP4 codes are evenly spaced") ? (code & 7) * 6 / 7.0F : magnitudes[code & 7];
       values.push_back(scale * (code < 8 ? magnitude : -magnitude));
     }
   }
