@@ -1,7 +1,8 @@
 """Started by sdpa-bench in the user's interpreter, as one of:
 
 serve.py LIBRARY [--mask-mod SOURCE FUNCTION] BACKEND[,BACKEND...]
-serve.py LIBRARY [--mask-mod SOURCE FUNCTION] SOURCE NAME [KEY=VALUE...] [--own-checkout] [--own-environment] [--rival=FILE]
+serve.py LIBRARY [--mask-mod SOURCE FUNCTION] SOURCE NAME [KEY=VALUE...]
+    [--own-checkout] [--own-environment] [--rival=FILE]
 serve.py LIBRARY --evaluate-mask SOURCE FUNCTION
 
 A SOURCE is a file or a module. Of several backends, each request to open one gets the next.

@@ -73,7 +73,7 @@ def on_small_inputs() -> None:
     Path("config.json").write_text(
         json.dumps({"model_type": "gpt2", "n_head": 2, "n_embd": 64, "n_layer": 2})
     )
-    jobs = {
+    jobs: dict[str, Callable[[], object]] = {
         "run": run(SMALL),
         "explain": bench("explain", "out.json"),
         "ab": bench("ab", "flash", "math", "out.json", "--max-seconds", "0.01"),
@@ -98,7 +98,7 @@ def by_rows(rows: int) -> dict[str, float]:
         "timing": timing,
     }
     out = f"rows-{rows}"
-    jobs = {
+    jobs: dict[str, Callable[[], object]] = {
         "run": run(sweep, "--threads", "1", out=out),
         "compare": bench("compare", out, out),
         "history": bench("history", out, out),

@@ -7,7 +7,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-FORMS = ["separate-heads", "split-heads", "fused-qkv", "einsum", "sdpa", "sdpa-mask", "mha", "mha-no-weights", "flex"]
+FORMS = [
+    "separate-heads",
+    "split-heads",
+    "fused-qkv",
+    "einsum",
+    "sdpa",
+    "sdpa-mask",
+    "mha",
+    "mha-no-weights",
+    "flex",
+]
 MASKS = """
 def quarter(batch, head, query, key):
     return (query // 128 + key // 128) % 4 == 0

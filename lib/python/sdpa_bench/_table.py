@@ -6,7 +6,7 @@ from typing import Any
 
 
 def figures_of(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, value in record.items():
         if name.endswith("deviation"):
             columns |= figures_of(value or {}, name.removesuffix("deviation"))

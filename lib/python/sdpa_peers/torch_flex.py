@@ -78,7 +78,7 @@ class Positions:
 
 
 def mask_mod_for(case: Case, at: Positions, shows: Any, blocks: Any, named: Any) -> Callable[..., Any] | None:
-    """`shows` is a function of an index into the mask, and `named` is as TorchArrays.named_blocks gives it."""
+    """`shows` is a function of an index into the mask, and `named` is from TorchArrays.named_blocks."""
     heads_per_index = case.heads // named.shape[1] if case.top_k else 0
     left, prefix, chunk, side = case.window_left, case.prefix_len, case.chunk_size, case.block_size
     # Causality hides all that a right side would, unless a prefix widens it.
@@ -191,7 +191,7 @@ class TorchFlex(Library):
 
     def options(self, case: Case, inputs: dict[str, Any]) -> dict[str, Any]:
         at = Positions(self.torch, case, inputs)
-        mask = inputs.get("mask")
+        mask: Any = inputs.get("mask")
         is_boolean = mask is not None and mask.dtype == self.torch.bool
         named = self.arrays.named_blocks(case, inputs["key_indices"]) if case.top_k else None
         by_head = case.block_size or any(

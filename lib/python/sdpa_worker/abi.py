@@ -158,7 +158,7 @@ class Tensors(Structure):
 class WorkerTensors(Tensors):
     """Of plugins/plugin_call.hpp."""
 
-    _fields_ = members(POINTER(Tensor), "x w_q w_k w_v w_out dx")
+    _fields_ = [*members(POINTER(Tensor), "x w_q w_k w_v w_out dx")]
 
 
 TENSORS = [field[0] for field in (*Tensors._fields_, *WorkerTensors._fields_) if field[1] is POINTER(Tensor)]

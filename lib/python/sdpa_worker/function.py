@@ -106,7 +106,7 @@ class UserFunction(Backend):
                 raise Fault(f"--param {key}: {self.name} has no such keyword; {choices(key, own)}")
 
     def as_told(self, case: Case) -> Case:
-        """Without the tensor of a mask function, for a kernel that takes the function or has the mask built in."""
+        """Without a mask function's tensor, if the kernel takes the function or has the mask built in."""
         takes_tensor = self.keywords.takes(self.keywords.renamed.get("mask", "mask"))
         if not self.mask_source or (takes_tensor and "mask_mod" not in self.keywords.names):
             return case

@@ -69,7 +69,7 @@ class Evaluator:
 
 
 def serve_masks(source: str, name: str) -> None:
-    """Each answer is an error, which may be empty, a zero byte, and after an empty error the bytes asked for."""
+    """Each answer is an error's text and a zero byte. If the text is empty, the mask's bytes follow."""
     sys.argv = [source]
     channel = socket.socket(fileno=CHANNEL)
 

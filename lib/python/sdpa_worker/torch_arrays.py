@@ -82,7 +82,7 @@ class TorchArrays(Arrays):
         return visible
 
     def named_blocks(self, case: Case, key_indices: Any) -> Any:
-        """Bool, shaped as `key_indices` but with a column for each index there can be, and one for padding."""
+        """Bool, shaped as `key_indices` but with a column for each possible index, and one for padding."""
         count = -(-case.kv_len // case.top_k_block) + 1
         named = self.torch.zeros((*key_indices.shape[:3], count), dtype=self.torch.bool, device=self.device)
         return named.scatter_(3, key_indices.long() % count, True)

@@ -12,13 +12,11 @@ import transformers
 from real_calls import TOKENS
 
 WINDOWS = (
-    *(
-        "sliding_window",
-        "sliding_window_size",
-        "attention_window_size",
-        "local_attention",
-        "attention_chunk_size",
-    ),
+    "sliding_window",
+    "sliding_window_size",
+    "attention_window_size",
+    "local_attention",
+    "attention_chunk_size",
 )
 NARROW = 8
 PICKED = {"index_topk": 4, "indexer_budget": 8, "index_block_size": 4, "index_topk_blocks": 2}

@@ -9,7 +9,17 @@ from plugin_helpers import KERNELS, ONCE, PYTHON, assert_outcomes, library, not_
 
 LAYER = {"batch": 2, "heads": 3, "seq_len": 19, "embed_dim": 24, "causal": True}
 PASSES = {name: {"pass": name} for name in ("forward", "backward", "forward_backward")}
-FORMS = ["separate-heads", "split-heads", "fused-qkv", "einsum", "sdpa", "sdpa-mask", "mha", "mha-no-weights", "flex"]
+FORMS = [
+    "separate-heads",
+    "split-heads",
+    "fused-qkv",
+    "einsum",
+    "sdpa",
+    "sdpa-mask",
+    "mha",
+    "mha-no-weights",
+    "flex",
+]
 
 
 def plugins(*names):

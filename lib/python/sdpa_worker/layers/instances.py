@@ -98,7 +98,7 @@ class LayerInstance(Layer):
             if classify(error)[0] != abi.ERROR:
                 raise
             raise Refusal(
-                f"its float64 copy cannot run on one sequence ({first_line(error)}); give the layer as a class"
+                f"its float64 copy cannot run on one sequence ({first_line(error)}); give it as a class"
             ) from error
 
     def write_records(self, request: abi.OwnReference) -> None:

@@ -75,5 +75,5 @@ class LayerPlan(Plan):
         self.copy_result("dx", dx)
         if sum(one.numel() for one in of_weights if one is not None) < max(self.weight_count, 1):
             raise Refusal(
-                "the case has a backward pass, and some of its weights get no gradient; keep them as parameters"
+                "the case has a backward pass, and some weights get no gradient; make them parameters"
             )

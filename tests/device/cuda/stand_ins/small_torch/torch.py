@@ -1,5 +1,5 @@
 """What the harness asks of PyTorch on a GPU, on the stand-in driver: a caching allocator, graphs and a
-generator. As in PyTorch, a graph has memory of its own, and the generator works only in PyTorch's captures."""
+generator. As in PyTorch, a graph has its own memory, and the generator works only in PyTorch's captures."""
 
 import contextlib
 import ctypes
