@@ -8,10 +8,18 @@ set_source_files_properties(rotation.cpp tile_mask.cpp PROPERTIES COMPILE_OPTION
 target_compile_options(sdpa_kernels_cpu PRIVATE -ffp-contract=off)
 
 # A sanitized build runs only where it is made, and each instruction set takes it most of a minute to compile.
+# So of those with AVX-512 it keeps the best that runs here.
 if(SDPA_SANITIZE)
   include(CheckSourceRuns)
-  check_source_runs(C [[int main(void) { return __builtin_cpu_supports("avx512f") != 0; }]] SDPA_LACKS_AVX512)
-  if(SDPA_LACKS_AVX512)
-    target_compile_definitions(sdpa_kernels_cpu PRIVATE "SDPA_UNUSED_TARGETS=(HWY_AVX3|HWY_AVX3_ZEN4)")
-  endif()
+  set(unused HWY_AVX3_ZEN4 HWY_AVX3_DL HWY_AVX3)
+  set(features avx512bf16 avx512vbmi2 avx512f)
+  foreach(target feature IN ZIP_LISTS unused features)
+    check_source_runs(C "int main(void) { return !__builtin_cpu_supports(\"${feature}\"); }" SDPA_HAS_${feature})
+    if(SDPA_HAS_${feature})
+      list(REMOVE_ITEM unused ${target})
+      break()
+    endif()
+  endforeach()
+  list(JOIN unused "|" unused)
+  target_compile_definitions(sdpa_kernels_cpu PRIVATE "SDPA_UNUSED_TARGETS=(${unused})")
 endif()

@@ -93,15 +93,15 @@ bool runs_here(std::int64_t target) {
   const bool has_avx2 = __builtin_cpu_supports("x86-64-v3") && __builtin_cpu_supports("aes") &&
                         __builtin_cpu_supports("pclmul");
   const bool has_avx512 = has_avx2 && __builtin_cpu_supports("x86-64-v4");
+  const bool has_vnni = has_avx512 && __builtin_cpu_supports("avx512vnni") &&
+                        __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bitalg") &&
+                        __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("vaes") &&
+                        __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("vpclmulqdq") &&
+                        __builtin_cpu_supports("gfni");
   if (target == HWY_AVX2) return has_avx2;
   if (target == HWY_AVX3) return has_avx512;
-  if (target == HWY_AVX3_ZEN4) {
-    return has_avx512 && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni") &&
-           __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bitalg") &&
-           __builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("vaes") &&
-           __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("vpclmulqdq") &&
-           __builtin_cpu_supports("gfni");
-  }
+  if (target == HWY_AVX3_DL) return has_vnni;
+  if (target == HWY_AVX3_ZEN4) return has_vnni && __builtin_cpu_supports("avx512bf16");
 #elif HWY_ARCH_ARM_A64
   if (target == HWY_NEON_BF16)
     return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0 && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;

@@ -6,7 +6,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace sdpa::kernels::cpu::HWY_NAMESPACE {
 
-#if HWY_TARGET == HWY_AVX3_ZEN4
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
 
 // Given the intrinsic, GCC copies and spills the sums at each step, and the loops take twice as long.
 template <class U, class S>

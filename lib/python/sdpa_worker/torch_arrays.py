@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import abi
+from . import abi, masks
 from .arrays import Arrays, Forward, Operands, Step
 from .case import BYTES, Case, View
 from .errors import Refusal, require
@@ -62,24 +62,7 @@ class TorchArrays(Arrays):
         return self.torch.tensor(values, dtype=getattr(self.torch, dtype), device=self.device)
 
     def visible_keys(self, case: Case, queries: int, keys: int) -> Any:
-        """Bool (queries, keys), for one sequence: the corner, prefix, window, chunks and documents."""
-        torch = self.torch
-        diagonal = 0 if case.causal == "top_left" else keys - queries
-        centre = torch.arange(queries, device=self.device)[:, None] + diagonal
-        key = torch.arange(keys, device=self.device)
-        visible = torch.ones((queries, keys), dtype=torch.bool, device=self.device)
-        if case.causal:
-            visible &= (key <= centre) | (key < (case.prefix_len or 0))
-        if case.window_right is not None:
-            visible &= key <= centre + min(case.window_right, queries + keys)
-        if case.window_left is not None:
-            visible &= key >= centre - min(case.window_left, queries + keys)
-        if case.chunk_size:
-            visible &= centre // case.chunk_size == key // case.chunk_size
-        if case.documents:
-            document = torch.repeat_interleave(self.integers(case.documents))
-            visible &= document[:, None] == document
-        return visible
+        return masks.visible_keys(case, queries, keys, lambda values: self.integers(values, "int64"))
 
     def named_blocks(self, case: Case, key_indices: Any) -> Any:
         """Bool, shaped as `key_indices` but with a column for each possible index, and one for padding."""
