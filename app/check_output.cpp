@@ -105,7 +105,7 @@ Json finding_to_json(const CheckFinding& finding, const std::optional<Reproducer
           {"reasons", finding.row.reasons},
           {"cases", finding.cases},
           {"first", probe_to_json(finding.first)},
-          {"calls", calls},
+          {"shrunk", calls},
           {"file", reproducer ? Json(reproducer->file.string()) : Json()},
           {"reproduce", reproducer ? Json(reproducer->command) : Json()}};
 }
@@ -170,7 +170,7 @@ std::string checks_to_json(const std::vector<CheckedBackend>& backends) {
                     {"compared", report.compared ? Json(*report.compared) : Json()},
                     {"ending", ending_names.at(static_cast<std::size_t>(report.ending))},
                     {"seconds", report.seconds},
-                    {"little_checked", doubt ? Json(*doubt) : Json()},
+                    {"warning", doubt ? Json(*doubt) : Json()},
                     {"coverage", coverage_to_json(report.coverage)},
                     {"refusals", refusals},
                     {"failures", failures}});

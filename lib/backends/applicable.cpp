@@ -32,6 +32,12 @@ std::string why_not_applicable(std::string_view backend) {
 DType cache_dtype_named(const std::string& name) {
   Case item;
   find_case_field("kv_dtype")->set(item, name);
+  try {
+    // What is left is a name of float32, or a word such as "auto" for q's type, which is not known yet.
+    if (!item.problem.kv_dtype) find_case_field("dtype")->set(item, name);
+  } catch (const InputError&) {
+    throw InputError(fmt::format("{} names no type of cache; give one, such as q8_0", in_quotes(name)));
+  }
   return item.problem.cache_dtype();
 }
 

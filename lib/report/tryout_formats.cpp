@@ -202,11 +202,13 @@ std::string tryout_json(const Tryout& tryout) {
     entry["cache_bytes"] = or_null(outcome.cache_bytes);
     entry["attention_seconds"] = or_null(outcome.attention_seconds);
   }
-  return dump_json({{"seconds", or_null(tryout.seconds)},
-                    {"attention_share", or_null(share_of_attention(tryout))},
-                    {"candidates", candidates}},
-                   2) +
-         '\n';
+  Json root{{"seconds", or_null(tryout.seconds)}, {"attention_share", or_null(share_of_attention(tryout))}};
+  if (tryout.candidates[0].candidate.cache) {
+    root["cache_bytes"] = or_null(tryout.cache_bytes);
+    root["attention_seconds"] = or_null(tryout.attention_seconds);
+  }
+  root["candidates"] = std::move(candidates);
+  return dump_json(root, 2) + '\n';
 }
 
 std::vector<std::string> tryout_notes(const Tryout& tryout) {

@@ -57,6 +57,11 @@ std::vector<CsvColumn> standard_columns() {
   return columns;
 }
 
+std::string parameter_heading(const std::string& name) {
+  static const std::vector<CsvColumn> taken = standard_columns();
+  return std::ranges::count(taken, name, &CsvColumn::name) > 0 ? "param_" + name : name;
+}
+
 std::string cell_of(const Json& row, const CsvColumn& column) {
   if (!row.contains(column.place)) return "";
   const Json& value = row[column.place];
@@ -196,7 +201,7 @@ Row row_of(const std::vector<std::string>& cells, const std::vector<CsvColumn>& 
   check_no_gaps(object);
   Row row = row_from_json(object);
   if (row.id.empty()) row.id = case_id(row.item);
-  for (const ParameterChoice& parameter : parameters_of(row.backend)) figures.erase(parameter.name);
+  for (const ParameterChoice& parameter : parameters_of(row.backend)) figures.erase(parameter_heading(parameter.name));
   if (row.timing) row.timing->figures = std::move(figures);
   return row;
 }
@@ -234,9 +239,10 @@ std::string results_to_csv(const Results& results) {
   std::set<std::string> figures;
   for (const Row& row : results.rows) {
     for (const auto& [name, value] : parameters_of(row.backend)) {
-      if (std::ranges::count(columns, name, &CsvColumn::name) > 0) continue;
+      const std::string heading = parameter_heading(name);
+      if (std::ranges::count(columns, heading, &CsvColumn::name) > 0) continue;
       columns.insert(std::ranges::find(columns, "selected", &CsvColumn::name),
-                     {name, Json::json_pointer("/parameters") / name, Kind::text});
+                     {heading, Json::json_pointer("/parameters") / name, Kind::text});
     }
     if (!row.timing) continue;
     for (const auto& [name, value] : row.timing->figures) figures.insert(name);

@@ -85,7 +85,7 @@ PluginCall::PluginCall(const Problem& problem, const SdpaContext& context, Devic
                .document_lens = documents_.empty() ? nullptr : documents_.data(),
                .block_size = problem.block_sparsity ? problem.block_sparsity->block : 0,
                .block_keep = problem.block_sparsity ? problem.block_sparsity->keep : 0,
-               .v_type = cache_feature(problem, problem.value_dtype()),
+               .v_dtype = cache_feature(problem, problem.value_dtype()),
                .k_rotation = problem.kv_rotation ? problem.key_rotation() : 0,
                .v_rotation = problem.kv_rotation ? problem.value_rotation() : 0,
                .top_k = problem.top_k,

@@ -83,7 +83,7 @@ enum {
  * first. It also comes with k_scale and v_scale. */
 #define SDPA_KV_MXFP4 (UINT64_C(1) << 52)
 #define SDPA_KV_NVFP4 (UINT64_C(1) << 53)
-/* v has another type than k. The problem's SDPA_KV_ bit is then that of k, and `v_type` has that of v. */
+/* v has another type than k. The problem's bit for a cache type is then k's, and `v_dtype` has v's. */
 #define SDPA_V_DTYPE (UINT64_C(1) << 54)
 /* k and v are stored turned, and q and out are plain: turn q, attend, and turn the result back. */
 #define SDPA_KV_ROTATION (UINT64_C(1) << 55)
@@ -133,7 +133,7 @@ typedef struct SdpaProblem {
   const int64_t* document_lens; /* That many, on the host. */
   int64_t block_size;           /* Queries, and keys, along the side of a block of block_mask; 0 for none. */
   double block_keep;            /* About what share of the blocks is kept. */
-  uint64_t v_type;              /* The SDPA_KV_ bit of v's type; 0 if that is q's. */
+  uint64_t v_dtype;              /* The feature bit of v's type; 0 if that is q's. */
   /* To turn a row is to multiply each run of n columns by Sylvester's Hadamard matrix over sqrt(n), which is
    * its own inverse. These are n for q and k, and for v and out; 0 without SDPA_KV_ROTATION. */
   int64_t k_rotation, v_rotation;

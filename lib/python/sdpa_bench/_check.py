@@ -53,7 +53,7 @@ def label_of(probe: dict[str, Any]) -> str:
 
 
 def describe_failure(backend: str, failure: dict[str, Any]) -> list[str]:
-    calls = failure["calls"]
+    calls = failure["shrunk"]
     return [
         f"{backend}: {failure['status']} on {label_of(failure['first'])}",
         *(f"  shrunk to  {label_of(probe)}" for probe in calls[-1:]),

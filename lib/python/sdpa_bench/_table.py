@@ -25,4 +25,5 @@ def figures_of(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def columns_of(row: dict[str, Any]) -> dict[str, Any]:
     others = {name: value for name, value in row.items() if name not in ("case", "parameters")}
     columns = {"id": row["id"], **row["case"], **figures_of(others)}
-    return columns | {name: value for name, value in row.get("parameters", {}).items() if name not in columns}
+    parameters = row.get("parameters", {}).items()
+    return columns | {f"param_{name}" if name in columns else name: value for name, value in parameters}

@@ -139,7 +139,7 @@ class Problem(Structure):
         ("document_lens", POINTER(c_int64)),
         ("block_size", c_int64),
         ("block_keep", c_double),
-        ("v_type", c_uint64),
+        ("v_dtype", c_uint64),
         *members(c_int64, "k_rotation v_rotation top_k top_k_block"),
     ]
 

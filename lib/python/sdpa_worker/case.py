@@ -196,7 +196,7 @@ class Case:
             kv_lens=tuple(problem.kv_lens[: problem.batch]) if problem.kv_lens else None,
             page_size=problem.page_size or None,
             kv_dtype=cache_named_in(features),
-            v_dtype=(cache_named_in(problem.v_type) or dtype) if features & Feature.V_DTYPE else None,
+            v_dtype=(cache_named_in(problem.v_dtype) or dtype) if features & Feature.V_DTYPE else None,
             kv_rotation=(problem.k_rotation, problem.v_rotation) if problem.k_rotation else None,
             top_k=problem.top_k or None,
             top_k_block=problem.top_k_block,

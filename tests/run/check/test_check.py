@@ -154,7 +154,7 @@ def test_a_plan_kept_without_the_scale_is_reproduced_by_two_calls(bench):
     )
     (failure,) = report["failures"]
     assert (report["passed"], report["failed"], failure["cases"]) == (2, 2, 2)
-    earlier, last = (call["id"] for call in failure["calls"])
+    earlier, last = (call["id"] for call in failure["shrunk"])
     assert last.startswith(f"{earlier} scale=") and earlier.startswith("b1 h1 q1 ")
     command = shlex.split(failure["reproduce"])[1:]
     bench(*command, code=1, env=env)

@@ -46,4 +46,4 @@ def test_math_passes_with_any_option(bench):
 def test_comparing_nothing_is_no_pass(bench):
     sweep = bench.sweep({"batch": 2, "seq_len": 4, "head_dim": 4, "dropout": 0.5})
     report = check(bench, "--backends", "math", sweep, "--invariance", code=1)
-    assert report["compared"] == 0 and "nothing is known of its invariance" in report["little_checked"]
+    assert report["compared"] == 0 and "nothing is known of its invariance" in report["warning"]

@@ -128,6 +128,8 @@ def test_bad_input_is_named(bench):
         ("try", "--backends", "openvino:cpu"): "as a function",
         ("try", "--plugin", "nowhere.py:f"): "nowhere.py",
         ("apply", "--backend", "flash", "--kv-dtype", "q8_0,q4_0"): "apply takes one cache",
+        ("try", "--kv-dtype", "auto"): "names no type of cache",
+        ("try", "--kv-dtype", "q8_0", "--v-dtype", "dtype"): "names no type of cache",
         ("try", "--kv-rotation"): "give --kv-dtype too",
         ("try", "--kv-dtype", "q4_0", "--kv-rotation", "maybe"): "--kv-rotation",
         ("try", "--runs", "0"): "--runs",

@@ -122,7 +122,8 @@ def cache_form(kv_dtype: Any = None, v_dtype: Any = None, kv_rotation: bool = Fa
         if v_dtype is not None or kv_rotation:
             raise ValueError("v_dtype and kv_rotation vary a type of cache; give kv_dtype too")
         return None
-    keys, values = (checked(find_cache_dtype(str(name).encode())) for name in (kv_dtype, v_dtype or kv_dtype))
+    names = kv_dtype, kv_dtype if v_dtype in (None, "kv_dtype") else v_dtype
+    keys, values = (checked(find_cache_dtype(str(name).encode())) for name in names)
     return CacheForm(keys, values, bool(kv_rotation))
 
 

@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Callable
 
 import torch
@@ -151,7 +152,7 @@ def targets_named(name: str) -> tuple[Target, ...]:
     if library_name == "torch" and (kernel == "auto" or kernel in TORCH_KERNELS):
         return (TorchKernel(kernel),)
     if name.endswith(".so"):
-        return (LibraryKernel(PLUGIN_PREFIX + os.path.abspath(name), os.path.basename(name)),)
+        return (LibraryKernel(PLUGIN_PREFIX + os.path.abspath(name), Path(name).stem),)
     return tuple(map(LibraryKernel, AUTO if library_name == "auto" else [name.strip().lower()]))
 
 

@@ -6,6 +6,7 @@ import inspect
 from typing import Any
 
 from ..case import Case
+from ..errors import Fault
 from ..keywords import keywords_of, named_keywords_of
 from .plan import Layer
 
@@ -41,16 +42,23 @@ class LayerClass(Layer):
         return [
             f"the case sets {name}, and {self.kind.__name__} has no argument `{name}`"
             for name in options_of(case, case.views)
-            if name not in names and not (name == "mask" and self.mask_source)
+            if name not in names
+            and not (name == "mask" and self.mask_source)
+            and not (name == "alibi_slopes" and "alibi" in names)
         ]
 
     def build(self, case: Case, inputs: dict[str, Any], weights: dict[str, Any]) -> Any:
         torch, signature = self.arrays.torch, self.signature()
         given = {name: getattr(case, name) for name in SIZES} | {"causal": False, "weights": weights}
         given |= {"dtype": inputs["x"].dtype, "device": inputs["x"].device, **options_of(case, inputs)}
+        given["alibi"] = "alibi_slopes" in given
         if self.mask_source and "mask_mod" in signature:
             given |= {"mask": None, "mask_mod": self.mask_function()}
         given |= self.parameters
+        known = {*given, *keywords_of(case, inputs), *named_keywords_of(case, inputs), "mask_mod"}
+        for name, one in signature.items():
+            if name not in known and one.default is one.empty:
+                raise Fault(f"{self.kind.__name__} needs `{name}`, which no case gives; set it with --param")
         arguments = {
             name: given.get(name)
             for name, one in signature.items()

@@ -37,6 +37,17 @@ class WrongScale(Right):
     scale = 24**-0.5  # Of the whole width.
 
 
+class Unsloped(Right):
+    def __init__(self, heads, causal, weights, alibi):
+        assert alibi is False, "told of ALiBi"
+        super().__init__(heads, causal, weights)
+
+
+class Needy(Right):
+    def __init__(self, heads, causal, weights, context):
+        super().__init__(heads, causal, weights)
+
+
 class Swapped(Right):
     order = "qvk"
 

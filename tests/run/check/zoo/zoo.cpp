@@ -163,7 +163,7 @@ class Head {
         tensors_.k->dtype.code != kDLUInt && planted("V is read in K's type"))
       v.dtype = tensors_.k->dtype;
     Vector value = read_cache(
-        v, problem_.v_type, key,
+        v, problem_.v_dtype, key,
         tensors_.k_scale != nullptr && planted("V takes K's scale") ? tensors_.k_scale : tensors_.v_scale);
     if (tensors_.v_scale != nullptr && planted("V's scale is applied twice"))
       for (float& element : value) element *= load(tensors_.v_scale, 0);
