@@ -103,7 +103,7 @@ Sweep CaseArguments::read() const {
   }
   for (const char* name : {"seq_len", "head_dim"}) {
     const auto has = [&](const char* field) { return fields_.fields.contains(field); };
-    if (has(name) || has("tensors") ||
+    if (has(name) || has("tensors") || (has("embed_dim") && name == std::string_view("head_dim")) ||
         ((has("ragged") || has("documents")) && name == std::string_view("seq_len")))
       continue;
     throw InputError(

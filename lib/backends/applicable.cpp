@@ -6,6 +6,7 @@
 
 #include "backends/own_backends.hpp"
 #include "core/case_fields.hpp"
+#include "support/errors.hpp"
 #include "support/text.hpp"
 
 namespace sdpa {

@@ -1,9 +1,43 @@
 #include "reference/key_rows.hpp"
 
+#include <bit>
 #include <functional>
+#include <utility>
 
 namespace sdpa::reference {
 namespace {
+
+/// What a running sum in float32 loses. Terms that repeat, as under a grad_out of ones, round the same way
+/// each time, so the loss grows with their number and not with its root.
+class RunningSum {
+ public:
+  void add(double factor, std::span<const double> term, std::span<const double> exact) {
+    sum_.resize(term.size());
+    for (std::size_t i = 0; i < term.size(); ++i) sum_[i] += static_cast<float>(factor * term[i]);
+    // The direction changes as the sum doubles. One stretch must not excuse another by luck.
+    if (std::has_single_bit(++terms_)) close_stretch(exact);
+  }
+
+  /// The squared loss, beyond three times what independent roundings would give.
+  double excess(std::span<const double> exact, double usual_variance) {
+    close_stretch(exact);
+    return std::isfinite(squared_loss_) ? std::max(squared_loss_ - 9 * usual_variance, 0.0) : 0;
+  }
+
+ private:
+  void close_stretch(std::span<const double> exact) {
+    loss_.resize(sum_.size());
+    for (std::size_t i = 0; i < sum_.size(); ++i) {
+      const double before = std::exchange(loss_[i], sum_[i] - exact[i]);
+      squared_loss_ += square(loss_[i] - before);
+    }
+  }
+
+  std::vector<float> sum_;
+  std::vector<double> loss_;
+  double squared_loss_ = 0;
+  std::uint64_t terms_ = 0;
+};
 
 struct KeySums {
   std::int64_t index = 0;
@@ -13,6 +47,8 @@ struct KeySums {
   double terms = 0;
   double dk_squared_terms = 0;
   double dv_squared_terms = 0;
+  bool is_float32 = false;  ///< In a narrower type, the rounding of the result hides that of the sum.
+  RunningSum running_dk, running_dv;
   TruncatedSum truncated_dk, truncated_dv;
   std::vector<double> dk_bias;  ///< From each query's delta_bias.
   /// The terms whose weights may be flushed to zero. Those losses add up, and do not average out.
@@ -63,6 +99,11 @@ void add_pair(const Roundings& roundings, const SeenQuery& query, const Pair& pa
   key.result.dk.variance +=
       (gradient.variance + variance_through_maximum(roundings, query, pair, key.keys_before)) * query.q_norm;
   key.dk_squared_terms += square(gradient.value) * query.q_norm;
+
+  if (key.is_float32) {
+    key.running_dv.add(kept * weight.value, query.grad_out, key.result.dv.values);
+    key.running_dk.add(gradient.value, query.q, key.result.dk.values);
+  }
 
   if (score.value - query.softmax.max >= roundings.flushed) return;
   add_scaled(key.flushed_dv, kept * weight.value, query.grad_out);
@@ -118,6 +159,7 @@ std::vector<KeyResult> compute_keys(const Definition& definition, std::span<cons
     const Problem& problem = definition.problem();
     KeySums& key = block.emplace_back(
         position.row, problem.top_k > 0 ? std::min(problem.most_selected(), problem.kv_len) : position.row);
+    key.is_float32 = problem.dtype == DType::float32;
     definition.load(&Tensors::k, position, key.k);
     definition.load(&Tensors::v, position, key.v);
     key.result.dk.values.resize(key.k.size());
@@ -144,6 +186,8 @@ std::vector<KeyResult> compute_keys(const Definition& definition, std::span<cons
   for (KeySums& key : block) {
     key.result.dk.variance += definition.sum_variance(key.terms, key.dk_squared_terms, key.result.dk.values);
     key.result.dv.variance += definition.sum_variance(key.terms, key.dv_squared_terms, key.result.dv.values);
+    key.result.dk.variance += key.running_dk.excess(key.result.dk.values, key.result.dk.variance);
+    key.result.dv.variance += key.running_dv.excess(key.result.dv.values, key.result.dv.variance);
     key.result.dk.variance += squared_norm(key.flushed_dk);
     key.result.dv.variance += squared_norm(key.flushed_dv);
     results.push_back(std::move(key.result));

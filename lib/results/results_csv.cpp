@@ -201,7 +201,8 @@ Row row_of(const std::vector<std::string>& cells, const std::vector<CsvColumn>& 
   check_no_gaps(object);
   Row row = row_from_json(object);
   if (row.id.empty()) row.id = case_id(row.item);
-  for (const ParameterChoice& parameter : parameters_of(row.backend)) figures.erase(parameter_heading(parameter.name));
+  for (const ParameterChoice& parameter : parameters_of(row.backend))
+    figures.erase(parameter_heading(parameter.name));
   if (row.timing) row.timing->figures = std::move(figures);
   return row;
 }

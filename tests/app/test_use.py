@@ -60,7 +60,14 @@ def test_a_stored_run_shows_as_it_did(bench):
 @not_sanitized
 def test_a_parameter_does_not_lose_its_column_to_a_case_field(bench):
     (bench.folder / "my.py").write_text("def mine(q, k, v, view):\n    return v + 0\nmine.arrays = 'numpy'\n")
-    bench.run({"seq_len": 1, "head_dim": 8, "backends": "math"}, "--plugin", "my.py:mine", "--param", "view=4", *PYTHON)
+    bench.run(
+        {"seq_len": 1, "head_dim": 8, "backends": "math"},
+        "--plugin",
+        "my.py:mine",
+        "--param",
+        "view=4",
+        *PYTHON,
+    )
     table = (bench.out / "results.csv").read_text()
     assert [row["param_view"] for row in csv.DictReader(table.splitlines())] == ["", "4"]
     assert bench("export", bench.out / "results.csv", "--format", "csv").stdout == table

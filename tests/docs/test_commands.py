@@ -96,7 +96,8 @@ def test_a_pages_commands(bench, page):
 
 def test_no_command_hides_in_an_indented_block():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
-        assert not re.search(r"^    (sdpa-bench|scripts/|build/)", page.read_text(), re.M), page
+        prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+        assert not re.search(r"^    (sdpa-bench|scripts/|build/)", prose, re.M), page
 
 
 def test_the_python_packages_example(bench):

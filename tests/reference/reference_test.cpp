@@ -197,6 +197,22 @@ TEST_CASE("float32 gradients may have the error of a fast logarithm, and not ten
   }
 }
 
+TEST_CASE("a float32 sum of one term, again and again, is right, and not with a term less") {
+  constexpr std::int64_t queries = 4096;
+  Case item = shaped(1, queries, 3, DType::float32);
+  item.problem.pass = Pass::forward_backward;
+  item.problem.scale = 0;
+  Bench bench(item);
+  std::fill_n(static_cast<float*>(bench.host.grad_out.data), element_count(bench.host.grad_out.shape), 1.0F);
+  bench.run(item.problem);
+  for (const std::int64_t terms : {queries, queries - 1}) {
+    float sum = 0;
+    for (std::int64_t term = 0; term < terms; ++term) sum += 1.0F / 3;
+    std::fill_n(static_cast<float*>(bench.host.dv.data), element_count(bench.host.dv.shape), sum);
+    CHECK(bench.judged().faults.empty() == (terms == queries));
+  }
+}
+
 TEST_CASE("a kernel that flushes vanishing weights to zero is right") {
   // The farthest keys' gradients consist of nothing else.
   Case item = shaped(8, 16, 512, DType::float32);

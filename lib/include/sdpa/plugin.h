@@ -133,7 +133,7 @@ typedef struct SdpaProblem {
   const int64_t* document_lens; /* That many, on the host. */
   int64_t block_size;           /* Queries, and keys, along the side of a block of block_mask; 0 for none. */
   double block_keep;            /* About what share of the blocks is kept. */
-  uint64_t v_dtype;              /* The feature bit of v's type; 0 if that is q's. */
+  uint64_t v_dtype;             /* The feature bit of v's type; 0 if that is q's. */
   /* To turn a row is to multiply each run of n columns by Sylvester's Hadamard matrix over sqrt(n), which is
    * its own inverse. These are n for q and k, and for v and out; 0 without SDPA_KV_ROTATION. */
   int64_t k_rotation, v_rotation;

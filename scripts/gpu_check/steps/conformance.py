@@ -22,7 +22,7 @@ def run_suite(bench: Bench, backends: list[str], tests: str, name: str, budget: 
 def tasks(bench: Bench) -> list[Task]:
     suites = [
         ("forward", 45, PORTABLE, "~[backward]~[hopper]~[hopper_long]"),
-        ("backward", 55, PORTABLE, "[backward]~[hopper]"),
+        ("backward", 50, PORTABLE, "[backward]~[hopper]"),
     ]
     # After a fault on the device, nothing more runs in that process. So each of Hopper's kernels has its own.
     hopper = ["Hopper*", "edge*", "random*", "slices*", "offsets*", "CUDA: uniform*"]

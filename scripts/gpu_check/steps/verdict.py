@@ -72,7 +72,7 @@ def judge_planted(bench: Bench, name: str, budget: Budget) -> Iterator[Outcome]:
 def tasks(bench: Bench) -> list[Task]:
     fused = [backend for backend in ours(bench) if backend.startswith("flash")]
     with_torch = [
-        Task("verdict/torch", 60, partial(judge, bench, TORCH, [])),
+        Task("verdict/torch", 55, partial(judge, bench, TORCH, [])),
         Task("verdict/torch-in-a-graph", 20, partial(judge_graphs, bench, TORCH[:3])),
         Task("verdict/planted", 20, partial(judge_planted, bench)),
     ]

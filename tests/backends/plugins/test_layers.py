@@ -145,9 +145,13 @@ def test_instances_are_judged_against_their_own_copies(bench):
 @not_sanitized
 def test_a_class_gets_the_fields_that_it_names_and_no_invented_ones(bench):
     cases = {"plain": {}, "sloped": {"alibi": True}}
-    rows = run_named(bench, LAYER, cases, "--backends", "Unsloped", *plugins("Unsloped", "Needy"), *PYTHON, code=1)
+    rows = run_named(
+        bench, LAYER, cases, "--backends", "Unsloped", *plugins("Unsloped", "Needy"), *PYTHON, code=1
+    )
     assert_outcomes(rows["Unsloped"], {"sloped": ("error", "told of ALiBi")})
-    assert_outcomes(rows["Needy"], {"plain": ("error", "needs `context`"), "sloped": ("unsupported", "alibi")})
+    assert_outcomes(
+        rows["Needy"], {"plain": ("error", "needs `context`"), "sloped": ("unsupported", "alibi")}
+    )
 
 
 @not_sanitized

@@ -31,7 +31,7 @@ def test_our_backends_give_the_bits_of_the_packed_case_in_every_view(bench):
     figures = {}
     for row in bench.run(sweep, "--in-process")["results"]:
         name = row["case"]["name"]
-        assert row["status"] == ("unsupported" if (row["backend"], name) == ("flash", "mask") else "ok"), row
+        assert row["status"] == "ok", row
         assert ("view=" in row["id"]) == (row["case"]["view"] != "packed")
         own = (row["deviation"], row["gradient_deviation"])
         assert figures.setdefault((row["backend"], name, row["case"]["layout"]), own) == own, row["id"]

@@ -51,7 +51,7 @@ def make_bundle(bench, device, **scripts):
     for name, text in {**programs, **scripts}.items():
         (folder / "bin" / name).write_text(f"#!/usr/bin/env bash\n{text}\n")
         (folder / "bin" / name).chmod(0o755)
-    with tarfile.open(folder / "programs.tar.xz", "w:xz", preset=0) as archive:
+    with tarfile.open(folder / "programs.tar.xz", "w:xz", preset=0, dereference=True) as archive:
         archive.add(folder / "bin", "bin")
         archive.add(folder / "lib", "lib")
     stamp(folder)
@@ -287,6 +287,7 @@ def test_every_library_for_cuda_has_a_task(bench):
     }
     families = {name.partition(":")[0] for name in checked}
     on_cuda = {one["name"] for one in listed if not one["name"].endswith(":cpu")} - {"auto", "onednn"}
+    on_cuda = {name for name in on_cuda if not name.startswith("layer:")}  # They only call PyTorch.
     assert {name.partition(":")[0] for name in on_cuda} <= families
     assert {one.backend for one in libraries.OTHERS if not one.plugin} | {*libraries.TORCH} <= on_cuda
 

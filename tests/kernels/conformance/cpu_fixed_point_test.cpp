@@ -140,5 +140,6 @@ TEST_CASE("a sequence's prefill on the CPU has the same bits in a batch that cha
       output.push_back(trial.at(&Tensors::out, 0, at % 333, at / 333));
     return output;
   };
-  CHECK(output_in_batch_of(1) == output_in_batch_of(25));
+  const std::vector<double> alone = output_in_batch_of(1);
+  CHECK(alone == output_in_batch_of(25));
 }

@@ -44,8 +44,9 @@ bool takes_all(const Problem& /*problem*/) { return true; }
 TEST_CASE("every field that changes a call has classes") {
   for (const CaseField& field : case_fields()) {
     INFO(field.name);
-    CHECK(field.classes.empty() ==
-          (field.name == "name" || field.name == "calls" || field.name.starts_with("tensors")));
+    // A layer calls the same kernel.
+    CHECK(field.classes.empty() == (field.name == "name" || field.name == "embed_dim" ||
+                                    field.name == "calls" || field.name.starts_with("tensors")));
   }
 }
 

@@ -15,6 +15,7 @@ version = types.SimpleNamespace(cuda="0")
 driver = ctypes.CDLL("libcuda.so.1")
 state = types.SimpleNamespace(stream=None, graph=None, allocated=0, peak=0, cache=[], spoilt=False)
 set_num_threads = manual_seed = set_grad_enabled = lambda _: None
+nn = types.SimpleNamespace(Module=type("Module", (), {}))
 _C = types.SimpleNamespace(_cuda_clearCublasWorkspaces=lambda: None)
 
 
