@@ -33,7 +33,7 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/sdpa-bench DESTINATION ${home}lib US
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/configs ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples
                   ${PROJECT_SOURCE_DIR}/scripts/slurm
         DESTINATION share/sdpa-bench COMPONENT manual USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md
         DESTINATION share/sdpa-bench COMPONENT manual)
 
 set(SDPA_LICENCES "" CACHE PATH "The licences of what is bundled, for a package that is to be passed on")

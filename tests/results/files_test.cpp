@@ -43,7 +43,7 @@ class RandomRows {
     if (below(2) == 0) row.timing->figures["launch_overhead_ms"] = number();
     if (below(2) == 0) row.selected = text();
     if (below(4) == 0) row.deviation->error_ratio = INFINITY;
-    if (below(4) == 0) row.gradient_deviation = {*row.deviation, Deviation{}, *row.deviation};
+    if (below(4) == 0) row.gradient_deviation = {row.deviation, Deviation{}, row.deviation};
     if (below(4) == 0) row.timing.reset();
     if (below(4) == 0) row.deviation.reset();
     if (below(4) == 0) row.shard = below(9);

@@ -49,7 +49,7 @@ class Planted final : public Implementation {
         char* const data = static_cast<char*>((tensors.*spec.member).data);
         const std::string& kept =
             owner.results_.try_emplace(spec.name, data, byte_size(spec.view)).first->second;
-        std::memcpy(data, kept.data(), kept.size());
+        std::ranges::copy(kept, data);
       }
       owner.fault(tensors);
     }

@@ -22,7 +22,7 @@ HWY_INLINE hn::Vec<D> load_from_rows(D tag, const std::byte* const* rows, Index 
 /// Takes 16 bytes of each row at a time, and transposes them as four words.
 template <class Entry>
 void mask_tile_with(const Tile& given, float scale, const RowList& entries) {
-  constexpr Index per_word = sizeof(float) / sizeof(Entry);
+  constexpr Index per_word = 4 / sizeof(Entry);
   constexpr Index step = 4 * per_word;
   const Tile tile = given;
   const std::byte* rows[lanes<float>];

@@ -15,7 +15,7 @@ namespace sdpa::kernels::cuda {
 template <int Height, int Width>
 SDPA_DEVICE void add_transposed(RegisterTile<Height, Width>& tile, float* sums, std::int64_t stride,
                                 int count) {
-  float* const own = sums + column_of(0) * strip_columns + row_of(0);
+  float* const own = sums + (column_of(0) * strip_columns + row_of(0));
   const auto add_where = [&](auto adds) {
     tile.for_each([&](float value, int slot, int entry) {
       const int down = entry / 2 * 8 + entry % 2;

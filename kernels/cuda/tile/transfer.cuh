@@ -114,11 +114,12 @@ SDPA_DEVICE void load_nvfp4_tile(Tile tile, const GlobalRows<T>& source, int fir
       const std::int64_t from = source.offset(first_row + row) + first_column + column;
 #pragma unroll
       for (int word = 0; word < 4; ++word) {
-        const float value = load_nvfp4(source.base, from + word * per_word);
+        const int first = word * per_word;
+        const float value = load_nvfp4(source.base, from + first);
         if constexpr (per_word == 1) {
           words[word] = __float_as_uint(value);
         } else {
-          words[word] = ptx::pack<T>(value, load_nvfp4(source.base, from + word * per_word + 1));
+          words[word] = ptx::pack<T>(value, load_nvfp4(source.base, from + first + 1));
         }
       }
     }

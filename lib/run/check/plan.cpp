@@ -36,6 +36,7 @@ std::vector<Probe> variants_of(const Probe& probe) {
 
 void keep_matching(std::vector<std::vector<Probe>>& probes, const std::string& filter) {
   std::vector<Case> cases;
+  cases.reserve(probes.size());
   for (const auto& variants : probes) cases.push_back(variants.front().item);
   keep_matching_cases(cases, filter);
   std::erase_if(probes,

@@ -13,7 +13,7 @@ std::optional<std::string> dtype_of_scheme(const Json& scheme) {
     const std::string name = lowercase(scheme.get<std::string>());
     if (name == "fp8" || name == "fp8_e4m3") return "float8_e4m3";
     if (name == "fp8_e5m2") return "float8_e5m2";
-    if (name == "int8") return name;
+    if (name == "int8") return "int8";
     if (name == "none" || name == "auto") return "";
   }
   if (!scheme.is_object()) return std::nullopt;

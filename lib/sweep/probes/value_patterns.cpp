@@ -29,7 +29,7 @@ double share_of_sequence(At at) { return static_cast<double>(at.row) / static_ca
 /// From 1/8 to 8, and another for each neighbouring head and sequence.
 double factor_of_head(At at) { return std::exp2((at.head * 3 + at.entry * 5) % 7 - 3); }
 
-ValuePattern changing(std::string name, TensorMember member, Rule rule, Suits suits = suits_any) {
+ValuePattern changing(std::string name, TensorMember member, const Rule& rule, Suits suits = suits_any) {
   return {std::move(name), std::move(suits), [=](Inputs inputs) { inputs.change(member, rule); }};
 }
 
@@ -45,7 +45,8 @@ ValuePattern sizing_q_and_k(std::string name, double of_q, double of_k) {
 }
 
 /// Through the last column, it adds of_key * of_query to each score at the default scale.
-ValuePattern adding_to_scores(std::string name, Rule of_key, Rule of_query = [](At) { return 1.0; }) {
+ValuePattern adding_to_scores(
+    std::string name, const Rule& of_key, const Rule& of_query = [](At) { return 1.0; }) {
   return {std::move(name), suits_any, [=](Inputs inputs) {
             const auto last_column = [](const Rule& rule, double factor) {
               return [&rule, factor](At at) {
@@ -118,8 +119,8 @@ PatternFamily patterns_of_v() {
     return stands_alone(item) && problem.dtype != DType::float16 && problem.value_dtype() != DType::float16 &&
            problem.value_dtype() != DType::q8_0 && problem.value_dtype() != DType::q4_0;
   };
-  const auto of_v = [](std::string name, Rule rule, Suits suits) {
-    return changing(std::move(name), &Tensors::v, std::move(rule), std::move(suits));
+  const auto of_v = [](std::string name, const Rule& rule, Suits suits) {
+    return changing(std::move(name), &Tensors::v, rule, std::move(suits));
   };
   return {
       "V",
@@ -255,8 +256,8 @@ PatternFamily sink_patterns() {
 }
 
 PatternFamily slope_patterns() {
-  const auto slopes = [](std::string name, Rule rule) {
-    return changing(std::move(name), &Tensors::alibi_slopes, std::move(rule),
+  const auto slopes = [](std::string name, const Rule& rule) {
+    return changing(std::move(name), &Tensors::alibi_slopes, rule,
                     [](const Case& item) { return item.problem.alibi; });
   };
   return {"slopes",
@@ -267,8 +268,8 @@ PatternFamily slope_patterns() {
 }
 
 PatternFamily block_patterns() {
-  const auto blocks = [](std::string name, Rule rule) {
-    return changing(std::move(name), &Tensors::block_mask, std::move(rule),
+  const auto blocks = [](std::string name, const Rule& rule) {
+    return changing(std::move(name), &Tensors::block_mask, rule,
                     [](const Case& item) { return item.problem.block_sparsity.has_value(); });
   };
   return {

@@ -136,6 +136,7 @@ TEST_CASE("a sequence's prefill on the CPU has the same bits in a batch that cha
                  }});
     trial.run(implementation_of(Backend::flash));
     std::vector<double> output;
+    output.reserve(333 * item.problem.value_dim);
     for (std::int64_t at = 0; at < 333 * item.problem.value_dim; ++at)
       output.push_back(trial.at(&Tensors::out, 0, at % 333, at / 333));
     return output;

@@ -277,7 +277,7 @@ TEST_CASE("calls that other work interrupts raise no false alarm") {
 
 TEST_CASE("a loss in dK shows although other keys were checked") {
   Row base = timed_row("flash", {{1}});
-  base.gradient_deviation = {*base.deviation, *base.deviation, *base.deviation};
+  base.gradient_deviation = {base.deviation, base.deviation, base.deviation};
   Row next = base;
   Deviation& dk = *next.gradient_deviation->dk;
   dk.rows_checked /= 2;

@@ -46,7 +46,8 @@ std::set<std::string> faults_missed(const SearchPlan& search, std::set<std::stri
     if (row.status == Status::unsupported) return ProbeOutcome::refused;
     ++taken;
     INFO(probe.key());
-    CHECK(row.reasons == std::vector<std::string>());
+    CAPTURE(row.reasons);
+    CHECK(row.reasons.empty());
     std::vector<std::string> candidates;
     std::ranges::copy_if(faults, std::back_inserter(candidates),
                          [&](const std::string& fault) { return reached(fault.c_str()); });
@@ -70,7 +71,9 @@ std::set<std::string> faults_missed(const SearchPlan& search, std::set<std::stri
 TEST_CASE("the default plan finds every fault") {
   const std::set<std::string> faults = faults_of_the_zoo();
   REQUIRE(faults.size() > 90);
-  CHECK(faults_missed({}, faults) == std::set<std::string>());
+  const std::set<std::string> missed = faults_missed({}, faults);
+  CAPTURE(missed);
+  CHECK(missed.empty());
 }
 #endif
 
