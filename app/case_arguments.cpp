@@ -90,9 +90,11 @@ void CaseArguments::add_to(Arguments& arguments, const std::string& help) {
   arguments.end_group();
 }
 
-Sweep CaseArguments::read() const {
+Sweep CaseArguments::read(const std::optional<std::string>& filter) const {
+  CaseGrid overrides = fields_;
+  if (!overrides.fields.empty()) overrides.filter = filter;
   try {
-    if (source_) return read_sweep(*source_, fields_);
+    if (source_) return read_sweep(*source_, overrides);
   } catch (const InputError& error) {
     // As `math` is in `--backends flash math`.
     std::error_code ignored;

@@ -17,7 +17,7 @@ class CaseArguments {
   void add_to(Arguments& arguments, const std::string& help);
 
   bool are_given() const { return source_ || !fields_.fields.empty(); }
-  Sweep read() const;
+  Sweep read(const std::optional<std::string>& filter) const;
 
  private:
   void add_field(Arguments& arguments, const CaseField& field);

@@ -51,7 +51,7 @@ std::string tally_line(const CheckReport& report) {
     line += fmt::format("; {} left out, as they have what a failure needs", report.skipped);
   if (report.ending == Ending::enough_failures) line += "; stopped there, so fix these and check again";
   if (report.ending == Ending::out_of_time)
-    line += fmt::format("; --max-seconds ended a plan of {} cases", report.planned);
+    line += fmt::format("; --max-seconds ended a plan of {} cases, not counting refusals", report.planned);
   return line;
 }
 

@@ -141,7 +141,9 @@ void SweepArguments::add_timing_flags(Arguments& arguments) {
                   });
 }
 
-Sweep SweepArguments::read_config() const { return cases.are_given() ? cases.read() : default_sweep(); }
+Sweep SweepArguments::read_config() const {
+  return cases.are_given() ? cases.read(config_.filter) : default_sweep();
+}
 
 Setup SweepArguments::resolve(Sweep given, const std::vector<std::string>& backends) const {
   RunConfig config = config_;

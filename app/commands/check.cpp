@@ -88,8 +88,8 @@ Exit check(const CheckArguments& arguments) {
   if (std::ranges::all_of(arguments.search.dtypes, is_quantised) &&
       std::ranges::count(arguments.search.passes, Pass::forward) == 0)
     throw InputError("no gradient goes through FP8, so these --dtypes need forward among the --passes");
-  Setup setup =
-      arguments.sweep.resolve(arguments.sweep.cases.are_given() ? arguments.sweep.cases.read() : Sweep());
+  Setup setup = arguments.sweep.resolve(
+      arguments.sweep.cases.are_given() ? arguments.sweep.cases.read(arguments.filter) : Sweep());
   setup.trial.check = arguments.depth.value_or(CheckDepth::sample);
   setup.trial.timer = {};
   setup.trial.repeat_ms =

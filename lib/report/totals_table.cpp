@@ -26,7 +26,7 @@ using CaseGroup = std::vector<std::span<const Row>>;
 /// The label of the case with these words for its lengths, and without its tensors.
 std::string label_with_lengths(Case item, const std::string& lengths) {
   item.tensors_hash.clear();
-  item.mask_mod.resize(std::min(item.mask_mod.size(), item.mask_mod.rfind(':')));
+  item.mask_mod = mask_name(item);
   const bool is_ragged = std::exchange(item.problem.ragged, std::nullopt).has_value();
   std::vector<std::string> words = split(case_id(item), ' ');
   words.erase(words.begin() + 3);

@@ -90,7 +90,12 @@ struct Advice {
   std::string command;
 };
 
-Advice advice_on_speed(const std::vector<const CandidateOutcome*>& outcomes) {
+std::optional<double> share_of_attention(const Tryout& tryout) {
+  if (!tryout.seconds || !tryout.attention_seconds) return std::nullopt;
+  return std::min(*tryout.attention_seconds / *tryout.seconds, 1.0);
+}
+
+Advice advice_on_speed(const std::vector<const CandidateOutcome*>& outcomes, std::optional<double> share) {
   const CandidateOutcome *best = nullptr, *undecided = nullptr, *inexact = nullptr;
   const auto keep_faster = [](const CandidateOutcome*& kept, const CandidateOutcome* other) {
     if (kept == nullptr || other->speedup->ratio > kept->speedup->ratio) kept = other;
@@ -108,7 +113,11 @@ Advice advice_on_speed(const std::vector<const CandidateOutcome*>& outcomes) {
   if (std::ranges::none_of(outcomes, [](const CandidateOutcome* one) { return one->speedup.has_value(); }))
     return {"Nothing is worth applying on this evidence: no candidate has a speed-up to show."};
   std::string sentence = "Nothing is worth applying: no candidate is clearly faster with the same output.";
-  if (undecided != nullptr) {
+  if (undecided != nullptr && share && undecided->speedup->ratio * (1 - *share) > 1) {
+    sentence += fmt::format(" {} reads {}×, which is noise: attention's share allows at most {}×.",
+                            undecided->candidate.name(), format_figure(undecided->speedup->ratio),
+                            format_figure(1 / (1 - *share)));
+  } else if (undecided != nullptr) {
     sentence += fmt::format(" {} reads {}×, but that is within the noise; raise --runs to settle it.",
                             undecided->candidate.name(), format_figure(undecided->speedup->ratio));
   }
@@ -148,12 +157,7 @@ Advice advice_of(const Tryout& tryout) {
   outcomes.reserve(tryout.candidates.size());
   for (const CandidateOutcome& outcome : tryout.candidates) outcomes.push_back(&outcome);
   return outcomes[0]->candidate.cache ? advice_on_caches(outcomes, tryout.cache_bytes.value_or(0))
-                                      : advice_on_speed(outcomes);
-}
-
-std::optional<double> share_of_attention(const Tryout& tryout) {
-  if (!tryout.seconds || !tryout.attention_seconds) return std::nullopt;
-  return std::min(*tryout.attention_seconds / *tryout.seconds, 1.0);
+                                      : advice_on_speed(outcomes, share_of_attention(tryout));
 }
 
 std::string tryout_heading(const Tryout& tryout) {

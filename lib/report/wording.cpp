@@ -184,4 +184,6 @@ std::string count_winners(std::span<const Row> rows) {
   return join(parts, ", ");
 }
 
+std::string mask_name(const Case& item) { return item.mask_mod.substr(0, item.mask_mod.rfind(':')); }
+
 }  // namespace sdpa

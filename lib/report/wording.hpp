@@ -59,4 +59,7 @@ std::vector<std::string> describe_best_parameters(std::span<const Row> one_case)
 /// Such as "flash in 3 cases, a tie in 1". Empty if no correct row has a time.
 std::string count_winners(std::span<const Row> rows);
 
+/// The case's mask function, without the hash that changes with its lengths.
+std::string mask_name(const Case& item);
+
 }  // namespace sdpa

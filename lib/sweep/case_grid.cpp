@@ -84,7 +84,7 @@ class Resolver {
   }
 
   [[noreturn]] void fail(const std::string& message) const {
-    throw InputError(grid_.path.empty() ? message : fmt::format("{}: {}", grid_.path, message));
+    throw CaseError(grid_.path.empty() ? message : fmt::format("{}: {}", grid_.path, message));
   }
 
   template <typename Step>
@@ -95,7 +95,7 @@ class Resolver {
       const std::string element = axis.given->is_list ? fmt::format("[{}]", axis.index) : "";
       const std::string user =
           axis.given->is_default && !grid_.path.empty() ? fmt::format(" (for {})", grid_.path) : "";
-      throw InputError(fmt::format("{}{}{}: {}", axis.given->path, element, user, error.what()));
+      throw CaseError(fmt::format("{}{}{}: {}", axis.given->path, element, user, error.what()));
     }
   }
 

@@ -4,9 +4,11 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "core/case_fields.hpp"
+#include "support/errors.hpp"
 
 namespace sdpa {
 
@@ -22,6 +24,13 @@ struct CaseGrid {
   std::string path;
   std::map<std::string, GridField, std::less<>> fields;
   bool skips_unsuitable_caches = false;
+  /// For overrides: the --filter that goes with them. They need not suit an entry that it leaves out by name.
+  std::optional<std::string> filter;
+};
+
+/// A point of a grid is no case.
+struct CaseError : InputError {
+  using InputError::InputError;
 };
 
 /// Where kv_dtype is "all", lists every type of cache; a case then gets those that suit it.
@@ -32,7 +41,7 @@ double case_count(const CaseGrid& grid);
 double expanded_bytes(const CaseGrid& grid);
 
 /// Calls `add` for each case, with the later of case_fields() varying fastest. Relative `tensors` paths start
-/// from `folder`. Throws an InputError that starts with the JSON path at fault.
+/// from `folder`. Throws a CaseError that starts with the JSON path at fault.
 void expand(const CaseGrid& grid, const std::filesystem::path& folder, const std::function<void(Case)>& add,
             std::set<std::string>& warnings);
 

@@ -11,6 +11,7 @@
 #include "core/encodings/json.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
+#include "sweep/filter.hpp"
 #include "sweep/presets.hpp"
 
 namespace sdpa {
@@ -163,6 +164,13 @@ CaseGrid read_entry(const Json& entry, std::size_t index, const CaseGrid& defaul
   return grid;
 }
 
+bool has_matching_name(const CaseGrid& grid, const std::string& filter) {
+  const auto found = grid.fields.find("name");
+  return found != grid.fields.end() && std::ranges::any_of(found->second.values, [&](const FieldValue& name) {
+           return name_matches(to_text(name), filter);
+         });
+}
+
 /// One at a time, since each has a copy of the defaults.
 void for_each_grid(const Json* entries, const CaseGrid& defaults, const CaseGrid& overrides,
                    const std::function<void(const CaseGrid&)>& visit) {
@@ -174,8 +182,17 @@ void for_each_grid(const Json* entries, const CaseGrid& defaults, const CaseGrid
   if (entries == nullptr) return visit_overridden(defaults);
   if (!entries->is_array() || entries->empty())
     throw InputError("cases: expected a list of at least one object");
-  for (std::size_t index = 0; index < entries->size(); ++index)
-    visit_overridden(read_entry((*entries)[index], index, defaults));
+  std::vector<bool> is_named(entries->size());
+  for (std::size_t index = 0; overrides.filter && index < entries->size(); ++index)
+    is_named[index] = has_matching_name(read_entry((*entries)[index], index, defaults), *overrides.filter);
+  const bool picks_by_name = std::ranges::count(is_named, true) > 0;
+  for (std::size_t index = 0; index < entries->size(); ++index) {
+    try {
+      visit_overridden(read_entry((*entries)[index], index, defaults));
+    } catch (const CaseError&) {
+      if (!picks_by_name || is_named[index]) throw;
+    }
+  }
 }
 
 void read_cases(Sweep& sweep, const Json* entries, const CaseGrid& defaults, const CaseGrid& overrides,

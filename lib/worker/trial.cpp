@@ -79,8 +79,12 @@ void Trial::finish() {
   double unseen_ms = INFINITY;
   if (examiner_.is_ok() && is_backward_alone)
     unseen_ms = check_on_new_grad_out(calls_, examiner_, settings_.seed);
-  if (examiner_.is_ok())
+  if (examiner_.is_ok()) {
     unseen_ms = std::min(unseen_ms, check_on_new_inputs(calls_, examiner_, settings_.seed, memory));
+    // The first call's tensors would show no fault. What quantised ones were made from is gone by now.
+    if (!examiner_.is_ok() && !settings_.save_path.empty() && source_bytes(calls_.problem()) == 0)
+      save_tensors(settings_.save_path, calls_.problem(), calls_.host(), calls_.host(), calls_.threads());
+  }
   if (examiner_.is_ok() && can_be_timed())
     check_for_remembered_answers(calls_, examiner_, loop_, unseen_ms, settings_.seed);
 

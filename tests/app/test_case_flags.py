@@ -95,3 +95,16 @@ def test_results_carry_the_label_and_the_commit(bench):
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], cwd=bench.folder, text=True).strip()
     environment = bench.run({"seq_len": 4, "head_dim": 8}, "--label", "tiles of 64")["environment"]
     assert (environment["label"], environment["git_commit"]) == ("tiles of 64", commit)
+
+
+def test_flags_need_not_suit_the_entries_that_a_filter_leaves_out_by_name(bench):
+    cases = [{"name": "training", "pass": "backward"}, {"name": "decode", "seq_len": 1}]
+    words = bench.sweep({"seq_len": 4, "head_dim": 32, "cases": cases}), "--kv-dtype", "q8_0", "--filter"
+    [line] = ids(bench, *words, "decode")
+    assert "q1 " in line and "q8_0" in line
+    for pattern in ("training", "d32"):
+        assert "cases[0]" in bench("explain", *words, pattern, code=2).stderr
+
+
+def test_a_layer_needs_no_head_dim(bench):
+    assert " d8 " in ids(bench, "--embed-dim", "16", "--heads", "2", "--seq-len", "3")[0]

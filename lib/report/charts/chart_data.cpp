@@ -59,6 +59,10 @@ std::vector<std::string> words_shared_by(const std::vector<const ChartCase*>& gr
     const auto own = split(member->first().id, ' ');
     std::erase_if(words, [&](const std::string& word) { return std::ranges::count(own, word) == 0; });
   }
+  const std::string mask = mask_name(group[0]->first().item);
+  const auto has_mask = [&](const ChartCase* member) { return mask_name(member->first().item) == mask; };
+  const bool is_shown = std::ranges::count(words, "mask_mod=" + group[0]->first().item.mask_mod) > 0;
+  if (!mask.empty() && !is_shown && std::ranges::all_of(group, has_mask)) words.push_back("mask_mod=" + mask);
   return words;
 }
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "report/wording.hpp"
+
 namespace sdpa::charts {
 namespace {
 
@@ -43,7 +45,7 @@ Names possible_followers(std::string_view swept, const Problem& problem, bool co
 /// A key for each line that the case could lie on: one for each subset of `followers`, the empty one first.
 std::vector<std::string> lines_through(const Case& item, const CaseField& swept, const Names& followers,
                                        bool by_name) {
-  std::vector<std::string> keys(std::size_t{1} << followers.size());
+  std::vector<std::string> keys(std::size_t{1} << followers.size(), mask_name(item) + '\n');
   for (const CaseField& field : case_fields()) {
     if (&field == &swept || (field.name == "name" && !by_name)) continue;
     const std::string text = to_text(field.get(item));

@@ -167,7 +167,9 @@ std::optional<std::string> CheckReport::doubt() const {
   if (compared == 0) return "it took no batch without dropout, so nothing is known of its invariance";
   const CoveredCount& pairs = coverage.pairs;
   if (ending != Ending::complete && 4 * passed < planned)
-    return fmt::format("it ran {} of the {} cases in the plan; raise --max-seconds", passed, planned);
+    return fmt::format(
+        "it ran {} of the {} cases in the plan; raise --max-seconds, or narrow --dtypes and --passes", passed,
+        planned);
   if (pairs.total == 0 && std::ssize(refused_fixed) > passed)
     return fmt::format("it took {} and refused {} of the cases", passed, refused_fixed.size());
   if (static_cast<double>(pairs.covered) < least_share_of_pairs * static_cast<double>(pairs.total))

@@ -79,7 +79,7 @@ std::filesystem::path write_reproducer(const CheckFinding& finding, const Worker
     if (finding.calls.size() > 1) item.name = fmt::format("call {}", cases.size() + 1);
     cases.push_back(brief_case(item));
   }
-  const Json sweep{{"title", fmt::format("{}: {}", failure.backend, name_of(failure.status))},
+  const Json sweep{{"title", fmt::format("A reproducer for {}", failure.backend)},
                    {"description", join(failure.reasons, "\n")},
                    {"backends", {failure.backend}},
                    {"device", name_of(workers.device)},

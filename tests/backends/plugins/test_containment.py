@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from plugin_helpers import KERNELS, PYTHON, assert_outcomes, library, not_sanitized, run_named
+from safetensors.numpy import load_file
 
 pytestmark = not_sanitized
 TIMING = {"warmup": 1, "warmup_ms": 0, "iterations": 3, "repetitions": 2}
@@ -112,3 +113,14 @@ def test_a_hung_worker_does_not_outlive_the_parent(bench, ending, wrapped):
         finally:
             parent.send_signal(ending)
     wait_until(lambda: not is_running(worker))
+
+
+@not_sanitized
+def test_the_saved_tensors_are_those_of_the_call_that_failed(bench):
+    (bench.folder / "my.py").write_text(
+        "kept = []\ndef stale(q, k, v):\n    kept.append(v + 0)\n    return kept[0]\nstale.arrays = 'numpy'\n"
+    )
+    flags = "--plugin", "my.py:stale", "--backends", "stale", "--save-tensors", *PYTHON
+    [row] = bench.run({"heads": 2, "seq_len": 1, "head_dim": 8}, *flags, code=1)["results"]
+    saved = load_file(bench.out / row["saved_tensors"])
+    assert "on new inputs" in row["reasons"][0] and (saved["out"] != saved["v"]).any()

@@ -143,6 +143,15 @@ def test_instances_are_judged_against_their_own_copies(bench):
 
 
 @not_sanitized
+def test_an_instance_refuses_another_layer_than_it_is(bench):
+    cases = {"same": {}, "wide": {"embed_dim": 48}, "heads": {"heads": 6}, "grouped": {"kv_heads": 1}}
+    rows = run_named(bench, LAYER, cases, "--backends", "own", *plugins("own"), *PYTHON)
+    assert_outcomes(
+        rows["own"], refused({"wide": "that width", "heads": "`num_heads` is 3", "grouped": "1536 weights"})
+    )
+
+
+@not_sanitized
 def test_a_class_gets_the_fields_that_it_names_and_no_invented_ones(bench):
     cases = {"plain": {}, "sloped": {"alibi": True}}
     rows = run_named(

@@ -69,7 +69,7 @@ def test_check_finds_a_fault_at_a_tiles_edge(bench):
 
     assert check("has_it_built_in", 0)["passed"] >= 60
     failure = check("wrong_at_an_edge", 1)["failures"][0]
-    assert " q65 kv65 " in failure["calls"][-1]["id"]
+    assert " q65 kv65 " in failure["shrunk"][-1]["id"]
     bench(*shlex.split(failure["reproduce"])[1:], code=1)
 
 
@@ -102,3 +102,9 @@ def test_from_python(bench, monkeypatch):
 )
 def test_bad_input(bench, function, change, words):
     assert words in bench("run", bench.sweep({**SHAPE, **change}), *masked_by(function), code=2).stderr
+
+
+def test_a_chart_over_lengths_names_the_mask(bench):
+    bench.run({"seq_len": [8, 16, 32], "head_dim": 8, "backends": "math"}, *masked_by("stripes"))
+    bench("plot", bench.out, "--x", "seq_len", "--out", "chart.svg")
+    assert "mask_mod=stripes" in (bench.folder / "chart.svg").read_text()

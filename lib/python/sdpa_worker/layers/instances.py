@@ -17,6 +17,7 @@ from .plan import Layer, output_of
 # The operators whose results a plain computation rounds most.
 ROUNDING = re.compile(r"mm|softmax|attention|linear")
 DRAWS = 2
+OWN_SIZES = ("kv_heads", "head_dim", "value_dim")
 
 
 def with_noise(tensor: Any, size: float) -> Any:
@@ -43,14 +44,27 @@ def noisy_operators(torch: Any, size: float) -> Any:
 class LayerInstance(Layer):
     has_own_weights = True
     instance: Any
-    name: str
 
     def refusals(self, case: Case) -> list[str]:
         return [
             f"the case sets {name}, which an instance cannot be told; give the layer as a class"
             for name in options_of(case, case.views)
-            if name not in ("causal", "kv_heads", "head_dim", "value_dim")
-        ]
+            if name not in ("causal", *OWN_SIZES)
+        ] or self.other_shape(case)
+
+    def other_shape(self, case: Case) -> list[str]:
+        """Its float64 copy would agree with it, and it would be ranked on a layer that it is not."""
+        matrices = [one for one in self.instance.parameters() if one.dim() > 1]
+        if matrices and not any(case.embed_dim in one.shape for one in matrices):
+            return [f"embed_dim is {case.embed_dim}, and the instance has no weight of that width"]
+        for name in ("num_heads", "n_heads", "n_head", "heads"):
+            if type(heads := getattr(self.instance, name, None)) is int and heads != case.heads:
+                return [f"the case has {case.heads} heads, and its `{name}` is {heads}"]
+        own = sum(one.numel() for one in matrices)
+        needed = case.embed_dim * (case.heads + case.kv_heads) * (case.head_dim + case.value_dim)
+        if own != needed and options_of(case, case.views).keys() & OWN_SIZES:
+            return [f"the case's projections have {needed} weights, and the instance has {own}"]
+        return []
 
     def build(self, case: Case, inputs: dict[str, Any], weights: dict[str, Any]) -> Any:
         self.case, self.inputs = case, inputs

@@ -83,7 +83,7 @@ class Own(nn.Module):
     def __init__(self, hidden, rounded=None):
         super().__init__()
         self.qkv, self.out = nn.Linear(24, 72), nn.Linear(24, 24)
-        self.hidden, self.rounded = hidden, rounded
+        self.hidden, self.rounded, self.num_heads = hidden, rounded, 3
 
     def forward(self, x):
         if self.rounded and x.dtype == torch.float32:
