@@ -28,6 +28,7 @@ struct Query {
   double absorbed = 0;          ///< The weight that a running sum loses, or gains, in one direction.
   double absorbed_size = 0;     ///< Of what the keys that are lost whole add to the output.
   double mean_key = 0;          ///< The weighted mean of a key's squared share in dq.
+  std::vector<double> flushed;  ///< What the weights that may be flushed add to dq. Such losses add up.
   std::vector<double> lost;     ///< What the weights that FP8 makes zero add to the output.
   TruncatedSum truncated;       ///< The sum in progress: the output, and then dq.
   TruncatedSum truncated_weights;
@@ -79,7 +80,8 @@ class QueryBlock {
     for (Query& query : queries_) {
       ExactRow& dq = query.result.dq;
       // The error of delta is the same for every key, so its shares add up and do not average out.
-      dq.variance += variance_of_sum(query, dq.values) + query.result.softmax.delta_variance * query.mean_key;
+      dq.variance += variance_of_sum(query, dq.values) +
+                     query.result.softmax.delta_variance * query.mean_key + squared_norm(query.flushed);
       definition_.turn_back(query.result.out);
       results.push_back(std::move(query.result));
     }
@@ -326,6 +328,10 @@ class QueryBlock {
     note_partial_sum(query, at, query.result.dq.values);
     query.result.dq.variance += gradient.variance * key.k_norm;
     query.squared_terms += square(gradient.value) * key.k_norm;
+    if (query.scores[at].value - query.result.softmax.max < roundings_.flushed) {
+      query.flushed.resize(key.k.size());
+      add_scaled(query.flushed, gradient.value, key.k);
+    }
     query.mean_key += query.weights[at].value * square(query.scores[at].slope) * key.k_norm;
   }
 

@@ -225,6 +225,22 @@ TEST_CASE("a kernel that flushes vanishing weights to zero is right") {
   CHECK(join(bench.judged(DeviceKind::cpu, CheckDepth::all).faults, "; ").empty());
 }
 
+TEST_CASE("so is one that flushes every weight beside a sink") {
+  Case item = shaped(1, 4, 256, DType::float32);
+  item.problem.pass = Pass::forward_backward;
+  item.problem.sinks = true;
+  Bench bench(item);
+  // Every score is -82, and every key adds the same to dq.
+  for (const auto& [view, value] : {std::pair{bench.host.q, 1.0F},
+                                    {bench.host.k, -10.25F},
+                                    {bench.host.v, 1.0F},
+                                    {bench.host.grad_out, 1.0F}})
+    std::fill_n(static_cast<float*>(view.data), element_count(view.shape), value);
+  bench.run(item.problem);
+  CHECK(*static_cast<float*>(bench.host.dq.data) == 0);
+  CHECK(join(bench.judged().faults, "; ").empty());
+}
+
 TEST_CASE("a judge that is given another's rows computes none") {
   Case item = shaped(2, 40, 50, DType::float32);
   item.problem.pass = Pass::forward_backward;
