@@ -169,9 +169,9 @@ def small_program(_options: argparse.Namespace) -> None:
 def caches(options: argparse.Namespace) -> None:
     from gguf import GGMLQuantizationType, quants
 
-    found = json.loads(
-        bench(options, "try", "--kv-dtype=q8_0,q4_0", "--format=json", *as_program("reading_program"))
-    )
+    # On the same kernel: another's last bits tip some roundings, and each layer then tips more.
+    flags = "--kv-dtype=q8_0,q4_0", "--backends=torch:auto", "--format=json"
+    found = json.loads(bench(options, "try", *flags, *as_program("reading_program")))
     plain = reading_program(options).log_softmax(-1)
     for entry in found["candidates"]:
 

@@ -61,6 +61,7 @@ def beside_the_least() -> list[tuple[str, float, float]]:
     jobs = [
         ("`run`: three backends on 256 MiB of float32, beside one copy of it", copy, run(decode, out="wide")),
         ("The same in bfloat16", copy, run({**decode, "batch": 2, "dtype": "bfloat16"}, out="half")),
+        ("In float32, without [repeats](../method.md)", copy, run(decode, "--budget-ms", "0", out="wide")),
         ("`list`, beside a program that imports PyTorch", alone, bench("list", *python)),
         ("`run` of a small case on `torch:auto`", alone, run(SMALL, "--backends", "torch:auto")),
         ("`capture` of that program", alone, bench("capture", "--out", "calls", "--force", "--", *program)),

@@ -97,6 +97,21 @@ def pages(bench: Benchmark) -> None:
             bench.goals.append(goal_line(figure, paged_ms / contiguous, most=1.1))
 
 
+def prefill(bench: Benchmark) -> None:
+    for dtype in ("float16", "bfloat16"):
+        case = GROUPED | {
+            "dtype": dtype,
+            "batch": 1,
+            "seq_len": 512,
+            "kv_len": 2048,
+            "causal": "bottom_right",
+        }
+        plain, *quantised = bench.times(case, [{}, *({"kv_dtype": cache} for cache in CACHES[1:])])
+        worst_ms, worst = max(zip(quantised, CACHES[1:], strict=True))
+        figure = f"{dtype} prefill: time on the slowest cache, {worst}, over a plain one"
+        bench.goals.append(goal_line(figure, worst_ms / plain, most=1.05))
+
+
 def lengths(bench: Benchmark) -> None:
     lines = []
     for cache in PAGED_CACHES:
@@ -124,7 +139,7 @@ def top_k(bench: Benchmark) -> None:
 
 
 PARTS: dict[str, Callable[[Benchmark], None]] = {
-    part.__name__: part for part in (caches, pages, lengths, masks, top_k)
+    part.__name__: part for part in (caches, pages, prefill, lengths, masks, top_k)
 }
 
 

@@ -9,14 +9,13 @@ from row_figures import Row, label, median_ms, of_bandwidth, of_peak, print_tabl
 # Speculative decoding has a few queries.
 MOST_DECODE_QUERIES = 16
 WORKS = ("Prefill and encoders", "Decode", "Forward plus backward")
-TYPES = ("float32", "half types", "q8_0", "q4_0")
+TYPES = ("float32", "bfloat16", "float16", "q8_0", "q4_0")
 
 
 def family_of(row: Row) -> tuple[str, str]:
     case = row["case"]
     work = WORKS[2] if case["pass"] != "forward" else WORKS[case["seq_len"] <= MOST_DECODE_QUERIES]
-    stored = case.get("kv_dtype") or case["dtype"]
-    return work, stored if stored in TYPES else "half types"
+    return work, case.get("kv_dtype") or case["dtype"]
 
 
 def rmse(row: Row) -> float:
