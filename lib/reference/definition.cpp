@@ -193,6 +193,11 @@ double Definition::dropout_factor(const RowPosition& query, std::int64_t key) co
   return draw < std::floor(problem_.dropout * 0x1p32) ? 0 : 1 / (1 - problem_.dropout);
 }
 
+double Definition::least_visible_weight() const {
+  return std::max({16 * std::sqrt(roundings_.underflow) / std::min(scale_of_v(), 1.0),
+                   std::exp(roundings_.flushed), 4 * roundings_.narrow_step});
+}
+
 Dot Definition::product(std::span<const double> left, std::span<const double> right) const {
   Dot result = dot(left, right);
   if (truncation_) result.loss = truncation_->loss(left, right, result);

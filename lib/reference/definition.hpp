@@ -109,6 +109,8 @@ class Definition {
   Weight weight(const Score& score, const Softmax& softmax) const;
   /// Zero for a dropped weight, else 1 / (1 - dropout).
   double dropout_factor(const RowPosition& query, std::int64_t key) const;
+  /// Below this, a zero in an output that shows the mask need not mean that the weight was dropped.
+  double least_visible_weight() const;
 
   /// One entry of a matrix product.
   Dot product(std::span<const double> left, std::span<const double> right) const;

@@ -70,6 +70,9 @@ struct Pair {
   Weight weight;
   double kept;
   ScoreGradient gradient;
+  /// For a weight that reads as dropped, but is too small to show in the output: what it would add if kept.
+  double doubtful_weight = 0;
+  double doubtful_gradient = 0;
 };
 
 /// Autograd may go through the maximum that is subtracted from the scores. That gradient is zero but for the
@@ -85,7 +88,7 @@ double variance_through_maximum(const Roundings& roundings, const SeenQuery& que
 }
 
 void add_pair(const Roundings& roundings, const SeenQuery& query, const Pair& pair, KeySums& key) {
-  const auto& [score, weight, kept, gradient] = pair;
+  const auto& [score, weight, kept, gradient, doubtful_weight, doubtful_gradient] = pair;
   ++key.terms;
 
   add_scaled(key.result.dv.values, kept * weight.value, query.grad_out);
@@ -105,6 +108,10 @@ void add_pair(const Roundings& roundings, const SeenQuery& query, const Pair& pa
     key.running_dk.add(gradient.value, query.q, key.result.dk.values);
   }
 
+  if (doubtful_weight > 0) {
+    add_scaled(key.flushed_dv, doubtful_weight, query.grad_out);
+    add_scaled(key.flushed_dk, doubtful_gradient, query.q);
+  }
   if (score.value - query.softmax.max >= roundings.flushed) return;
   add_scaled(key.flushed_dv, kept * weight.value, query.grad_out);
   add_scaled(key.flushed_dk, gradient.value, query.q);
@@ -141,10 +148,12 @@ void for_each_pair(const Definition& definition, std::span<const RowPosition> qu
       const Weight weight = definition.weight(score, query.softmax);
       const double kept = definition.dropout_factor(query.position, key.index);
       const Dot upstream = definition.product(query.grad_out, key.v);
-      visit(
-          query,
-          Pair{score, weight, kept, definition.score_gradient(score, weight, query.softmax, kept, upstream)},
-          key);
+      Pair pair{score, weight, kept, definition.score_gradient(score, weight, query.softmax, kept, upstream)};
+      if (kept == 0 && definition.reads_mask() && weight.value <= definition.least_visible_weight()) {
+        pair.doubtful_weight = weight.value / (1 - definition.problem().dropout);
+        pair.doubtful_gradient = score.slope * pair.doubtful_weight * upstream.sum;
+      }
+      visit(query, pair, key);
     }
   }
 }

@@ -199,9 +199,7 @@ class QueryBlock {
 
   void read_draws(Query& query) const {
     const RevealedKeys& revealed = definition_.revealed(query.position.entry);
-    const double least =
-        std::max({16 * std::sqrt(roundings_.underflow) / std::min(definition_.scale_of_v(), 1.0),
-                  std::exp(roundings_.flushed), 4 * roundings_.narrow_step});
+    const double least = definition_.least_visible_weight();
     query.result.draws.resize(query.result.out.values.size());
     for (std::int64_t column = 0; column < revealed.count() && query.visible > 0; ++column) {
       const std::int64_t key = revealed.key_of(column);

@@ -209,6 +209,20 @@ def test_rounding_through_a_running_maximum_is_no_fault(bench):
 
 
 @not_sanitized
+def test_a_weight_too_small_to_show_in_the_output_is_not_taken_for_dropped(bench):
+    import torch
+    from safetensors.torch import save_file
+
+    k = torch.tensor([0.0, *[-94] * 7]).view(1, 1, 8, 1)
+    tensors = {"q": torch.ones(1, 1, 1, 1), "k": k, "v": torch.ones(1, 1, 8, 8)}
+    tensors["grad_out"] = torch.full((1, 1, 1, 8), 2.0**20)
+    save_file({name: one.bfloat16() for name, one in tensors.items()}, bench.folder / "tiny.safetensors")
+    sweep = bench.sweep({"tensors": "tiny.safetensors", "dropout": 0.1, "pass": "forward_backward"})
+    plugin = ("--plugin", f"{bench.root}/tests/run/check/plain_torch.py:everything")
+    assert check_as_json(bench, *plugin, *PYTHON, sweep)["passed"] == 1
+
+
+@not_sanitized
 def test_the_same_dropout_mask_in_every_call_is_found(bench):
     (bench.folder / "same.py").write_text(SAME_MASK)
     plugin = ("--plugin", "same.py:same", *PYTHON, "--dtypes", "float64", "--passes", "forward")
