@@ -18,10 +18,10 @@ class RunningSum {
     if (std::has_single_bit(++terms_)) close_stretch(exact);
   }
 
-  /// The squared loss, beyond three times what independent roundings would give.
+  /// The squared loss, beyond twice what independent roundings would give.
   double excess(std::span<const double> exact, double usual_variance) {
     close_stretch(exact);
-    return std::isfinite(squared_loss_) ? std::max(squared_loss_ - 9 * usual_variance, 0.0) : 0;
+    return std::isfinite(squared_loss_) ? std::max(squared_loss_ - 4 * usual_variance, 0.0) : 0;
   }
 
  private:

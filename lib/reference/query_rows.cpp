@@ -27,6 +27,8 @@ struct Query {
   double squared_partials = 0;  ///< Of the same: its value after each term.
   double absorbed = 0;          ///< The weight that a running sum loses, or gains, in one direction.
   double absorbed_size = 0;     ///< Of what the keys that are lost whole add to the output.
+  double last_term = 0;
+  double repeated_terms = 0;    ///< Of the output's sum: those that are the size of the one before.
   double mean_key = 0;          ///< The weighted mean of a key's squared share in dq.
   std::vector<double> flushed;  ///< What the weights that may be flushed add to dq. Such losses add up.
   std::vector<double> lost;     ///< What the weights that FP8 makes zero add to the output.
@@ -233,7 +235,9 @@ class QueryBlock {
     add_scaled(out.values, kept * weight, key.v);
     note_partial_sum(query, at, out.values);
     const double size = square(kept) * key.v_norm;
-    query.squared_terms += square(weight) * size;
+    const double term = square(weight) * size;
+    query.squared_terms += term;
+    if (term > 0 && term == std::exchange(query.last_term, term)) ++query.repeated_terms;
     out.variance += (roundings_.stored * square(weight) + roundings_.underflow) * size;
     if (weight < roundings_.absorbed) query.absorbed_size += weight * std::sqrt(size);
     if (roundings_.narrow_step == 0) return;
@@ -249,6 +253,8 @@ class QueryBlock {
     Softmax& softmax = query.result.softmax;
     out.variance += variance_of_sum(query, out.values) + square(query.absorbed) * squared_norm(out.values) +
                     square(query.absorbed_size);
+    // Equal terms round the same way each time.
+    out.variance += roundings_.accumulated * square(query.repeated_terms / 2) * squared_norm(out.values);
     // Weights that are nearly equal all round the same way in FP8, which scales the whole row.
     if (!query.lost.empty())
       out.variance += roundings_.narrow_weight * squared_norm(out.values) + squared_norm(query.lost);

@@ -213,6 +213,16 @@ TEST_CASE("a float32 sum of one term, again and again, is right, and not with a 
   }
 }
 
+TEST_CASE("so is a sum of equal values under equal keys") {
+  Bench bench(shaped(1, 1, 2000, DType::float32));
+  std::fill_n(static_cast<float*>(bench.host.k.data), element_count(bench.host.k.shape), 0.0F);
+  std::fill_n(static_cast<float*>(bench.host.v.data), element_count(bench.host.v.shape), 0.7F);
+  run_plainly(bench, DType::float32);
+  CHECK(join(bench.judged().faults, "; ").empty());
+  run_plainly(bench, DType::float16);
+  CHECK_FALSE(bench.judged().faults.empty());
+}
+
 TEST_CASE("a kernel that flushes vanishing weights to zero is right") {
   // The farthest keys' gradients consist of nothing else.
   Case item = shaped(8, 16, 512, DType::float32);

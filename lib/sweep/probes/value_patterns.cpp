@@ -80,6 +80,11 @@ PatternFamily score_patterns() {
         [=](At at) { return at.row == std::llround(place * static_cast<double>(at.rows - 1)) ? score : 0; };
   };
   const auto slope = [](double rise) { return [=](At at) { return rise * share_of_sequence(at); }; };
+  ValuePattern far_below = adding_to_scores("scores near -12000", [](At) { return -12000.0; });
+  // Such keys as V, over the share that dropout keeps, make the exact output overflow.
+  far_below.suits = [](const Case& item) {
+    return !item.problem.shared_kv || item.problem.dropout == 0 || item.problem.dtype != DType::float16;
+  };
   return {"scores",
           false,
           {sizing_q_and_k("sharp weights", 4, 1),
@@ -95,7 +100,7 @@ PatternFamily score_patterns() {
                     [](At at) { return at.column % 37 == 1 ? at.value + 30 : at.value; }),
            adding_to_scores("scores near 100", [](At) { return 100.0; }),
            adding_to_scores("scores near -120", [](At) { return -120.0; }),
-           adding_to_scores("scores near -12000", [](At) { return -12000.0; }),
+           far_below,
            adding_to_scores("scores that rise slowly", slope(24)),
            adding_to_scores("scores that rise steeply", slope(400)),
            adding_to_scores("scores that fall steeply", slope(-400)),

@@ -226,7 +226,7 @@ def test_functions_in_either_convention_a_library_and_pytorchs_kernels(bench):
         assert routing.calls_routed == 1
     with sdpa_bench.apply(library(bench, "plain")) as routing:
         assert_close(sdpa(q, k.mT.contiguous().mT, v, is_causal=True), expected[0])
-    assert routing.routed == {"plain.so": 1}
+    assert routing.routed == {"plain": 1}
     with pytest.warns(UserWarning, match="one query(.|\n)*no keyword `scale`"), sdpa_bench.apply(ours):
         sdpa(q[:, :, :1], k, v)
         sdpa(q, k, v, scale=1)
