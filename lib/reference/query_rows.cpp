@@ -194,8 +194,13 @@ class QueryBlock {
     // It is float32 whatever the dtype. A weight's variance is capped, and the error of a huge score is not.
     double variance = softmax.sum_variance + square(softmax.max_deviation) + roundings_.narrow_weight +
                       square(0x1p-24) * (1 + square(value) + square(softmax.max));
-    for (std::size_t at = 0; at < query.scores.size(); ++at)
+    double in_common = 0;
+    for (std::size_t at = 0; at < query.scores.size(); ++at) {
       variance += square(query.weights[at].value) * query.scores[at].variance;
+      in_common += query.weights[at].value * std::sqrt(query.scores[at].variance);
+    }
+    // The turned q is rounded once for all keys, so that does not average out.
+    if (definition_.problem().kv_rotation) variance += square(in_common);
     return {{value}, variance};
   }
 

@@ -99,3 +99,12 @@ def test_the_table_shows_what_rotation_gains_on_keys_with_an_outlying_column(ben
     assert {name for name, _, _, mark in lines if mark} == best
     chart = (bench.folder / "caches.svg").read_text()
     assert all(f">{name}</text>" in chart for name in error)
+
+
+def test_a_turned_q_may_be_rounded_though_the_lse_shows_it(bench):
+    q, k, v = torch.randn(3, 1, 1, 200, 2, generator=torch.Generator().manual_seed(1))
+    k[..., 1] += 30
+    tensors = {"q": q * torch.tensor([1, 0.01]), "k": k, "v": v}
+    save_file({name: one.bfloat16() for name, one in tensors.items()}, bench.folder / "wide.safetensors")
+    case = {"tensors": "wide.safetensors", "kv_rotation": True, "return_lse": True, "backends": OURS}
+    assert {row["status"] for row in bench.run(case)["results"]} == {"ok"}
