@@ -1,6 +1,8 @@
 // A case's tensors in a safetensors file.
 #pragma once
 
+#include <span>
+
 #include "core/case.hpp"
 #include "core/encodings/safetensors.hpp"
 #include "core/tensors.hpp"

@@ -54,3 +54,18 @@ def test_no_output_holds_a_secret(bench):
         assert b"SECRET" not in content and bytes(home.parent) not in content, path
     report = (bench.folder / "report.html").read_text()
     assert "$MY_TOKEN" in report and "~/project/my.py" in report
+
+
+@not_sanitized
+def test_long_output_is_not_cut_inside_a_token(bench):
+    (bench.folder / "my.py").write_text(
+        "import os\n"
+        "def leaks(q, k, v):\n"
+        "    print(os.environ['MY_TOKEN'], '-' * 1985, flush=True)\n"
+        "    raise ValueError('-' * 490 + ' ' + os.environ['MY_TOKEN'])\n"
+        "leaks.arrays = 'numpy'\n"
+    )
+    flags = "--plugin", "my.py:leaks", *PYTHON
+    bench.run({"seq_len": 1, "head_dim": 8}, *flags, code=1, env={"MY_TOKEN": "SECRET-" * 5})
+    text = (bench.out / "results.json").read_text()
+    assert "SECRET" not in text and "it printed" in text

@@ -31,7 +31,7 @@ def version_of(module: Any, distribution: str) -> str:
 def words_of(error: BaseException) -> str:
     """An `assert` without a message is told by its source."""
     frames = traceback.extract_tb(error.__traceback__)
-    return first_line(error)[:500] if str(error) or not frames else f"it requires: {frames[-1].line}"
+    return first_line(error) if str(error) or not frames else f"it requires: {frames[-1].line}"
 
 
 class Library(Backend):

@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 import sys
+import textwrap
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -51,8 +52,13 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def shortened(text: str) -> str:
+    """Between words, since a part of a token would not be known for private."""
+    return textwrap.shorten(text, 1000, placeholder=" ...", break_on_hyphens=False)
+
+
 def first_line(error: BaseException) -> str:
-    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
+    return shortened(next((line for line in str(error).splitlines() if line.strip()), type(error).__name__))
 
 
 def traceback_text(error: BaseException) -> str:
@@ -65,14 +71,14 @@ def traceback_text(error: BaseException) -> str:
         return text[:LONGEST_REASON]
     if len(text) > LONGEST_REASON:
         text = f"{text[: LONGEST_REASON // 2]}\n...\n{text[-LONGEST_REASON // 2 :]}"
-    return f"{type(error).__name__}: {first_line(error)[:500]}\n{text}"
+    return f"{type(error).__name__}: {first_line(error)}\n{text}"
 
 
 def as_refusal(error: Exception, unusual: str) -> Exception:
     """A kernel need not take what is `unusual` in a case, and any plain exception says that it does not."""
     if not unusual or isinstance(error, Fault) or classify(error)[0] != abi.ERROR:
         return error
-    return Refusal(f"{unusual}, and it raised {type(error).__name__}: {first_line(error)[:500]}")
+    return Refusal(f"{unusual}, and it raised {type(error).__name__}: {first_line(error)}")
 
 
 def classify(error: BaseException) -> tuple[int, list[str]]:

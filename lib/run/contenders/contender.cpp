@@ -222,7 +222,7 @@ Row Contender::finish() {
   if (running_) advance({.step = Step::finish});
   worker_warnings_ = row_.warnings;
   if (const std::string output = process_ ? process_->take_output() : ""; !output.empty()) {
-    row_.warnings.push_back("it printed: " + without_private_text(output));
+    row_.warnings.push_back("it printed: " + output);
   }
   if (samples_.empty()) {
     row_.timing.reset();

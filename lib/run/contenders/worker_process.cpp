@@ -17,6 +17,7 @@
 
 #include "run/contenders/interruption.hpp"
 #include "run/contenders/memory_guard.hpp"
+#include "support/private_text.hpp"
 #include "support/spawn.hpp"
 #include "support/stopwatch.hpp"
 #include "support/text.hpp"
@@ -24,7 +25,9 @@
 namespace sdpa {
 namespace {
 
-constexpr std::size_t output_kept = 2000;
+constexpr std::size_t output_shown = 2000;
+/// Far more, so that a path or a token is still whole when it is looked for. The rest of one would pass.
+constexpr std::size_t output_kept = 16 * output_shown;
 /// A child of the worker can hold the channel open after a crash, so the worker itself is looked at this
 /// often.
 constexpr double longest_wait_ms = 2000;
@@ -122,12 +125,15 @@ void WorkerProcess::read_output() {
   if (count == 0) output_pipe_ = Descriptor();
   if (count <= 0) return;
   output_.append(block.data(), static_cast<std::size_t>(count));
-  if (output_.size() > output_kept) output_.replace(0, output_.size() - output_kept, "...");
+  if (output_.size() > output_kept) output_.erase(0, output_.size() - output_kept);
 }
 
 std::string WorkerProcess::take_output() {
   read_output();
-  return std::string(trim(std::exchange(output_, "")));
+  if (output_.empty()) return {};
+  std::string output = without_private_text(std::exchange(output_, ""));
+  if (output.size() > output_shown) output.replace(0, output.size() - output_shown, "...");
+  return std::string(trim(output));
 }
 
 Reply WorkerProcess::failure(Status status, std::string reason) {

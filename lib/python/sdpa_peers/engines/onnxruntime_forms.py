@@ -46,7 +46,7 @@ def call_of(
         run = functools.partial(session.run_with_iobinding, binding)
         run()
     except Exception as error:  # Its errors have no narrower class in common.
-        raise Refusal(first_line(error)[-300:]) from error
+        raise Refusal(first_line(error)) from error
     return Call(run, outputs["output"], (inputs, outputs))
 
 

@@ -8,7 +8,7 @@ import sys
 import warnings
 from typing import Any
 
-from sdpa_worker.errors import Refusal
+from sdpa_worker.errors import Refusal, shortened
 
 from .operands import Array, Call, Operands, aligned
 
@@ -72,7 +72,7 @@ class Request:
             run = functools.partial(openvino._pyopenvino.InferRequest.infer, request, {}, True, False)
             run()
         except RuntimeError as error:
-            raise Refusal(" ".join(str(error).split())[-300:]) from error
+            raise Refusal(shortened(str(error))) from error
         if (taken := compiled.get_property("INFERENCE_NUM_THREADS")) != threads:
             warnings.warn(f"OpenVINO takes {taken} of the {threads} threads", stacklevel=1)
         return Call(run, out, self.arrays)
