@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cmath>
 
 #include "core/dtype.hpp"
 #include "support/pieces.hpp"

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "core/dtype.hpp"
