@@ -30,18 +30,6 @@ void add_edges(Rows& rows, std::int64_t entry, std::int64_t head, std::int64_t l
   }
 }
 
-/// One seeded index from each of `count` equal parts of 0 to total - 1, in order.
-std::vector<std::int64_t> spread(std::int64_t total, double count, Random& random) {
-  const auto parts = static_cast<std::int64_t>(std::min(count, static_cast<double>(total)));
-  std::vector<std::int64_t> indices;
-  for (std::int64_t part = 0, start = 0; part < parts; ++part) {
-    const std::int64_t size = total / parts + (part < total % parts ? 1 : 0);
-    indices.push_back(start + random.between(0, size - 1));
-    start += size;
-  }
-  return indices;
-}
-
 void add_spread_queries(Rows& rows, const Problem& problem, double count, Random& random) {
   std::int64_t entry = 0;
   std::int64_t start = 0;
@@ -97,6 +85,17 @@ void add_thinned_head(RowSample& sample, const Problem& problem, Random& random)
 }
 
 }  // namespace
+
+std::vector<std::int64_t> spread(std::int64_t total, double count, Random& random) {
+  const auto parts = static_cast<std::int64_t>(std::min(count, static_cast<double>(total)));
+  std::vector<std::int64_t> indices;
+  for (std::int64_t part = 0, start = 0; part < parts; ++part) {
+    const std::int64_t size = total / parts + (part < total % parts ? 1 : 0);
+    indices.push_back(start + random.between(0, size - 1));
+    start += size;
+  }
+  return indices;
+}
 
 void sort_distinct(Rows& rows) {
   std::ranges::sort(rows);

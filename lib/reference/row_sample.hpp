@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/addressing.hpp"
+#include "support/random.hpp"
 
 namespace sdpa::reference {
 
@@ -26,5 +27,8 @@ double reference_cost(const Problem& problem, double pairs);
 RowSample choose_rows(const Problem& problem, double budget, bool may_thin, std::uint64_t seed);
 
 void sort_distinct(std::vector<RowPosition>& rows);
+
+/// One seeded index from each of `count` equal parts of 0 to total - 1, in order.
+std::vector<std::int64_t> spread(std::int64_t total, double count, Random& random);
 
 }  // namespace sdpa::reference

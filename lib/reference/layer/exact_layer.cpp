@@ -8,6 +8,7 @@
 #include "core/work.hpp"
 #include "reference/exact_rows.hpp"
 #include "reference/layer/dense.hpp"
+#include "reference/row_sample.hpp"
 #include "support/random.hpp"
 
 namespace sdpa::reference {
